@@ -1,0 +1,48 @@
+"""Compiled kernels on disk. A damaged or read-only cache costs time and nothing else."""
+
+import contextlib
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("TILETOOL_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_path("tiletool")
+
+
+def cached(key: str, build: Callable[[], bytes]) -> bytes:
+    """The bytes stored under `key`, built and stored first if they are missing or damaged."""
+    name = hashlib.sha256(key.encode()).hexdigest()[:40]
+    path = cache_folder() / name
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        content = stored[_CHECKSUM_BYTES:]
+        if stored[:_CHECKSUM_BYTES] == _checksum(name, content):
+            return content
+    content = build()
+    _store(path, _checksum(name, content) + content)
+    return content
+
+
+def _checksum(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()
+
+
+def _store(path: Path, content: bytes) -> None:
+    # Other processes may share the folder, so an entry appears by rename.
+    partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+    with contextlib.suppress(OSError):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The CUDA target: C++ compiled by NVRTC and launched through CuPy."""

@@ -1,0 +1,1 @@
+"""Kernels written on the tile engine."""

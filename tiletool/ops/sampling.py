@@ -1,0 +1,46 @@
+"""What a resampling is asked to do. Plain data: importing it loads neither NumPy nor a compiler."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, Self
+
+Filter = Literal["lanczos", "lanczos2", "bicubic", "mitchell", "bilinear", "hamming", "gaussian", "area", "nearest"]
+Edge = Literal["renormalize", "zero", "clamp", "reflect"]
+Alpha = Literal["none", "straight", "premultiplied"]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Where the outputs lie on one input axis: output `i` covers `start + i * step` to `start + (i + 1) * step`.
+
+    Positions are pixel edges. A `start` above 0 crops; a fractional extent describes what a JPEG decoder has shrunk.
+    """
+
+    count: int
+    step: Fraction
+    start: Fraction = Fraction(0)
+
+    @classmethod
+    def spanning(cls, extent: int | Fraction, count: int) -> Self:
+        """`count` outputs that cover an input of this extent."""
+        return cls(count, Fraction(extent, count))
+
+    @property
+    def is_slice(self) -> bool:
+        """Whether the outputs are input samples, which are then left untouched."""
+        return self.step == 1 and self.start.denominator == 1
+
+
+@dataclass(frozen=True)
+class Method:
+    """The arithmetic of a resampling.
+
+    Unless `alpha` is "none", the last entry of the last axis is alpha, and `alpha` says how the input stores colour.
+    The result's colour is always straight. With a `background` (one value per colour channel, in the samples' own
+    range) the result is laid over it and has no alpha channel.
+    """
+
+    filter: Filter = "lanczos"
+    edge: Edge = "renormalize"
+    alpha: Alpha = "none"
+    background: tuple[float, ...] | None = None
