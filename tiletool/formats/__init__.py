@@ -1,0 +1,1 @@
+"""Files: what each format holds, and how it is read and written. Nothing here resamples."""

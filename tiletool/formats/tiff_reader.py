@@ -1,0 +1,182 @@
+"""Reading TIFF pictures and stacks, through tifffile."""
+
+import contextlib
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
+
+from tiletool.errors import InputError
+from tiletool.formats.description import (
+    COLOR_CHANNELS,
+    UNNAMED_AXIS,
+    Color,
+    Description,
+    Samples,
+    Source,
+    Storage,
+    Warn,
+    truncated,
+)
+from tiletool.formats.tiff_metadata import metadata_in
+from tiletool.ops.sampling import Alpha
+
+_COLORS: dict[int, Color] = {
+    PHOTOMETRIC.MINISWHITE: "gray",
+    PHOTOMETRIC.MINISBLACK: "gray",
+    PHOTOMETRIC.RGB: "rgb",
+    PHOTOMETRIC.PALETTE: "palette",
+    PHOTOMETRIC.SEPARATED: "cmyk",
+    PHOTOMETRIC.CIELAB: "lab",
+}
+_ALPHAS: dict[int, Alpha] = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UNASSALPHA: "straight"}
+_JPEG_CODINGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+_PHOTOMETRIC_TAG = 262
+
+
+class _Complaints(logging.Handler):
+    """What tifffile logs, per thread. It logs a broken chain of pages, for one, and reads on with fewer."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.by_thread = threading.local()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        getattr(self.by_thread, "records", []).append(record)
+
+    @contextlib.contextmanager
+    def raised(self, warn: Warn) -> Iterator[None]:
+        """Turn tifffile's errors, raised or logged, into an `InputError`, and pass its warnings on."""
+        records: list[logging.LogRecord] = []
+        self.by_thread.records = records
+        try:
+            yield
+        except (InputError, OSError, MemoryError):
+            raise
+        except Exception as error:  # tifffile and its codecs have no common type of error
+            raise InputError(f"the TIFF is damaged or of an unknown kind ({error}).") from None
+        for record in records:
+            message = re.sub(r"^<tifffile\.[^>]*> ", "", record.getMessage())
+            if record.levelno >= logging.ERROR and "TiffTag" not in message:
+                raise InputError(f"the TIFF is damaged or cut short ({message}).")
+            warn(f"part of the TIFF is irregular ({message}).")
+
+
+_complaints = _Complaints()
+logging.getLogger("tifffile").addHandler(_complaints)
+
+
+def read(file: BinaryIO, warn: Warn) -> Source:
+    with _complaints.raised(warn):
+        tiff = TiffFile(file)
+        series = _only_series(tiff)
+        page = series.keyframe
+        axes, order = _axes(series.axes)
+        color = _color(page)
+        description = Description(
+            shape=tuple(series.shape[index] for index in order),
+            dtype=np.dtype(np.uint8 if color == "palette" and series.dtype == bool else series.dtype).newbyteorder("="),
+            axes=axes,
+            color=color,
+            alpha=_alpha(page),
+            palette=_palette(page) if color == "palette" else None,
+            metadata=metadata_in(tiff, file, warn),
+            storage=Storage(
+                flavor="ome" if tiff.is_ome else "imagej" if tiff.is_imagej else "plain",
+                compression="none" if page.compression == COMPRESSION.NONE else "lossless",
+                bigtiff=tiff.is_bigtiff,
+            ),
+        )
+    if description.dtype.kind not in "biuf":
+        raise InputError(f"the samples' type is {description.dtype}; integers and floats can be read.")
+    return Source(description, partial(_decode, series, order, description, warn))
+
+
+def _only_series(tiff: TiffFile) -> TiffPageSeries:
+    """The one array in the file. Overviews and thumbnails do not count."""
+    if not tiff.pages:
+        raise InputError("the TIFF is damaged or cut short (it has no pages).")
+    ome = tiff.ome_metadata or ""
+    if "BinaryOnly" in ome or len(set(re.findall(r'<(?:\w+:)?UUID[^>]*FileName="([^"]*)"', ome))) > 1:
+        raise InputError("this is one part of a multi-file OME set, which cannot be read. Export the set as one file.")
+    # tifffile takes any smaller page of the right proportions for an overview, marked as one or not.
+    levels = [level for series in tiff.series for level in series.levels]
+    arrays = [level for level in levels if not level.keyframe.is_reduced and not level.keyframe.is_subifd] or levels[:1]
+    if len(arrays) > 1:
+        shapes = ", ".join(str(array.shape) for array in arrays[:3]) + (" and more" if len(arrays) > 3 else "")
+        raise InputError(f"this TIFF holds {len(arrays)} series or masks: {shapes}. Split it into one file for each.")
+    return arrays[0]
+
+
+def _axes(stored: str) -> tuple[str, list[int]]:
+    """Our names for tifffile's axes, with samples moved to the end, and the stored axis behind each."""
+    if "S" in stored and "C" in stored:
+        raise InputError("each channel of this TIFF has colour samples of its own. Split it into one file a channel.")
+    order = sorted(range(len(stored)), key=lambda index: stored[index] == "S")
+    names = "".join({"S": "c", "I": UNNAMED_AXIS, "Q": UNNAMED_AXIS}.get(stored[i], stored[i].lower()) for i in order)
+    return (names if "z" in names else names.replace(UNNAMED_AXIS + "y", "zy")), order
+
+
+def _color(page: TiffPage) -> Color:
+    if page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG_CODINGS:
+        return "rgb"  # the JPEG decoder converts it
+    color = _COLORS.get(page.photometric)
+    if color is None:
+        kind = getattr(page.photometric, "name", page.photometric)
+        raise InputError(f"this TIFF stores colour as {kind}, which cannot be read. Convert it to RGB first.")
+    if page.samplesperpixel < COLOR_CHANNELS[color] or (color == "palette" and page.samplesperpixel > 1):
+        raise InputError(f"a {color} TIFF with {page.samplesperpixel} samples a pixel cannot be read.")
+    return color
+
+
+def _alpha(page: TiffPage) -> Alpha:
+    if any(extra in _ALPHAS for extra in page.extrasamples[:-1]):
+        raise InputError("this TIFF has alpha before its last band, which cannot be read. Move alpha to the end.")
+    return _ALPHAS.get(page.extrasamples[-1], "none") if page.extrasamples and page.samplesperpixel > 1 else "none"
+
+
+def _palette(page: TiffPage) -> NDArray[np.uint16]:
+    palette = np.array(page.colormap, np.uint16).reshape(3, -1).T
+    # Some writers store 8-bit values in the 16-bit table.
+    return palette * np.uint16(257) if palette.max() < 256 else palette
+
+
+def _decode(series: TiffPageSeries, order: list[int], description: Description, warn: Warn, _shrink: int) -> Samples:
+    with _complaints.raised(warn):
+        _check_whole(series)
+        samples = series.asarray(maxworkers=1).astype(description.dtype, copy=False).transpose(order)
+    page = series.keyframe
+    if samples.dtype.kind == "u" and description.color != "palette":
+        samples = _at_full_range(samples, page.bitspersample, description.color)
+    # Floats have no white level to count down from, and a missing tag reads as min-is-white.
+    if page.photometric == PHOTOMETRIC.MINISWHITE and _PHOTOMETRIC_TAG in page.tags and samples.dtype.kind in "bu":
+        gray = samples[..., 0] if description.channels > 1 else samples
+        if samples.dtype == np.bool_ or page.bitspersample <= 8:
+            np.invert(gray, out=gray)
+        else:
+            gray ^= 2**page.bitspersample - 1
+    return samples
+
+
+def _check_whole(series: TiffPageSeries) -> None:
+    # Some codecs decode a strip that is cut short without complaint.
+    size = series.keyframe.parent.filehandle.size
+    for page in series.pages:
+        if page is None:
+            raise InputError("the TIFF lacks planes that its metadata lists.")
+        if any(start + length > size for start, length in zip(page.dataoffsets, page.databytecounts, strict=False)):
+            raise truncated(size)
+
+
+def _at_full_range(samples: Samples, bits: int, color: Color) -> Samples:
+    """Stretch 4-bit or 12-bit pictures to their type, so they look the same. Deep grey values are measurements."""
+    if not isinstance(bits, int) or bits >= min(8 * samples.itemsize, 16) or (bits > 8 and color == "gray"):
+        return samples
+    levels: Samples = np.linspace(0, np.iinfo(samples.dtype).max, 2**bits).round().astype(samples.dtype)
+    return levels.take(samples)
