@@ -1,0 +1,5 @@
+"""`python -m tiletool`."""
+
+from tiletool.cli import main
+
+main()

@@ -1,0 +1,72 @@
+"""Finding the files that the command line's inputs stand for."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from tiletool.formats.registry import BY_EXTENSION, extension_of
+
+Identity = tuple[int, int]
+
+
+class Input(NamedTuple):
+    path: str
+    relative: str  # its place in an output folder
+
+
+@dataclass
+class Discovery:
+    """The files found, in a fixed order, and what was passed over."""
+
+    inputs: list[Input] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)  # by extension, or "hidden"
+    unreadable: list[tuple[str, OSError]] = field(default_factory=list)
+
+
+def identity_of(path: str) -> Identity | None:
+    """What two names of one file have in common. None if there is no such file."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def discover(paths: Sequence[str], output_folder: str | None) -> Discovery:
+    """Search folders recursively, leaving out the output folder. A file that is named is taken as it is."""
+    found = Discovery()
+    excluded = {identity_of(output_folder)} if output_folder else set()
+    for path in dict.fromkeys(paths):
+        if _is_folder(path):
+            _search(path, "", excluded | {identity_of(path)}, found)
+        else:
+            found.inputs.append(Input(path, Path(path).name))
+    return found
+
+
+def _search(folder: str, prefix: str, excluded: set[Identity | None], found: Discovery) -> None:
+    """`excluded` includes the folders above this one, which a symbolic link may lead back to."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        found.unreadable.append((folder, error))
+        return
+    for entry in entries:
+        if entry.name.startswith("."):
+            found.skipped["hidden"] += 1
+        elif _is_folder(entry.path) if entry.is_symlink() else entry.is_dir():
+            if (identity := identity_of(entry.path)) not in excluded:
+                _search(entry.path, prefix + entry.name + os.sep, excluded | {identity}, found)
+        elif (extension := extension_of(entry.name)) in BY_EXTENSION and (entry.is_symlink() or entry.is_file()):
+            found.inputs.append(Input(entry.path, prefix + entry.name))
+        else:
+            found.skipped[f".{extension}" if extension else "no extension"] += 1
+
+
+def _is_folder(path: str) -> bool:
+    """False for a path that cannot be followed, which then fails by name like any unreadable file."""
+    return os.path.isdir(path)  # noqa: PTH112

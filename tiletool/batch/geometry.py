@@ -1,0 +1,53 @@
+"""Where each output sample lies on what the decoder delivers."""
+
+import functools
+from dataclasses import dataclass
+from fractions import Fraction
+
+from tiletool.batch.sizing import Placement, Sizing
+from tiletool.formats.orientation import Orientation
+from tiletool.ops.sampling import Sampling
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The sizes of one resampling. Every shape is upright."""
+
+    shrink: int  # by the decoder, on y and x
+    decoded_shape: tuple[int, ...]
+    grid: tuple[Sampling, ...]
+    final_shape: tuple[int, ...]
+    window: tuple[slice, ...] | None  # the part of a padded result that the grid fills
+
+
+# A folder has few different sizes, and fractions are slow enough to show beside a small picture's decoding.
+@functools.lru_cache(maxsize=4096)
+def geometry_of(
+    stored_shape: tuple[int, ...], axes: str, orientation: Orientation, sizing: Sizing, max_shrink: int
+) -> Geometry:
+    shape = orientation.ordered(stored_shape, axes)
+    placements = sizing.place(shape, axes)
+    shrink = max_shrink
+    while shrink > 1 and any(shape[axis] < 2 * shrink * placements[axis].resized for axis in map(axes.index, "yx")):
+        shrink //= 2
+
+    divisors = [shrink if name in "yx" else 1 for name in axes]
+    is_padded = any(placement.final > placement.resized for placement in placements)
+    window = tuple(slice(placed.padded_before, placed.padded_before + placed.kept) for placed in placements)
+    return Geometry(
+        shrink=shrink,
+        decoded_shape=tuple(-(-length // divisor) for length, divisor in zip(shape, divisors, strict=True)),
+        grid=tuple(
+            _sampling(Fraction(length, divisor), placement, name in orientation.reversed_axes)
+            for length, divisor, placement, name in zip(shape, divisors, placements, axes, strict=True)
+        ),
+        final_shape=tuple(placement.final for placement in placements),
+        window=window if is_padded else None,
+    )
+
+
+def _sampling(extent: Fraction, placement: Placement, is_reversed: bool) -> Sampling:
+    # A shrunk axis ends in a partly covered pixel. Reversed, it starts with that pixel's empty part.
+    origin = -extent % 1 if is_reversed else 0
+    step = extent / placement.resized
+    return Sampling(placement.kept, step, origin + placement.cropped_before * step)

@@ -1,0 +1,90 @@
+"""Pairing each input with its output, and refusing a pairing that would lose a file."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+from tiletool.batch.discovery import Identity, Input, identity_of
+from tiletool.errors import UsageError
+from tiletool.formats.registry import BY_EXTENSION, extension_of
+
+STANDARD_OUTPUT = "-"
+_WRITABLE = "jpg, png, webp, tif, ome.tif or npy"
+
+
+class Job(NamedTuple):
+    input: str
+    output: str
+    extension: str | None  # of the format to write; None keeps the format of the input's content
+
+
+@dataclass(frozen=True)
+class Destination:
+    """What `-o` and `--format` ask for."""
+
+    path: str
+    kind: Literal["stream", "folder", "file"]
+    extension: str | None
+
+    @classmethod
+    def parse(cls, output: str, format_name: str | None) -> Self:
+        extension = None if format_name is None else format_name.lower().removeprefix(".")
+        if extension is not None and extension not in BY_EXTENSION:
+            raise UsageError(f"--format {format_name} cannot be written. Use {_WRITABLE}.")
+        if not output:
+            raise UsageError("-o is empty. Give a folder, a file, or - for standard output.")
+        if output == STANDARD_OUTPUT:
+            return cls(output, "stream", extension)
+        if output.endswith(("/", os.sep)) or Path(output).is_dir() or not extension_of(output):
+            if Path(output).exists() and not Path(output).is_dir():
+                raise UsageError(f"-o {output} stands for a folder, and a file has that name. Choose another name.")
+            return cls(output, "folder", extension)
+        if extension is None and extension_of(output) not in BY_EXTENSION:
+            raise UsageError(
+                f"-o {output}: .{extension_of(output)} cannot be written. Use {_WRITABLE}, or end a folder with /."
+            )
+        return cls(output, "file", extension or extension_of(output))
+
+    @property
+    def folder(self) -> str | None:
+        return self.path if self.kind == "folder" else None
+
+    def jobs_for(self, inputs: Sequence[Input]) -> list[Job]:
+        if self.kind == "folder":
+            prefix = self.path.rstrip(os.sep) + os.sep
+            return [Job(path, prefix + self._renamed(relative), self.extension) for path, relative in inputs]
+        if len(inputs) > 1:
+            raise UsageError(
+                f"-o {self.path} takes one result, and there are {len(inputs):,} inputs. Give -o a folder."
+            )
+        return [Job(path, self.path, self.extension) for path, _ in inputs]
+
+    def _renamed(self, name: str) -> str:
+        if self.extension is None:
+            return name
+        old = extension_of(name)
+        return f"{name[: -len(old) - 1] if old else name}.{self.extension}"
+
+
+def check_outputs(jobs: Sequence[Job]) -> None:
+    """Refuse outputs that two inputs would share, or that are inputs under whatever name."""
+    claimed: dict[str, Job] = {}
+    existing: dict[Identity | None, str] = {}
+    for job in jobs:
+        if (first := claimed.setdefault(job.output, job)) is not job:
+            raise UsageError(
+                f"{first.input} and {job.input} would both be written to {job.output}. "
+                "Rename one, or run them into different folders."
+            )
+        if job.output != STANDARD_OUTPUT and (identity := identity_of(_once_created(job.output))):
+            existing[identity] = job.output
+    for job in jobs if existing else ():
+        if output := existing.get(identity_of(job.input)):
+            raise UsageError(f"{output} would overwrite the input {job.input}. Choose another -o.")
+
+
+def _once_created(output: str) -> str:
+    """Where a path will lead once its folders exist: `new/../a.png` leads nowhere now, and to `a.png` then."""
+    return os.path.realpath(output) if os.pardir + os.sep in output else output

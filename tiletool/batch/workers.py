@@ -1,0 +1,70 @@
+"""Threads that share a list of work and a memory budget. Codecs and kernels release the GIL."""
+
+import contextlib
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_SIGNAL_DELAY = 0.1  # seconds; a signal that lands on a worker does not wake the main thread
+
+
+def run_each(items: Sequence[T], work: Callable[[T], None], workers: int) -> None:
+    """Call `work` on every item. An exception, there or from a signal, is raised without waiting for the others.
+
+    Each worker fetches its own next item: there are no futures, and the main thread sleeps throughout.
+    """
+    waiting = deque(items)
+    endings: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+
+    def drain() -> None:
+        try:
+            for item in _taken(waiting):
+                work(item)
+        except BaseException as error:
+            endings.put(error)
+        else:
+            endings.put(None)
+
+    try:
+        for _ in range(workers):
+            threading.Thread(target=drain, daemon=True).start()
+        while workers:
+            with contextlib.suppress(queue.Empty):
+                if error := endings.get(timeout=_SIGNAL_DELAY):
+                    raise error
+                workers -= 1
+    finally:
+        waiting.clear()
+
+
+def _taken(waiting: deque[T]) -> Iterator[T]:
+    with contextlib.suppress(IndexError):
+        while True:
+            yield waiting.popleft()
+
+
+class MemoryBudget:
+    """Holds workers back while others have the memory. A request for more than all of it runs alone."""
+
+    def __init__(self, size: int) -> None:
+        self._size = self._free = size
+        self._released = threading.Condition()
+        self._turn = threading.Lock()  # keeps small requests from overtaking a large one for ever
+
+    @contextlib.contextmanager
+    def reserved(self, size: int) -> Iterator[None]:
+        size = min(size, self._size)
+        with self._turn, self._released:
+            while self._free < size:
+                self._released.wait()
+            self._free -= size
+        try:
+            yield
+        finally:
+            with self._released:
+                self._free += size
+                self._released.notify()

@@ -1,0 +1,39 @@
+"""The `tiletool` command. Commands import the library when they run, so that `--help` stays quick."""
+
+import os
+import signal
+from types import FrameType
+from typing import NoReturn
+
+from tiletool.cli.app import app
+from tiletool.cli.streams import Stopped, say
+from tiletool.errors import UsageError
+
+__all__ = ["main"]
+
+
+def main() -> None:
+    """Run the command line, and turn the ways in which it can end early into an exit status."""
+    # Nothing here uses BLAS, whose threads would start with NumPy and spin on the workers' cores.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    try:
+        app(prog_name="tiletool")
+    except UsageError as error:
+        say(f"error: {error}")
+        _leave(2)
+    except Stopped as stopped:
+        _leave(stopped.status)
+
+
+def _stop(number: int, _frame: FrameType | None) -> None:
+    # A second signal must not cut the clean-up short.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise Stopped(128 + number)
+
+
+def _leave(status: int) -> NoReturn:
+    # Workers may still be inside a codec or a kernel, whose code an orderly exit would unload under them.
+    os._exit(status)

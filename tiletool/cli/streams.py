@@ -1,0 +1,41 @@
+"""Standard output, which carries data alone, and standard error, which carries everything else."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Iterator
+
+_CLOSED_PIPE_STATUS = 141  # as if by SIGPIPE, which is what a shell expects
+# Control characters, and the stand-ins for a name's bytes that are not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
+
+
+class Stopped(BaseException):
+    """The run ends at once and without a message, because of a signal or a closed pipe."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
+
+
+@contextlib.contextmanager
+def stopping_at_closed_pipe() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise Stopped(_CLOSED_PIPE_STATUS) from None
+
+
+def printable(text: str) -> str:
+    """One line that a terminal shows and does not obey, whatever a file name holds."""
+    return _UNPRINTABLE.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)
+
+
+def say(message: str) -> None:
+    # With nobody left to read the messages, the files are still worth finishing.
+    with contextlib.suppress(OSError):
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_data(text: str) -> None:
+    with stopping_at_closed_pipe():
+        print(text.rstrip("\n"), flush=True)
