@@ -67,10 +67,10 @@ class Staging:
             if self._is_abandoned:
                 raise InterruptedError(errno.EINTR, "the run was stopped")
             try:
-                return temporary.open("x+b", buffering=io.DEFAULT_BUFFER_SIZE)
+                return temporary.open("x+b")
             except FileNotFoundError:
                 temporary.parent.mkdir(parents=True, exist_ok=True)
-                return temporary.open("x+b", buffering=io.DEFAULT_BUFFER_SIZE)
+                return temporary.open("x+b")
 
 
 def _replaced(final: Path) -> tuple[Path, int | None]:
@@ -94,5 +94,6 @@ def _standard_output() -> Iterator[BinaryIO]:
     # Writers seek, which a pipe cannot, and a failure must not send half a file.
     buffer = io.BytesIO()
     yield buffer
-    sys.stdout.buffer.write(buffer.getbuffer())
-    sys.stdout.buffer.flush()
+    # Not `sys.stdout.buffer`: under PYTHONUNBUFFERED, that may write only part of what it is given.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+        stream.write(buffer.getbuffer())

@@ -1,0 +1,77 @@
+"""Runs that end early: a failed write, a signal, a closed pipe."""
+
+import os
+import resource
+import signal
+import subprocess
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from tests.command.running import TILETOOL, files_in, messages, noise, opened, resample, save
+from tiletool.batch.workers import MemoryBudget, run_each
+
+
+@pytest.mark.parametrize("extension", ["npy", "tif"])
+def test_a_failed_write_leaves_the_older_output(tmp_path, extension):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+
+    source = save(tmp_path / "in.npy", noise(700, 700, 3))
+    older = tmp_path / f"out/older.{extension}"
+    older.parent.mkdir()
+    older.write_text("older")
+    process = resample(source, older, "--scale 1", status=1, preexec_fn=limit_file_size)
+    assert messages(process, "error")["in.npy"].startswith(f"cannot write {older}")
+    assert files_in(older.parent) == [older.name]
+    assert older.read_text() == "older"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_only_complete_outputs(tmp_path, number):
+    first = save(tmp_path / "in/0.npy", noise(700, 700, 3))
+    for index in range(1, 200):
+        os.link(first, first.with_stem(str(index)))
+    out = tmp_path / "out"
+    command = [TILETOOL, "resample", first.parent, "-o", out, "--scale", "1", "--format", "png"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        while process.poll() is None and not (any(out.glob("*.png")) and any(out.glob(".*"))):
+            time.sleep(0.002)
+        process.send_signal(number)
+        assert process.stderr.read() == b""
+
+    finished = [name for name in files_in(out) if not name.startswith(".")]
+    assert 0 < len(finished) < 200
+    assert {opened(out / name).size for name in finished} == {(700, 700)}
+    if number != signal.SIGKILL:
+        assert process.returncode == 128 + number
+        assert files_in(out) == finished
+
+
+def test_a_closed_pipe_ends_the_run_quietly(tmp_path):
+    source = save(tmp_path / "in.npy", np.zeros((700, 700, 3), np.uint8))
+    command = [TILETOOL, "resample", source, "-o", "-", "--scale", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.read(6) == b"\x93NUMPY"
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141
+
+
+def test_workers_stay_within_the_memory_budget_and_an_oversized_file_runs_alone():
+    budget, lock, held, seen = MemoryBudget(100), threading.Lock(), [], []
+
+    def work(size):
+        with budget.reserved(size):
+            with lock:
+                held.append(size)
+                seen.append(list(held))
+            time.sleep(0.001)
+            with lock:
+                held.remove(size)
+
+    run_each([30, 60, 500, 10, 45] * 10, work, workers=6)
+    assert len(seen) == 50
+    assert all(sum(sizes) <= 100 or sizes == [500] for sizes in seen)

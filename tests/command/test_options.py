@@ -1,0 +1,106 @@
+"""Wrong calls, the options that write nothing, and the small commands."""
+
+import os
+import pty
+import subprocess
+import tomllib
+from importlib.metadata import version
+
+import pytest
+
+from tests.command.running import TILETOOL, files_in, noise, resample, run, save
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in ("a.png", "b.png"):
+        save(tmp_path / "in" / name, noise(24, 32, 3))
+    (tmp_path / "empty").mkdir()
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("in -o out", "exactly one of --size and --scale"),
+        ("in -o out --size 8 --scale 2", "exactly one of --size and --scale"),
+        ("in --size 8", "-o is missing"),
+        ("in -o out --size 0x8", "is not a size"),
+        ("in -o out --scale 0", "is not a scale"),
+        ("in -o out --scale x=1,x=2", "twice"),
+        ("in -o out --scale 2 --fit pad", "--fit"),
+        ("in -o out --size 8 --filter sharp", "lanczos"),
+        ("in -o out --size 8 --quality 0", "--quality"),
+        ("in -o out --size 8 --format xyz", "cannot be written"),
+        ("in -o out --size 8 --background nocolor", "neither a number nor a colour"),
+        ("in -o out --size 8 --device abacus", "abacus"),
+        ("in -o out --size 8 --preset missing", "missing"),
+        ("in -o out.png --size 8", "takes one result"),
+        ("in/a.png -o out.xyz --size 8", "cannot be written"),
+        ("empty -o out --size 8", "nothing to do"),
+    ],
+)
+def test_a_wrong_call_exits_with_2_and_writes_nothing(folder, arguments, message):
+    process = run("resample", *arguments.split(), status=2, cwd=folder)
+    assert message in process.stderr
+    assert process.stdout == b""
+    assert sorted(path.name for path in folder.iterdir()) == ["empty", "in"]
+
+
+@pytest.mark.parametrize(
+    ("option", "text"),
+    [("--explain", b"(6, 8, 3)"), ("--emit llvm", b"define "), ("--emit cuda", b"__global__")],
+)
+def test_plans_and_sources_are_printed_without_writing(folder, option, text):
+    assert text in resample(folder / "in", folder / "out", f"--size 8 {option}").stdout
+    assert not (folder / "out").exists()
+
+
+def test_a_picture_over_the_pixel_limit_is_refused_from_its_header(folder):
+    process = resample(folder / "in/a.png", folder / "out", "--size 8 --max-pixels 767", status=1)
+    assert "768 pixels" in process.stderr
+    assert "--max-pixels" in process.stderr
+
+
+def test_a_terminal_gets_a_progress_bar_and_names_without_markup(folder):
+    (folder / "in/[red]c.png").write_text("not a picture")
+    screen, terminal = pty.openpty()
+    command = [TILETOOL, "resample", "in", "-o", "out", "--size", "8"]
+    status = subprocess.call(command, stderr=terminal, cwd=folder, env=os.environ | {"TERM": "xterm"})
+    os.close(terminal)
+    shown = b""
+    while b"written" not in shown:
+        shown += os.read(screen, 65536)
+    os.close(screen)
+    assert status == 1
+    assert b"3/3" in shown
+    assert b"error: in/[red]c.png" in shown
+    assert files_in(folder / "out") == ["a.png", "b.png"]
+
+
+def test_help_loads_no_compiler_and_no_array_library():
+    process = run("resample", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
+    assert b"--size" in process.stdout
+    assert "typer" in imported
+    assert not imported & {"llvmlite", "cupy", "numpy"}
+
+
+def test_version():
+    assert run("--version").stdout.decode() == f"tiletool {version('tiletool')}\n"
+
+
+def test_a_listed_preset_prints_as_toml_that_the_command_accepts(folder):
+    name = run("presets").stdout.decode().split()[0]
+    text = run("presets", name).stdout.decode()
+    assert tomllib.loads(text)["description"]
+    (folder / "mine.toml").write_text(text)
+    resample(folder / "in", folder / "out", "--size 8 --preset mine.toml", cwd=folder)
+    assert files_in(folder / "out") == ["a.png", "b.png"]
+    assert "missing" in run("presets", "missing", status=2).stderr
+
+
+def test_doctor_finds_nothing_wrong():
+    lines = run("doctor").stdout.decode().splitlines()
+    assert lines
+    assert all(line.startswith("ok") for line in lines)
