@@ -11,7 +11,7 @@ def test_a_file_cut_anywhere_in_its_samples_fails(tmp_path):
     for extension in ("jpg", "png", "webp", "npy"):
         save(whole / f"picture.{extension}", noise(48, 48, 3))
     save(whole / "progressive.jpg", noise(48, 48, 3), progressive=True)
-    save(whole / "palette.png", noise(48, 48) > 100)
+    save(whole / "bits.png", noise(48, 48) > 100)
     tifffile.imwrite(whole / "coded.tif", noise(48, 48, 3), compression="jpeg")
     tifffile.imwrite(whole / "pages.tif", noise(5, 48, 48), compression="zlib", metadata=None)
     tifffile.imwrite(whole / "imagej.tif", noise(50, 48, 48), imagej=True, truncate=True)

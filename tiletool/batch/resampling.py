@@ -113,18 +113,13 @@ def _plan(source: Source, origin: Format, extension: str | None, options: Resamp
     max_shrink = 1 if options.is_exact or options.filter in _EXACT_FILTERS else source.max_shrink
     geometry = geometry_of(decoded.shape, decoded.axes, orientation, options.sizing, max_shrink)
 
-    background = options.background
-    under_alpha = None
-    if decoded.alpha != "none" and not target.has_alpha:
+    is_flattened = decoded.alpha != "none" and not target.has_alpha
+    result = exif.updated(_result(decoded, geometry.final_shape, origin, is_flattened), options.orients, warn)
+    result = conversion.storable(result, target, warn)
+    background, under_alpha = options.background, None
+    if is_flattened:
         background = WHITE if background is None else background
         under_alpha = color_values(background, decoded)
-    result = _result(decoded, geometry.final_shape, origin, is_flattened=under_alpha is not None)
-    metadata = exif.updated(result.metadata, result.length("x"), result.length("y"), options.orients, warn)
-    if metadata is not result.metadata:
-        result = replace(result, metadata=metadata)
-    if extension and extension.startswith("ome."):
-        result = replace(result, storage=replace(result.storage, flavor="ome"))
-
     was_lossless = origin is WEBP and decoded.storage.compression == "lossless"
     return Resampling(
         source=source,
@@ -132,11 +127,12 @@ def _plan(source: Source, origin: Format, extension: str | None, options: Resamp
         geometry=geometry,
         method=Method(options.filter, options.edge, decoded.alpha, under_alpha),
         padding=padding_pixel(background, result) if geometry.window else (),
-        result=conversion.storable(result, target, warn),
+        result=result,
         target=target,
         encoding=Encoding(
             quality=options.quality or _DEFAULT_QUALITY,
             lossless=options.quality is None and (was_lossless or options.keeps_labels),
+            forces_ome=extension is not None and extension.startswith("ome."),
         ),
         warn=warn,
     )

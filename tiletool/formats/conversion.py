@@ -18,14 +18,15 @@ def decodable_for(source: Source, origin: Format, target: Format, keeps_labels: 
     With `keeps_labels`, samples are picked and not mixed, so indices and bits stay as they are if `target` allows.
     """
     stored = source.description
-    if stored.color == "palette":
-        if not (keeps_labels and "palette" in target.colors and _holds_type(target, stored)):
-            return color.with_palette_applied(source)
-    elif stored.dtype.kind == "b" and (origin is not NPY or target.picture_types):
-        if not (keeps_labels and _holds_type(target, stored) and (stored.channels == 1 or target is NPY)):
-            return color.with_bits_as_bytes(source)
-    elif stored.color not in target.colors:
+    if stored.color not in target.colors and stored.color != "palette":
         return color.in_srgb(source, warn)
+    may_stay = keeps_labels and stored.color in target.colors and _holds_type(target, stored)
+    if stored.color == "palette" and not may_stay:
+        return color.with_palette_applied(source)
+    # An array of booleans is data and not a picture, until it is asked to become one.
+    is_bilevel_picture = stored.dtype.kind == "b" and (origin is not NPY or target.picture_types)
+    if is_bilevel_picture and not (may_stay and stored.channels == 1):
+        return color.with_bits_as_bytes(source)
     return source
 
 

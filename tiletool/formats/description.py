@@ -111,8 +111,9 @@ class Source:
 class Encoding:
     """Choices that are left to a writer."""
 
-    quality: int = 90
-    lossless: bool = False  # for a format that has both kinds of coding
+    quality: int
+    lossless: bool  # for a format that has both kinds of coding
+    forces_ome: bool
 
 
 def truncated(size: int, place: str = "the picture") -> InputError:

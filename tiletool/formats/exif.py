@@ -5,7 +5,7 @@ import re
 import struct
 from dataclasses import replace
 
-from tiletool.formats.description import Metadata, Warn
+from tiletool.formats.description import Description, Warn
 from tiletool.formats.directories import (
     EXIF_DIRECTORY,
     GPS_DIRECTORY,
@@ -55,16 +55,18 @@ def orientation_block(orientation: int) -> bytes:
     return block_of({ORIENTATION: Value(SHORT, 1, struct.pack("<H", orientation))}, "<")
 
 
-def updated(metadata: Metadata, width: int, height: int, is_upright: bool, warn: Warn) -> Metadata:
-    """The metadata of a resized picture: its new size, no thumbnails, and no orientation once that is applied."""
+def updated(picture: Description, is_upright: bool, warn: Warn) -> Description:
+    """A resized picture whose metadata gives its new size, no thumbnails, and no orientation once that is applied."""
+    metadata, width, height = picture.metadata, picture.length("x"), picture.length("y")
     if not metadata.exif and not metadata.xmp:
-        return metadata
+        return picture
     try:
         exif = metadata.exif and _updated_exif(metadata.exif, width, height, is_upright)
     except struct.error:
         warn("the EXIF data is damaged and is left out.")
         exif = b""
-    return replace(metadata, exif=exif, xmp=_updated_xmp(metadata.xmp, width, height, is_upright))
+    xmp = _updated_xmp(metadata.xmp, width, height, is_upright)
+    return replace(picture, metadata=replace(metadata, exif=exif, xmp=xmp))
 
 
 def _updated_exif(exif: bytes, width: int, height: int, is_upright: bool) -> bytes:

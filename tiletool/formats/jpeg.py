@@ -1,6 +1,8 @@
 """JPEG, through libjpeg-turbo. Of an MPO file, only the first picture is read."""
 
 import io
+import re
+import warnings
 from functools import partial
 from typing import BinaryIO
 
@@ -46,9 +48,9 @@ def _decode(data: bytes, frame: Frame, warn: Warn, shrink: int) -> Samples:
     if not any(quirk in complaint for quirk in _QUIRKS):
         raise InputError(f"the JPEG is damaged ({complaint}).")
     samples = _decode_leniently(data, frame, shrink)
-    if "before marker 0xd9" in complaint:
+    if re.search("before marker 0xd[0-79]", complaint):  # a restart marker, or the end
         # Some cameras pad their files like this, but a changed byte in the coded data can end the same way.
-        warn("there are stray bytes after the coded picture; check the result.")
+        warn("there are stray bytes in the coded picture; check the result.")
     return samples
 
 
@@ -76,6 +78,8 @@ def _decode_leniently(data: bytes, frame: Frame, shrink: int) -> Samples:
     """Decode with Pillow, which passes over quirks and still notices a file that ends early."""
     from PIL.JpegImagePlugin import JpegImageFile
 
+    # Pillow parses the EXIF too, and would print what it dislikes there.
+    warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
     try:
         picture = JpegImageFile(io.BytesIO(data))
         picture.draft(None, (frame.width // shrink, frame.height // shrink))

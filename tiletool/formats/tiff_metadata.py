@@ -38,13 +38,14 @@ def _not_kept(tiff: TiffFile) -> list[str]:
     imagej = (tiff.imagej_metadata or {}).keys() - _IMAGEJ_LAYOUT_KEYS
     shaped = (tiff.shaped_metadata or [{}])[0].keys() - {"shape", "axes"}
     ome = re.search(r"PhysicalSize|TimeIncrement|<Channel[^>]* Name=|<Plane |Annotation", tiff.ome_metadata or "")
+    exif_tags = _exif_tags(tiff) - {exif.ORIENTATION}
     present = {
         "georeferencing": any(tag in page.tags for tag in _GEO_TAGS),
         "GDAL's band metadata": _GDAL_METADATA_TAG in page.tags,
         f"ImageJ's calibration and settings ({', '.join(sorted(imagej))})": imagej,
         "OME calibration, channel names and annotations": ome,
         f"the description's entries ({', '.join(sorted(shaped))})": shaped,
-        "the EXIF tags of a BigTIFF": tiff.is_bigtiff and any(tag in page.tags for tag in _exif_tags(tiff) - {274}),
+        "the EXIF tags of a BigTIFF": tiff.is_bigtiff and any(tag in page.tags for tag in exif_tags),
     }
     return [name for name, is_present in present.items() if is_present]
 

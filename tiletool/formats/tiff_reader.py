@@ -1,12 +1,13 @@
 """Reading TIFF pictures and stacks, through tifffile."""
 
 import contextlib
+import io
 import logging
 import re
 import threading
 from collections.abc import Iterator
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,6 +74,8 @@ logging.getLogger("tifffile").addHandler(_complaints)
 
 
 def read(file: BinaryIO, warn: Warn) -> Source:
+    # tifffile makes many small reads, and large ones that an unbuffered file would cut off at 2 GB.
+    file = io.BufferedReader(cast(io.RawIOBase, file))
     with _complaints.raised(warn):
         tiff = TiffFile(file)
         series = _only_series(tiff)
@@ -85,7 +88,7 @@ def read(file: BinaryIO, warn: Warn) -> Source:
             axes=axes,
             color=color,
             alpha=_alpha(page),
-            palette=_palette(page) if color == "palette" else None,
+            palette=_palette(series) if color == "palette" else None,
             metadata=metadata_in(tiff, file, warn),
             storage=Storage(
                 flavor="ome" if tiff.is_ome else "imagej" if tiff.is_imagej else "plain",
@@ -141,8 +144,12 @@ def _alpha(page: TiffPage) -> Alpha:
     return _ALPHAS.get(page.extrasamples[-1], "none") if page.extrasamples and page.samplesperpixel > 1 else "none"
 
 
-def _palette(page: TiffPage) -> NDArray[np.uint16]:
-    palette = np.array(page.colormap, np.uint16).reshape(3, -1).T
+def _palette(series: TiffPageSeries) -> NDArray[np.uint16]:
+    colormap = np.array(series.keyframe.colormap, np.uint16)
+    others = (page.aspage().colormap for page in series.pages if page is not None)
+    if any(other is not None and not np.array_equal(other, colormap) for other in others):
+        raise InputError("the pages of this TIFF have different palettes. Split it into one file for each.")
+    palette = colormap.reshape(3, -1).T
     # Some writers store 8-bit values in the 16-bit table.
     return palette * np.uint16(257) if palette.max() < 256 else palette
 

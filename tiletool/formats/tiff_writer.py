@@ -29,14 +29,15 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
     exif_tags, order = _exif_tags(metadata.exif, warn)
     if is_big and exif_tags.keys() - {exif.ORIENTATION}:
         warn("not kept in a BigTIFF: EXIF.")
-    is_ome, is_imagej = storage.flavor == "ome", storage.flavor == "imagej"
+    flavor = "ome" if encoding.forces_ome else storage.flavor
+    is_ome, is_imagej = flavor == "ome", flavor == "imagej"
     try:
         with TiffWriter(file, bigtiff=is_big, byteorder=order, ome=is_ome, imagej=is_imagej) as writer:  # type: ignore[arg-type]
             writer.write(
                 samples,
                 **_channel_options(description, warn),
                 **_compression_options(description),
-                metadata=_layout(description, samples),
+                metadata=_layout(description, flavor, samples),
                 iccprofile=metadata.icc or None,
                 resolution=metadata.dpi,
                 resolutionunit="inch" if metadata.dpi else None,
@@ -72,9 +73,8 @@ def _compression_options(description: Description) -> dict[str, Any]:
     return {"compression": "zlib", "compressionargs": {"level": _COMPRESSION_LEVEL}, "predictor": predicts}
 
 
-def _layout(description: Description, samples: Samples) -> dict[str, str] | None:
+def _layout(description: Description, flavor: str, samples: Samples) -> dict[str, str] | None:
     """What tifffile needs to describe the axes. A plain single page needs no description."""
-    flavor = description.storage.flavor
     if flavor == "plain" and (description.axes == "yx" or (description.axes == "yxc" and description.channels > 1)):
         return None
     axes = description.axes.upper().replace(UNNAMED_AXIS, "Q")
