@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from tile_engine.cuda import nvrtc
 from tile_engine.cuda.driver import gpu_count, query_driver, why_no_gpu
 from tile_engine.cuda.streams import DeviceArray, Streams
-from tile_engine.cuda.transfers import copy_to_device, copy_to_host
+from tile_engine.cuda.transfers import CHUNK_BYTES, copy_to_device, copy_to_host
 from tile_engine.errors import DeviceError, EngineError
 
 
@@ -45,11 +45,19 @@ class Gpu:
             self._streams.note_allocation(array, stream)
         return array
 
-    def upload(self, source: NDArray[Any]) -> DeviceArray:
-        """A C-ordered copy of any view. Does not wait for the GPU, yet `source` may be changed at once."""
-        array = self.empty(source.shape, source.dtype.newbyteorder("="))
-        copy_to_device(self._cupy, self._streams, source, array)
-        return array
+    def upload(self, source: NDArray[Any], row_multiple: int = 1) -> DeviceArray:
+        """A C-ordered copy of any view. Does not wait for the GPU, yet `source` may be changed at once.
+
+        Rows start at multiples of `row_multiple` elements, so that each can be read with aligned loads.
+        """
+        dtype = source.dtype.newbyteorder("=")
+        if row_multiple == 1 or not source.size or source[(0,) * (source.ndim - 1)].nbytes > CHUNK_BYTES:
+            copy_to_device(self._cupy, self._streams, source, array := self.empty(source.shape, dtype))
+            return array
+        *outer, row = source.shape
+        padded = self.empty((*outer, -(-row // row_multiple) * row_multiple), dtype)
+        copy_to_device(self._cupy, self._streams, source, padded)
+        return padded[..., :row]
 
     def download(self, array: DeviceArray, out: NDArray[Any]) -> None:
         """Copy into any view of the same shape and type, after this thread's earlier work."""
@@ -70,6 +78,10 @@ class Gpu:
     def following_caller(self) -> AbstractContextManager[None]:
         """Inside, this thread's work goes to its current CuPy stream, in order with the caller's own CuPy calls."""
         return self._streams.following_caller()
+
+    def own_stream(self) -> AbstractContextManager[None]:
+        """Inside, this GPU and this thread's stream are CuPy's current ones, so that threads overlap their work."""
+        return self._streams.own()
 
     def enqueue(
         self, name: str, source: str, blocks: int, threads: int, shared_bytes: int, values: Sequence[Any]

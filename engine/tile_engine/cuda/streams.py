@@ -40,6 +40,13 @@ class Streams:
             yield stream
 
     @contextmanager
+    def own(self) -> Iterator[None]:
+        with self.current() as stream:
+            pass
+        with self._cuda.Device(self._index), stream:  # Errors of the caller's own pass through untranslated.
+            yield
+
+    @contextmanager
     def following_caller(self) -> Iterator[None]:
         previous = self._thread.followed
         self._thread.followed = self._cuda.get_current_stream(self._index)

@@ -19,15 +19,19 @@ _CHUNKS_IN_FLIGHT = 2
 
 
 def copy_to_device(cupy: Any, streams: Streams, source: NDArray[Any], target: DeviceArray) -> None:
-    """Fill the C-ordered `target`. On return `source` has been read, though the last chunks may be on their way."""
+    """Fill the C-ordered `target`, whose rows may be longer than the source's.
+
+    On return `source` has been read, though the last chunks may be on their way.
+    """
+    row, pitch = (source.shape[-1], target.shape[-1]) if source.shape != target.shape else (1, 1)
     in_flight: deque[Event] = deque()
     with streams.current() as stream:
         for offset, chunk in _chunks(source):
             if len(in_flight) == _CHUNKS_IN_FLIGHT:
                 in_flight.popleft().synchronize()
-            pinned = _pinned_array(cupy, chunk.shape, target.dtype)
-            np.copyto(pinned, chunk)
-            (target.data + offset).copy_from_host_async(pinned.ctypes.data, pinned.nbytes, stream)
+            pinned = _pinned_array(cupy, chunk.shape if row == pitch else (*chunk.shape[:-1], pitch), target.dtype)
+            np.copyto(pinned if row == pitch else pinned[..., :row], chunk)
+            (target.data + offset // row * pitch).copy_from_host_async(pinned.ctypes.data, pinned.nbytes, stream)
             in_flight.append(streams.mark(stream, holding=pinned))
 
 

@@ -1,0 +1,64 @@
+"""From LLVM IR to a function that can be called."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import llvmlite
+from llvmlite import binding
+
+from tile_engine.cache import cached
+from tile_engine.cpu.printer import ENTRY
+from tile_engine.cpu.processor import Processor
+
+_lock = threading.Lock()  # LLVM's context is shared, and so is the work if several threads want one kernel.
+
+
+def load(key: str, source: Callable[[], str], processor: Processor, arrays: int) -> Callable[..., None]:
+    """The kernel with this key. `source` is called only if its machine code is not in the cache."""
+    with _lock:
+        code = cached(f"{key} {llvmlite.__version__} {processor}", lambda: object_code(source(), processor))
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(processor))
+        engine.add_object_file(binding.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        address = engine.get_function_address(ENTRY)
+    pointer, number = ctypes.c_void_p, ctypes.c_int64
+    function: Any = ctypes.CFUNCTYPE(None, pointer, pointer, pointer, number, number, *[pointer] * arrays)(address)
+    function.engine = engine  # The code lives as long as its engine.
+    return function  # type: ignore[no-any-return]
+
+
+def object_code(source: str, processor: Processor) -> bytes:
+    machine = _machine(processor)
+    return bytes(machine.emit_object(_optimized(source, machine, processor)))
+
+
+def assembly(source: str, processor: Processor) -> str:
+    machine = _machine(processor)
+    return str(machine.emit_assembly(_optimized(source, machine, processor)))
+
+
+def _optimized(source: str, machine: Any, processor: Processor) -> Any:
+    module = binding.parse_assembly(source)
+    module.triple, module.data_layout = processor.triple, str(machine.target_data)
+    module.verify()
+    options = binding.create_pipeline_tuning_options(speed_level=2)
+    # The vectors and the unrolling are the partitioning's to choose.
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    builder = binding.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def _machine(processor: Processor) -> Any:
+    _initialize()
+    target = binding.Target.from_triple(processor.triple)
+    return target.create_target_machine(cpu=processor.name, features=processor.features, opt=2, jit=True)
+
+
+@cache
+def _initialize() -> None:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()

@@ -1,0 +1,111 @@
+"""Prints a loop program as LLVM IR.
+
+The function is `kernel(numbers, scratch, next_block, blocks, batch, *arrays)`. Each worker that calls it takes
+`batch` blocks at a time from the shared counter `next_block`, until there are none left.
+"""
+
+from tile_engine.cpu.processor import Processor
+from tile_engine.cpu.syntax import stored_type, type_name
+from tile_engine.cpu.values import Values
+from tile_engine.expr import BOOL, INDEX, constant, variable
+from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
+
+ENTRY = "kernel"
+NUMBER_BYTES = 8  # Each parameter has a slot of this size in `numbers`.
+
+
+def print_llvm(program: Program, processor: Processor) -> str:
+    code = Values(processor, program.thread)
+    arrays = "".join(f", ptr noalias %array{place}" for place in range(len(program.arrays)))
+    code.lines += [
+        f"define void @{ENTRY}(ptr noalias %numbers, ptr noalias align 64 %scratch, ptr %next_block,"
+        f" i64 %blocks, i64 %batch{arrays}) nounwind {{",
+        "entry:",
+        "  %discarded = alloca [512 x i8], align 64",
+    ]
+    _name_arguments(code, program)
+    code.lines += [
+        "  br label %claim",
+        "claim:",
+        "  %first = atomicrmw add ptr %next_block, i64 %batch monotonic",
+        "  %end = add i64 %first, %batch",
+        "  %stop = call i64 @llvm.smin.i64(i64 %end, i64 %blocks)",
+        "  %more = icmp slt i64 %first, %blocks",
+        "  br i1 %more, label %claimed, label %finished",
+    ]
+    code.declarations["declare i64 @llvm.smin.i64(i64, i64)"] = None
+    code.start("claimed")
+    first, stop = variable("first block", INDEX), variable("last block", INDEX)
+    code.known.update({first: "%first", stop: "%stop"})
+    _Statements(code, program).loop(Loop(program.block, first, stop, program.body))
+    code.lines += ["  br label %claim", "finished:", "  ret void", "}"]
+    return "\n".join([f"; {program.name!a}", *code.declarations, "", *code.lines, ""])
+
+
+def _name_arguments(code: Values, program: Program) -> None:
+    code.pointers.update((array, f"%array{place}") for place, array in enumerate(program.arrays))
+    for place, parameter in enumerate(program.parameters):
+        slot = code.assign(f"getelementptr i8, ptr %numbers, i64 {place * NUMBER_BYTES}")
+        loaded = code.assign(f"load {type_name(stored_type(parameter.dtype))}, ptr {slot}  ; {parameter.name!a}")
+        code.known[parameter] = code.assign(f"icmp ne i8 {loaded}, 0") if parameter.dtype == BOOL else loaded
+    for buffer in program.buffers:
+        if buffer.space == "shared":
+            code.pointers[buffer] = code.assign(f"getelementptr i8, ptr %scratch, {code.typed(buffer.start)}")
+        else:
+            element = type_name(stored_type(buffer.dtype))
+            code.pointers[buffer] = code.assign(f"alloca [{buffer.elements * program.threads} x {element}], align 64")
+
+
+class _Statements:
+    def __init__(self, code: Values, program: Program) -> None:
+        self._code, self._program = code, program
+
+    def body(self, statements: Body) -> None:
+        code = self._code
+        for statement in statements:
+            match statement:
+                case Let(name, value):
+                    code.known[name] = code.value(value)
+                case Store(buffer, offset, value, mask, lanes):
+                    code.store(buffer, offset, value, mask, lanes)
+                case Loop():
+                    self.loop(statement)
+                case If():
+                    self._branch(statement)
+                case Phase(body):
+                    self.loop(Loop(self._program.thread, constant(0), self._program.thread.extent, body))
+
+    def loop(self, loop: Loop) -> None:
+        code = self._code
+        head, body, done = code.fresh("loop"), code.fresh("body"), code.fresh("done")
+        variables = [loop.variable, *(item.variable for item in loop.carried)]
+        starts = [code.value(loop.first), *(code.value(item.start, item.variable.lanes) for item in loop.carried)]
+        stop, before = code.value(loop.stop), code.label
+        code.lines.append(f"  br label %{head}")
+        code.start(head)
+        phis_at, names = len(code.lines), [f"%{code.fresh()}" for _ in variables]
+        code.known.update(zip(variables[1:], names[1:], strict=True))
+        code.lines.append(f"  br i1 {code.assign(f'icmp slt i64 {names[0]}, {stop}')}, label %{body}, label %{done}")
+        code.start(body)
+        with code.scope():
+            code.known[loop.variable] = names[0]
+            self.body(loop.body)
+            carried = [code.value(item.next, item.variable.lanes) for item in loop.carried]
+            nexts = [code.assign(f"add nsw i64 {names[0]}, {loop.step}"), *carried]
+        code.lines.append(f"  br label %{head}")
+        code.lines[phis_at:phis_at] = [
+            f"  {name} = phi {type_name(item.dtype, item.lanes)} [{start}, %{before}], [{following}, %{code.label}]"
+            for item, name, start, following in zip(variables, names, starts, nexts, strict=True)
+        ]
+        code.start(done)
+
+    def _branch(self, branch: If) -> None:
+        code = self._code
+        then, otherwise, done = code.fresh("then"), code.fresh("else"), code.fresh("done")
+        code.lines.append(f"  br {code.typed(branch.condition)}, label %{then}, label %{otherwise}")
+        for label, body in ((then, branch.body), (otherwise, branch.otherwise)):
+            code.start(label)
+            with code.scope():
+                self.body(body)
+            code.lines.append(f"  br label %{done}")
+        code.start(done)

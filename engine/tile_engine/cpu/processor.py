@@ -1,0 +1,36 @@
+"""The processor that code is compiled for."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from tile_engine.target import Target
+
+
+@dataclass(frozen=True)
+class Processor:
+    triple: str
+    name: str
+    features: str  # As LLVM lists them: "+avx2,-avx512f".
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def target(self) -> Target:
+        vector_bytes = 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
+        has_32_registers = vector_bytes == 64 or not self.triple.startswith("x86")
+        return Target("cpu", vector_bytes, 24 if has_32_registers else 12, stage_bytes=4 << 20, alignment=1)
+
+    @property
+    def smallest_masked(self) -> int:
+        """The size of the smallest element for which it has masked loads and stores."""
+        return 1 if self.has("avx512bw") else 4 if self.has("avx2") else 16
+
+
+@cache
+def host() -> Processor:
+    from llvmlite import binding
+
+    return Processor(
+        binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    )

@@ -1,0 +1,239 @@
+"""Prints expressions as LLVM instructions."""
+
+import itertools
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tile_engine.cpu.processor import Processor
+from tile_engine.cpu.syntax import (
+    INSTRUCTIONS,
+    INTRINSICS,
+    conversion,
+    literal,
+    stored_type,
+    suffix,
+    type_name,
+    variant,
+)
+from tile_engine.expr import BOOL, Counter, DType, Expr, Op, where
+from tile_engine.linear import Linear
+from tile_engine.planning.memory import Buffer
+from tile_engine.ranges import value_range
+from tile_engine.simplify import TRUE
+
+# What a load reads in place of memory that its mask forbids.
+ZEROS = "@zeros = private constant [2048 x i8] zeroinitializer, align 64"
+
+
+class Values:
+    """A function under construction. Each value is computed where it is first needed, once for each scope."""
+
+    def __init__(self, processor: Processor, thread: Counter) -> None:
+        self.lines: list[str] = []
+        self.declarations: dict[str, None] = {ZEROS: None}
+        self.label = "entry"
+        self.known: ChainMap[Expr | tuple[Expr, int], str] = ChainMap()
+        self.pointers: dict[Buffer, str] = {}
+        self._processor, self._thread = processor, thread
+        self._serial = itertools.count()
+
+    def fresh(self, hint: str = "v") -> str:
+        return f"{hint}{next(self._serial)}"
+
+    def assign(self, instruction: str) -> str:
+        name = f"%{self.fresh()}"
+        self.lines.append(f"  {name} = {instruction}")
+        return name
+
+    def start(self, label: str) -> None:
+        self.label = label
+        self.lines.append(f"{label}:")
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        self.known = self.known.new_child()
+        yield
+        self.known = self.known.parents
+
+    def value(self, node: Expr, lanes: int = 1) -> str:
+        """The name of `node`, broadcast to `lanes` if it is a scalar."""
+        if node.op is Op.CONSTANT:
+            return literal((node.data,) * lanes if lanes > node.lanes else node.data, node.dtype)
+        if node not in self.known:
+            self.known[node] = self._compute(node)
+        if lanes <= node.lanes:
+            return self.known[node]
+        if (node, lanes) not in self.known:
+            self.known[node, lanes] = self._shuffle(node.dtype, [self._as_vector(node)], 1, [0] * lanes)
+        return self.known[node, lanes]
+
+    def typed(self, node: Expr, lanes: int = 1) -> str:
+        return f"{type_name(node.dtype, max(lanes, node.lanes))} {self.value(node, lanes)}"
+
+    def address(self, buffer: Buffer, offset: Expr, thread: Expr | None = None) -> str:
+        if buffer.space == "private" and self._thread.extent.data > 1:
+            offset = offset + (self._thread if thread is None else thread) * buffer.elements
+        element = type_name(stored_type(buffer.dtype))
+        return self.assign(f"getelementptr {element}, ptr {self.pointers[buffer]}, {self.typed(offset)}")
+
+    def call(self, result: str, function: str, args: Sequence[tuple[str, str]]) -> str:
+        """Calls a function, with arguments as types and names."""
+        if function.startswith("llvm."):
+            self._declare(result, function, args)
+        text = f"call {result} @{function}({', '.join(' '.join(arg) for arg in args)})"
+        if result != "void":
+            return self.assign(text)
+        self.lines.append(f"  {text}")
+        return ""
+
+    def store(self, buffer: Buffer, offset: Expr, value: Expr, mask: Expr, lanes: int) -> None:
+        dtype = stored_type(buffer.dtype)
+        stored, pointer = self.value(value.astype(dtype), lanes), self.address(buffer, offset)
+        if mask.lanes > 1:
+            self._masked(dtype, pointer, mask, stored)
+            return
+        if mask is not TRUE:
+            pointer = self.assign(f"select {self.typed(mask)}, ptr {pointer}, ptr %discarded")
+        self.lines.append(f"  store {type_name(dtype, lanes)} {stored}, ptr {pointer}, align 1")
+
+    def _declare(self, result: str, function: str, args: Sequence[tuple[str, str]]) -> None:
+        self.declarations[f"declare {result} @{function}({', '.join(kind for kind, _ in args)})"] = None
+
+    def _compute(self, node: Expr) -> str:
+        lanes, args = node.lanes, node.args
+        result = type_name(node.dtype, lanes)
+        match node.op:
+            case op if op in INSTRUCTIONS:
+                operands = ", ".join(self.value(arg, lanes) for arg in args)
+                return self.assign(
+                    f"{variant(INSTRUCTIONS[op], args[0].dtype)} {type_name(args[0].dtype, lanes)} {operands}"
+                )
+            case op if op in INTRINSICS:
+                function = f"llvm.{variant(INTRINSICS[op], node.dtype)}.{suffix(node.dtype, lanes)}"
+                return self.call(result, function, [(result, self.value(arg, lanes)) for arg in args])
+            case Op.WHERE:
+                return self.assign(
+                    f"select {self.typed(args[0])}, {self.typed(args[1], lanes)}, {self.typed(args[2], lanes)}"
+                )
+            case Op.CAST:
+                return self.assign(f"{conversion(args[0].dtype, node.dtype)} {self.typed(args[0])} to {result}")
+            case Op.BITCAST:
+                return self.assign(f"bitcast {self.typed(args[0])} to {result}")
+            case Op.FLOOR_DIVIDE | Op.MODULO:
+                return self._divide(node)
+            case Op.LINEAR:
+                return self.value(Linear.of(node).spelled_out())
+            case Op.SHUFFLE:
+                return self._shuffled(node)
+            case Op.ANY_LANE:
+                return self._reduce_mask("or", args[0])
+            case Op.LOAD | Op.NEIGHBOUR:
+                loaded, dtype = (
+                    self._load(node) if node.op is Op.LOAD else self._neighbour(node),
+                    stored_type(node.dtype),
+                )
+                is_bool = node.dtype == BOOL
+                return (
+                    self.assign(f"icmp ne {type_name(dtype, lanes)} {loaded}, zeroinitializer") if is_bool else loaded
+                )
+        raise AssertionError(f"{node} reached the printer with no value")
+
+    def _divide(self, node: Expr) -> str:
+        numerator, divisor = node.args
+        if value_range(numerator)[0] >= 0:
+            instruction = "udiv" if node.op is Op.FLOOR_DIVIDE else "urem"
+            return self.assign(f"{instruction} {self.typed(numerator, node.lanes)}, {self.value(divisor, node.lanes)}")
+        if node.op is Op.MODULO:
+            return self.value(numerator - numerator // divisor * divisor)
+        if divisor.op is Op.CONSTANT and divisor.lanes == 1 and divisor.data.bit_count() == 1:
+            return self.value(numerator >> (divisor.data.bit_length() - 1))
+        # LLVM truncates. The floor of a negative quotient is the complement of its complement's quotient.
+        sign = numerator >> (8 * node.dtype.itemsize - 1)
+        quotient = self.assign(f"udiv {self.typed(numerator ^ sign, node.lanes)}, {self.value(divisor, node.lanes)}")
+        return self.assign(f"xor {type_name(node.dtype, node.lanes)} {quotient}, {self.value(sign, node.lanes)}")
+
+    def _as_vector(self, node: Expr) -> str:
+        if node.lanes > 1:
+            return self.value(node)
+        return self.assign(f"insertelement <1 x {type_name(node.dtype)}> poison, {self.typed(node)}, i32 0")
+
+    def _shuffle(self, dtype: DType, vectors: Sequence[str], lanes: int, places: Sequence[int | str]) -> str:
+        kind = f"<{lanes} x {type_name(dtype)}>"
+        left, right, *_ = *vectors, "poison"
+        picks = ", ".join(f"i32 {place}" for place in places)
+        return self.assign(f"shufflevector {kind} {left}, {kind} {right}, <{len(places)} x i32> <{picks}>")
+
+    def _shuffled(self, node: Expr) -> str:
+        if node.lanes == 1:
+            return self.assign(f"extractelement {self.typed(node.args[0])}, i32 {node.data[0]}")
+        widest, boundary = max(arg.lanes for arg in node.args), node.args[0].lanes
+        vectors = [self._as_vector(arg) for arg in node.args]
+        for side, arg in enumerate(node.args):
+            if arg.lanes < widest:  # Both operands must have one type.
+                padded: list[int | str] = [*range(arg.lanes), *["poison"] * (widest - arg.lanes)]
+                vectors[side] = self._shuffle(node.dtype, [vectors[side]], arg.lanes, padded)
+        places = [place if place < boundary else place - boundary + widest for place in node.data]
+        return self._shuffle(node.dtype, vectors, widest, places)
+
+    def _reduce_mask(self, operator: str, mask: Expr) -> str:
+        function = f"llvm.vector.reduce.{operator}.{suffix(BOOL, mask.lanes)}"
+        return self.call("i1", function, [(type_name(BOOL, mask.lanes), self.value(mask))])
+
+    def _load(self, node: Expr) -> str:
+        (offset, mask), lanes, dtype = node.args, node.lanes, stored_type(node.dtype)
+        kind, pointer = type_name(dtype, lanes), self.address(node.data[0], offset)
+        if offset.lanes > 1:
+            args = [(f"<{lanes} x ptr>", pointer), ("i32", "1"), (type_name(BOOL, lanes), self.value(mask, lanes))]
+            return self.call(
+                kind, f"llvm.masked.gather.{suffix(dtype, lanes)}.v{lanes}p0", [*args, (kind, "zeroinitializer")]
+            )
+        if mask.lanes > 1:
+            return self._masked(dtype, pointer, mask)
+        if mask is not TRUE:
+            pointer = self.assign(f"select {self.typed(mask)}, ptr {pointer}, ptr @zeros")
+        return self.assign(f"load {kind}, ptr {pointer}, align 1")
+
+    def _neighbour(self, node: Expr) -> str:
+        # Threads run in rising order, so a later unit has not yet overwritten its state.
+        buffer, distance, units, lanes = node.data
+        thread = where(self._thread % units + distance < units, self._thread + distance, self._thread)
+        pointer = self.address(buffer, node.args[0], thread)
+        return self.assign(f"load {type_name(stored_type(node.dtype), lanes)}, ptr {pointer}, align 1")
+
+    def _masked(self, dtype: DType, pointer: str, mask: Expr, stored: str | None = None) -> str:
+        """A masked load, or with a value to be `stored`, a masked store."""
+        kind, name = type_name(dtype, mask.lanes), f"{suffix(dtype, mask.lanes)}.p0"
+        args = [("ptr", pointer), ("i32", "1"), (type_name(BOOL, mask.lanes), self.value(mask))]
+        if stored is None:
+            result, function, args = kind, f"llvm.masked.load.{name}", [*args, (kind, "zeroinitializer")]
+        else:
+            result, function, args = "void", f"llvm.masked.store.{name}", [(kind, stored), *args]
+        if dtype.itemsize >= self._processor.smallest_masked:
+            return self.call(result, function, args)
+        # Here LLVM would branch on every lane. That code is kept in one place, and a full mask goes round it.
+        whole, partial, done = self.fresh("whole"), self.fresh("partial"), self.fresh("done")
+        self.lines.append(f"  br i1 {self._reduce_mask('and', mask)}, label %{whole}, label %{partial}")
+        self.start(whole)
+        if stored is None:
+            plain = self.assign(f"load {kind}, ptr {pointer}, align 1")
+        else:
+            self.lines.append(f"  store {kind} {stored}, ptr {pointer}, align 1")
+        self.lines.append(f"  br label %{done}")
+        self.start(partial)
+        by_lane = self._call_out_of_line(result, function, args)
+        self.lines.append(f"  br label %{done}")
+        self.start(done)
+        return self.assign(f"phi {kind} [{plain}, %{whole}], [{by_lane}, %{partial}]") if stored is None else ""
+
+    def _call_out_of_line(self, result: str, function: str, args: Sequence[tuple[str, str]]) -> str:
+        passed = [(kind, name) for kind, name in args if kind != "i32"]  # The alignment has to stay a constant.
+        names = (f"%a{place}" for place in itertools.count())
+        inner = ", ".join(f"{kind} {name if kind == 'i32' else next(names)}" for kind, name in args)
+        formal = ", ".join(f"{kind} %a{place}" for place, (kind, _) in enumerate(passed))
+        call = f"call {result} @{function}({inner})"
+        body = f"{call}\n  ret void" if result == "void" else f"%result = {call}\n  ret {result} %result"
+        helper = function.removeprefix("llvm.")
+        self._declare(result, function, args)
+        self.declarations[f"define private {result} @{helper}({formal}) noinline cold {{\n  {body}\n}}"] = None
+        return self.call(result, helper, passed)

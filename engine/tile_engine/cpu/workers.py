@@ -1,0 +1,58 @@
+"""The threads that run a kernel's blocks, and the scratch memory of each."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tile_engine.planning.memory import STAGE_ALIGNMENT
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+_local = threading.local()
+
+
+@cache
+def usable_cores() -> int:
+    """The cores that this process may use: the least of its affinity, its cgroup's quota and its Slurm allocation."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    if (allocated := os.environ.get("SLURM_CPUS_PER_TASK", "")).isdecimal():
+        limits.append(int(allocated))
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup versions 2 and 1
+        try:
+            quota, period = (int(word) for name in names for word in Path("/sys/fs/cgroup", name).read_text().split())
+        except (OSError, ValueError):  # No such cgroup, or a quota of "max".
+            continue
+        limits.append(-(-quota // period))
+    return min(limit for limit in limits if limit > 0)
+
+
+def scratch(size: int) -> int:
+    """The address of this thread's scratch memory, of at least `size` bytes."""
+    if getattr(_local, "size", -1) < size:
+        _local.memory, _local.size = ctypes.create_string_buffer(size + STAGE_ALIGNMENT), size
+        _local.address = -(-ctypes.addressof(_local.memory) // STAGE_ALIGNMENT) * STAGE_ALIGNMENT
+    return int(_local.address)
+
+
+def run_together(work: Callable[[], None], workers: int) -> None:
+    """Runs `work` here and on other threads. Whichever of them runs leaves nothing undone."""
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(workers - 1)]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+@cache
+def _pool(process: int) -> "ThreadPoolExecutor":
+    """One for each process, since a forked child has none of its parent's threads. They start as they are needed."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="tile_engine")

@@ -1,0 +1,92 @@
+"""Prints a loop program as a CUDA kernel, whose arguments are the arrays and then the parameters."""
+
+from tile_engine.cuda.syntax import PRELUDE, identifier, type_name
+from tile_engine.cuda.values import Values
+from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
+from tile_engine.ranges import value_range
+from tile_engine.simplify import TRUE
+
+_MOST_STEPS_UNROLLED = 8
+
+
+def entry_name(kernel_name: str) -> str:
+    return identifier(f"tile {kernel_name}", 0)
+
+
+def print_cuda(program: Program) -> str:
+    code = Values(program)
+    formals = []
+    for array in program.arrays:
+        code.pointers[array] = code.fresh(array.name)
+        formals.append(f"{'const ' * (not array.written)}{type_name(array.dtype)}* __restrict__ {code.pointers[array]}")
+    for parameter in program.parameters:
+        code.known[parameter, 0] = code.fresh(parameter.name)
+        formals.append(f"{type_name(parameter.dtype)} {code.known[parameter, 0]}")
+    code.known[program.block, 0] = code.assign("long long", "blockIdx.x")
+    code.known[program.thread, 0] = code.assign("long long", "threadIdx.x")
+    for buffer in program.buffers:
+        name, kind = code.pointers.setdefault(buffer, code.fresh(buffer.name)), type_name(buffer.dtype)
+        if buffer.space == "shared":
+            extent = f"{code.value(buffer.start)}, {code.value(buffer.size * buffer.dtype.itemsize)}"
+            code.line(f"{kind}* const {name} = SHARED_ARRAY({kind}, {extent});")
+        else:
+            code.line(f"{kind} {name}[{buffer.elements}];")
+    _body(code, program.body)
+    head = f'extern "C" __global__ void __launch_bounds__({program.threads}) {entry_name(program.name)}('
+    return "\n".join([PRELUDE, head, "    " + ",\n    ".join(formals) + ") {", *code.lines, "}", ""])
+
+
+def _body(code: Values, statements: Body) -> None:
+    for statement in statements:
+        match statement:
+            case Let(name, value):
+                code.known.update({(name, lane): code.value(value, lane) for lane in range(value.lanes)})
+            case Store():
+                _store(code, statement)
+            case Loop():
+                _loop(code, statement)
+            case If(condition, body, otherwise):
+                with code.scope(f"if ({code.value(condition)})"):
+                    _body(code, body)
+                if otherwise:
+                    with code.scope("else"):
+                        _body(code, otherwise)
+            case Phase(body, barrier):
+                with code.scope():
+                    _body(code, body)
+                if barrier:
+                    code.line("__syncthreads();")
+
+
+def _store(code: Values, store: Store) -> None:
+    width = code.access_width(store.buffer, store.offset, store.mask, store.lanes)
+    kind = type_name(store.buffer.dtype)
+    for first in range(0, store.lanes, width):
+        values = [code.value(store.value, lane) for lane in range(first, first + width)]
+        element = code.element(store.buffer, store.offset, 0, first)
+        guard = "" if store.mask is TRUE else f"if ({code.value(store.mask, first)}) "
+        if width == 1:
+            code.line(f"{guard}{element} = {values[0]};")
+        else:
+            pack, lanes = f"Pack<{kind}, {width}>", ", ".join(f"({kind}){value}" for value in values)
+            packed = code.assign(pack, f"{{{{{lanes}}}}}")
+            code.line(f"{guard}*({pack}*)&{element} = {packed};")
+
+
+def _loop(code: Values, loop: Loop) -> None:
+    lanes = [(item, lane) for item in loop.carried for lane in range(item.variable.lanes)]
+    for item, lane in lanes:
+        start, name = code.value(item.start, lane), code.fresh()
+        code.line(f"{type_name(item.variable.dtype)} {name} = {start};")
+        code.known[item.variable, lane] = name
+    index, first, stop = code.fresh(loop.variable.name), code.value(loop.first), code.value(loop.stop)
+    lowest, highest = value_range(loop.stop)
+    # Only a short loop of constant length is worth the registers that unrolling takes.
+    code.line("#pragma unroll" if lowest == highest <= _MOST_STEPS_UNROLLED * loop.step else "#pragma unroll 1")
+    with code.scope(f"for (long long {index} = {first}; {index} < {stop}; {index} += {loop.step})"):
+        code.known[loop.variable, 0] = index
+        _body(code, loop.body)
+        # Copied first, since one value may take what another held.
+        nexts = [code.assign(type_name(item.variable.dtype), code.value(item.next, lane)) for item, lane in lanes]
+        for (item, lane), value in zip(lanes, nexts, strict=True):
+            code.line(f"{code.known[item.variable, lane]} = {value};")

@@ -1,0 +1,143 @@
+"""A kernel: definitions and a partitioning, ready to be planned, printed and run on one device."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tile_engine.definition import Definition
+from tile_engine.errors import EngineError
+from tile_engine.launch import Runner
+from tile_engine.partitioning import Partitioning
+from tile_engine.planning.merging import merging_kernel
+from tile_engine.planning.plan import Plan
+from tile_engine.signature import Placeholder, Signature, parameters_in
+from tile_engine.step import Step, byte_reach
+
+_MOST_LAUNCHES_KEPT = 256
+
+
+class Kernel:
+    """Computes one definition, or several over the same axes, on "cpu", "cuda" or "cuda:N".
+
+    Arguments go by name: the arrays, and the parameters that their shapes do not settle. An output is named after its
+    definition, and is allocated unless it is given. Code is compiled at the first run, once for all sizes.
+    """
+
+    def __init__(
+        self,
+        definitions: Definition | Sequence[Definition],
+        partitioning: Partitioning | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._is_single = isinstance(definitions, Definition)
+        outputs = [definitions] if isinstance(definitions, Definition) else list(definitions)
+        self._outputs = [definition.name for definition in outputs]
+        if not outputs or len(set(self._outputs)) < len(outputs):
+            raise EngineError("a kernel has one or more definitions, with different names.")
+        self._runner = _runner_for(device)
+        self._steps = [Step(outputs, partitioning or Partitioning(), self._runner)]
+        if (first := self._steps[0].schedule).split:
+            self._steps.append(Step(*merging_kernel(first, self._outputs), self._runner))
+        arrays = {name: array for step in self._steps for name, array in step.schedule.arrays.items()}
+        written = [output.array.name for step in self._steps for output in step.schedule.outputs]
+        parameters = parameters_in(parameter for step in self._steps for parameter in step.parameters)
+        self._signature = Signature(arrays, written, parameters)
+        self._launches: dict[tuple[Any, ...], _Prepared] = {}
+
+    def plan(self, arguments: Mapping[str, Any]) -> list[Plan]:
+        """The numbers of each launch that `run` would make. There are two if blocks share a fold."""
+        values, arrays = self._described(arguments)
+        return [step.planner.plan(values, partial(step.index_bits, arrays)) for step in self._steps]
+
+    def source(self, arguments: Mapping[str, Any]) -> list[str]:
+        """The CUDA C++ or LLVM IR of each launch."""
+        _, arrays = self._described(arguments)
+        addresses = {name: self._address_or_zero(name, array) for name, array in arrays.items()}
+        return [self._runner.source(step.variant(arrays, addresses)) for step in self._steps]
+
+    def run(self, arguments: Mapping[str, Any], *, jobs: int | None = None) -> Any:
+        """The output array, or a tuple of them. `jobs` limits the CPU's threads, and never changes the result.
+
+        A GPU takes CuPy arrays and queues the work on CuPy's current stream, or takes NumPy arrays and gives them back.
+        """
+        outputs = self._runner.on_device(arguments, self._outputs, lambda placed: self._launch(placed, jobs))
+        return outputs[0] if self._is_single else tuple(outputs)
+
+    def _launch(self, arguments: Mapping[str, Any], jobs: int | None) -> list[Any]:
+        addresses, key = self._identified(arguments)
+        if (prepared := self._launches.get(key)) is None:
+            if len(self._launches) >= _MOST_LAUNCHES_KEPT:
+                self._launches.clear()
+            prepared = self._launches[key] = self._prepare(arguments, addresses)
+        arrays = dict(arguments)
+        for name in self._signature.outputs:
+            if name in addresses:
+                self._check_writable(name, arrays, addresses, prepared.reaches)
+        for name, placeholder in prepared.to_allocate.items():
+            arrays[name] = self._runner.empty(placeholder.shape, np.dtype(placeholder.dtype))
+            addresses[name] = self._runner.address(name, arrays[name])
+        for names, run in prepared.launches:
+            run([arrays[name] for name in names], [addresses[name] for name in names], jobs)
+        return [arrays[name] for name in self._outputs]
+
+    def _identified(self, arguments: Mapping[str, Any]) -> tuple[dict[str, int], tuple[Any, ...]]:
+        """The arrays' addresses, and all that a prepared launch depends on."""
+        addresses, key = {}, list[Any]()
+        granule = self._runner.target.alignment
+        for name, value in arguments.items():
+            if name in self._signature.arrays:
+                addresses[name] = self._runner.address(name, value)
+                key += name, value.shape, value.strides, value.dtype, addresses[name] % granule
+            else:
+                key += name, repr(value)
+        return addresses, tuple(key)
+
+    def _described(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        values, shapes = self._signature.bind(arguments)
+        declared = self._signature.arrays.items()
+        return values, {name: arguments.get(name, Placeholder(shapes[name], array.dtype)) for name, array in declared}
+
+    def _address_or_zero(self, name: str, array: Any) -> int:
+        return 0 if isinstance(array, Placeholder | np.ndarray) else self._runner.address(name, array)
+
+    def _prepare(self, arguments: Mapping[str, Any], addresses: Mapping[str, int]) -> "_Prepared":
+        values, arrays = self._described(arguments)
+        for name in self._signature.outputs:
+            if name not in arguments and any(step.reads_output(name) for step in self._steps):
+                raise EngineError(f"{name} is read as well as written, so it must be given.")
+        launches = [launch for step in self._steps if (launch := step.prepare(values, arrays, addresses))]
+        to_allocate = {name: array for name, array in arrays.items() if name not in arguments}
+        return _Prepared(to_allocate, launches, {name: byte_reach(arrays[name]) for name in addresses})
+
+    def _check_writable(
+        self, name: str, arrays: Mapping[str, Any], addresses: Mapping[str, int], reaches: Mapping[str, tuple[int, int]]
+    ) -> None:
+        output = arrays[name]
+        if isinstance(output, np.ndarray) and not output.flags.writeable:
+            raise EngineError(f"the output {name} is read-only.")
+        first, stop = (addresses[name] + end for end in reaches[name])
+        for other, address in addresses.items():
+            may_overlap = other != name and address + reaches[other][0] < stop and first < address + reaches[other][1]
+            if may_overlap and (not isinstance(output, np.ndarray) or np.shares_memory(output, arrays[other])):
+                raise EngineError(f"the output {name} shares memory with {other}. Give it memory of its own.")
+
+
+class _Prepared(NamedTuple):
+    to_allocate: dict[str, Placeholder]
+    launches: list[tuple[list[str], Callable[..., None]]]
+    reaches: dict[str, tuple[int, int]]
+
+
+def _runner_for(device: str) -> Runner:
+    if device == "cpu":
+        from tile_engine.cpu.runner import CpuRunner
+
+        return CpuRunner()
+    if match := re.fullmatch(r"cuda(?::([0-9]+))?", device):
+        from tile_engine.cuda.runner import CudaRunner
+
+        return CudaRunner(int(match[1] or 0))
+    raise EngineError(f'a device is "cpu", "cuda" or "cuda:N", not {device!r}.')

@@ -1,0 +1,83 @@
+"""The loop program: what one block does. Both targets print it as it stands."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tile_engine.expr import Counter, Expr, Parameter
+from tile_engine.planning.memory import Buffer
+
+
+@dataclass(frozen=True)
+class Let:
+    """Compute `value` here, and call it `name`, which is a variable or the value itself."""
+
+    name: Expr
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Store:
+    """Write `lanes` neighbouring elements, where `mask` holds."""
+
+    buffer: Buffer
+    offset: Expr
+    value: Expr
+    mask: Expr
+    lanes: int
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A loop's running value. After the loop, `variable` is its last."""
+
+    variable: Expr
+    start: Expr
+    next: Expr
+
+
+@dataclass(frozen=True)
+class Loop:
+    variable: Counter
+    first: Expr
+    stop: Expr
+    body: "Body"
+    carried: tuple[Carried, ...] = ()
+    step: int = 1
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Expr
+    body: "Body"
+    otherwise: "Body" = ()
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Code for each thread. With a `barrier`, all of the block's threads finish it before any goes on.
+
+    Only a phase knows which thread it is, so whatever lies outside one is the same for them all.
+    """
+
+    body: "Body"
+    barrier: bool
+
+
+Statement: TypeAlias = Let | Store | Loop | If | Phase
+Body: TypeAlias = tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    arrays: tuple[Buffer, ...]
+    parameters: tuple[Parameter, ...]
+    buffers: tuple[Buffer, ...]  # Shared and private.
+    block: Counter
+    thread: Counter
+    index_bits: int
+    body: Body
+
+    @property
+    def threads(self) -> int:
+        return int(self.thread.extent.data)

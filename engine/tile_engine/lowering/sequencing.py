@@ -1,0 +1,83 @@
+"""Turns the loops inside expressions into statements.
+
+Each runs once, in the outermost place that it can, and loops over one range are fused as far as registers allow.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tile_engine.expr import Expr, Op, counter, variable, walk
+from tile_engine.folds import Recurrence
+from tile_engine.lowering.program import Body, Carried, Let, Loop, Statement, Store
+from tile_engine.simplify import FALSE, Substitution
+
+
+class Sequencer:
+    def __init__(self, registers: int, vector_bytes: int) -> None:
+        self._registers, self._vector_bytes = registers, vector_bytes
+        self._serial = itertools.count()
+
+    def statements(self, stores: Sequence[Store]) -> Body:
+        """Code for stores that all take effect together: none sees what another has written."""
+        stores = [store for store in stores if store.mask is not FALSE]
+        loops, values = self._run_loops([store.value for store in stores])
+        written = {store.buffer for store in stores}
+        old = [
+            Let(node, node) for node in walk(values) if node.op in (Op.LOAD, Op.NEIGHBOUR) and node.data[0] in written
+        ]
+        return (*loops, *old, *(replace(store, value=value) for store, value in zip(stores, values, strict=True)))
+
+    def _run_loops(self, values: list[Expr]) -> tuple[list[Statement], list[Expr]]:
+        statements: list[Statement] = []
+        while ready := _ready_loops(values):
+            results: dict[Expr, Expr] = {}
+            for group in self._fused(ready):
+                statements.append(self._loop(group, results))
+            values = list(map(Substitution(results), values))
+        return statements, values
+
+    def _fused(self, nodes: list[Expr]) -> Iterator[list[Expr]]:
+        by_range: dict[tuple[Expr, ...], list[Expr]] = {}
+        for node in nodes:
+            loop = Recurrence.of(node)
+            by_range.setdefault((loop.variable, loop.first, loop.stop), []).append(node)
+        for alike in by_range.values():
+            most = max(1, self._registers // max(map(self._registers_for, alike)))
+            # Equal groups keep neighbouring rows, which share their operands, in one loop.
+            size = next((size for size in range(most, most // 2, -1) if len(alike) % size == 0), most)
+            yield from (alike[first : first + size] for first in range(0, len(alike), size))
+
+    def _registers_for(self, node: Expr) -> int:
+        return sum(-(-node.lanes * item.dtype.itemsize // self._vector_bytes) for item in Recurrence.of(node).state)
+
+    def _loop(self, nodes: list[Expr], results: dict[Expr, Expr]) -> Loop:
+        shared = Recurrence.of(nodes[0])
+        index = counter(f"{shared.variable.name}@{next(self._serial)}", shared.variable.extent)
+        # One substitution for the index, so that what the loops have in common is rebuilt once.
+        at_index = Substitution({shared.variable: index})
+        carried = []
+        for node in nodes:
+            loop = Recurrence.of(node)
+            own = [variable(f"carried@{next(self._serial)}", item.dtype, node.lanes) for item in loop.state]
+            results.update(zip(loop.results(), own, strict=True))
+            steps = map(Substitution(dict(zip(loop.state, own, strict=True))), map(at_index, loop.step))
+            carried += list(map(Carried, own, loop.start, steps))
+        body, nexts = self._run_loops([item.next for item in carried])
+        carried = [replace(item, next=value) for item, value in zip(carried, nexts, strict=True)]
+        return Loop(index, shared.first, shared.stop, tuple(body), tuple(carried))
+
+
+def _ready_loops(values: Sequence[Expr]) -> list[Expr]:
+    """The loops that can run here and now: they need no variable of an enclosing loop, nor such a loop's result."""
+    nodes = list(walk(values))
+    bound = {name for node in nodes if node.op is Op.LOOP for names in node.data for name in names}
+    ready: list[Expr] = []
+    waiting: set[Expr] = set()
+    for node in nodes:
+        if not waiting.isdisjoint(node.args):
+            waiting.add(node)
+        elif node.op is Op.LOOP and bound.isdisjoint(node.free):
+            waiting.add(node)
+            ready.append(node)
+    return ready

@@ -1,0 +1,142 @@
+"""The plan: a schedule's numbers for one launch. It needs no device, and makes every refusal that sizes can cause."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tile_engine.bounds import interval
+from tile_engine.definition import Source, reads_in
+from tile_engine.errors import CapacityError, EngineError
+from tile_engine.expr import Counter, Expr, Op, constant, is_launch_value, walk
+from tile_engine.planning.block import Block
+from tile_engine.planning.evaluation import evaluator
+from tile_engine.planning.memory import BlockMemory
+from tile_engine.planning.schedule import Schedule
+from tile_engine.simplify import TRUE, all_of, product, simplify
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One launch in plain numbers. It prints as a table."""
+
+    blocks: int
+    threads: int
+    stage_bytes: int
+    _describe: Callable[[], str] = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self._describe()
+
+
+class _Requirement(NamedTuple):
+    holds: Expr
+    message: str  # Formatted with `numbers`.
+    numbers: tuple[Expr, ...]
+    error: type[EngineError] = EngineError
+
+
+class Planner:
+    def __init__(self, schedule: Schedule, memory: BlockMemory) -> None:
+        self._schedule, self._memory = schedule, memory
+        requirements = [*_coverage(schedule), *_reads_in_bounds(schedule), _stages_fit(schedule, memory)]
+        self._requirements = [requirement for requirement in requirements if requirement.holds is not TRUE]
+        outputs = product(axis.extent for axis in schedule.kept)
+        conditions = [requirement.holds for requirement in self._requirements]
+        self._evaluate = evaluator([outputs, schedule.blocks, memory.shared_bytes, *conditions])
+
+    def size(self, parameters: Mapping[str, Any]) -> tuple[int, int]:
+        """The number of blocks to run, and the bytes that each shares."""
+        outputs, blocks, shared_bytes, *held = self._evaluate(parameters)
+        if not outputs:
+            return 0, 0
+        if not all(held):
+            _, message, numbers, error = self._requirements[held.index(False)]
+            raise error(message.format(*evaluator([simplify(number) for number in numbers])(parameters)))
+        return blocks, shared_bytes
+
+    def plan(self, parameters: Mapping[str, Any], index_bits: Callable[[], int]) -> Plan:
+        blocks, shared_bytes = self.size(parameters)
+        schedule = self._schedule
+        threads = schedule.partitioning.threads
+
+        def describe() -> str:
+            grid = f"{blocks:,} block{'s' * (blocks != 1)} of {threads} thread{'s' * (threads > 1)}"
+            title = f"{schedule.name} on {schedule.target.name}: {grid}, {index_bits()}-bit indices"
+            return "\n".join([title, *_describe(schedule, self._memory, parameters)])
+
+        return Plan(blocks, threads, shared_bytes, describe)
+
+
+def _coverage(schedule: Schedule) -> Iterator[_Requirement]:
+    for axis, reach in schedule.tiling.reach.items():
+        message = (
+            f"the levels cover {{:,}} of the {{:,}} elements of {axis.name}. Add a walk_every or cubes level for it."
+        )
+        yield _Requirement(simplify(axis.extent <= reach), message, (reach, axis.extent))
+
+
+def _reads_in_bounds(schedule: Schedule) -> Iterator[_Requirement]:
+    outputs = {output.array: output.indices for output in schedule.outputs}
+    for read in reads_in(schedule.values):
+        source, boundary = read.data
+        if source in outputs and read.args != outputs[source]:
+            raise EngineError(f"{source.name} is an output, so it can be read only at the position being written.")
+        if boundary == "zero":
+            continue
+        runs = all_of(free.extent > 0 for free in read.free if isinstance(free, Counter))
+        for dimension, index in enumerate(read.args):
+            yield _in_bounds(source, dimension, constant(0) if boundary == "clamp" else index, runs)
+
+
+def _in_bounds(source: Source, dimension: int, index: Expr, runs: Expr) -> _Requirement:
+    where, extent = f"{source.name} is read along dimension {dimension}", source.shape[dimension]
+    way_out = 'Read it with a "zero" or "clamp" boundary.'
+    reach = interval(index)
+    if reach is None or not all(map(is_launch_value, reach)):
+        raise EngineError(f"{where} at an index that could be anything. {way_out}")
+    inside = simplify((reach.lowest >= 0) & (reach.highest < extent))
+    message = f"{where} from {{:,}} to {{:,}}, and has {{:,}} elements there. {way_out}"
+    return _Requirement(simplify(inside | ~runs), message, (reach.lowest, reach.highest, extent))
+
+
+def _stages_fit(schedule: Schedule, memory: BlockMemory) -> _Requirement:
+    budget = schedule.partitioning.stage_budget or schedule.target.stage_bytes
+    message = f"a block stages {{:,}} bytes, and its budget is {budget:,}. Lower the tile or the stages' depth."
+    return _Requirement(simplify(memory.shared_bytes <= budget), message, (memory.shared_bytes,), CapacityError)
+
+
+def _describe(schedule: Schedule, memory: BlockMemory, parameters: Mapping[str, Any]) -> Iterator[str]:
+    def number(value: Expr) -> int:
+        return evaluator([simplify(value)])(parameters)[0]
+
+    def row(label: str, entries: list[str], note: str = "") -> str:
+        return f"  {label:<9} {', '.join(entries) or 'none'}{note and '; '}{note}"
+
+    def block_row(label: str, block: Block) -> str:
+        sizes = [f"{axis.name} {size}" for axis, size in block.sizes.items() if size > 1]
+        along = " and ".join(axis.name for axis in block.vector)
+        return row(label, sizes or ["one element"], along and f"{block.width} lanes along {along}")
+
+    tiling = schedule.tiling
+    axes = {axis: number(axis.extent) for axis in (*schedule.kept, *schedule.reduced)}
+    yield row(
+        "axes", [f"{axis.name} {size:,}{' (reduced)' * (axis in schedule.reduced)}" for axis, size in axes.items()]
+    )
+    levels: dict[tuple[int, str], list[str]] = {}
+    for digit in tiling.digits:
+        entry = f"{digit.axis.name} {number(digit.count):,} x {number(digit.stride):,}"
+        levels.setdefault((digit.level, digit.kind), []).append(entry)
+    yield from (row(kind, entries) for (_, kind), entries in levels.items())
+    yield block_row("registers", tiling.block)
+    if loops := {node.data[0][0] for node in walk(schedule.values) if node.op is Op.LOOP}:
+        yield row("folds", sorted({f"{loop.name.partition('#')[0]} {number(loop.extent):,}" for loop in loops}))
+    ragged = [axis.name for axis, size in axes.items() if size % tiling.block.sizes.get(axis, 1)]
+    yield row("ragged", ragged)
+    for window in schedule.windows:
+        order = sorted(window.sizes, key=list(window.strides).index, reverse=True)
+        size = number(window.slot_size) * window.depth * window.source.dtype.itemsize
+        note = f"{window.source.name}, depth {window.depth}, {size:,} bytes"
+        yield row("stage", [f"{axis.name} {number(window.sizes[axis]):,}" for axis in order], note)
+        yield block_row("filled by", window.block)
+    if memory.private:
+        yield row("state", [f"{memory.state_bytes:,} bytes a block"])

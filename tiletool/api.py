@@ -1,0 +1,70 @@
+"""The operations on arrays."""
+
+import operator
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from tile_engine.errors import unknown_name
+from tiletool.errors import UsageError
+from tiletool.ops.execution import Execution
+from tiletool.ops.resample import resample_grid
+from tiletool.ops.sampling import Edge, Filter, Method, Sampling
+
+
+def resample(
+    a: Any,
+    shape: Sequence[int],
+    filter: Filter = "lanczos",
+    out: Any = None,
+    *,
+    edge: Edge = "renormalize",
+    alpha: bool = False,
+    device: str = "auto",
+    jobs: int | None = None,
+    preset: str | Path | None = None,
+) -> Any:
+    """Resample a NumPy or CuPy array to `shape`, which has one size for each axis, keeping its type.
+
+    With `alpha`, the last entry of the last axis is opacity, and colours are weighted by it. The other arguments are
+    the options of `tiletool resample`. A wrong argument raises ValueError.
+    """
+    source = a if _is_cupy(a) else np.asarray(a)
+    if out is not None and not (_is_cupy(out) if _is_cupy(a) else isinstance(out, np.ndarray) and out.flags.writeable):
+        raise UsageError(f"out must be a writable {'CuPy' if _is_cupy(a) else 'NumPy'} array.")
+    if isinstance(a, np.ma.MaskedArray):
+        raise UsageError("a masked array's mask would be lost. Fill it first, with `filled`.")
+    grid = _grid(source.shape, tuple(map(operator.index, shape)))
+    return resample_grid(source, grid, _method(filter, edge, alpha), Execution.choose(device, jobs, preset), out)
+
+
+def _is_cupy(array: object) -> bool:
+    if isinstance(array, np.ndarray):
+        return False
+    from tile_engine.cuda.gpu import is_device_array
+
+    return is_device_array(array)
+
+
+@lru_cache(maxsize=256)
+def _grid(before: tuple[int, ...], after: tuple[int, ...]) -> list[Sampling]:
+    if len(before) != len(after) or any(new < 1 and new != old for old, new in zip(before, after, strict=False)):
+        raise UsageError(
+            f"shape must have a size of at least 1 for each of the array's {len(before)} axes, not {after}."
+        )
+    sizes = zip(before, after, strict=True)
+    return [Sampling(new, Fraction(1)) if new == old else Sampling.spanning(old, new) for old, new in sizes]
+
+
+@lru_cache
+def _method(filter: Filter, edge: Edge, alpha: bool) -> Method:
+    for what, name, choices in (("filter", filter, get_args(Filter)), ("edge rule", edge, get_args(Edge))):
+        if name not in choices:
+            raise UsageError(unknown_name(what, str(name), choices))
+    if not isinstance(alpha, bool | np.bool_):
+        raise UsageError(f"alpha must be True or False, not {alpha!r}.")
+    return Method(filter, edge, "straight" if alpha else "none")

@@ -1,0 +1,50 @@
+"""Where and how kernels run: the device, the workers and the preset."""
+
+import operator
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from tile_engine import DeviceError
+from tile_engine.cpu.workers import usable_cores
+from tiletool.errors import UsageError
+from tiletool.ops.launches import check_preset
+from tiletool.ops.presets import DEFAULT, Preset, load_preset
+
+
+@dataclass(frozen=True)
+class Execution:
+    device: str  # "auto", "cpu", "cuda" or "cuda:N".
+    jobs: int
+    preset: Preset
+
+    @classmethod
+    def choose(
+        cls, device: str = "auto", jobs: int | None = None, preset: str | Path | None = None, needs_device: bool = True
+    ) -> Self:
+        """Checks the user's choices. A plan or the generated source does not need the device to be there."""
+        if device not in ("auto", "cpu"):
+            if not re.fullmatch(r"cuda(:[0-9]+)?", device):
+                raise UsageError(f"the device must be auto, cpu, cuda or cuda:N, not {device!r}.")
+            if needs_device:
+                _require_gpu(device)
+        if jobs is not None and operator.index(jobs) < 1:
+            raise UsageError(f"the number of jobs must be at least 1, not {jobs}.")
+        loaded = load_preset(DEFAULT if preset is None else preset)
+        if preset is not None:
+            check_preset(loaded)
+        return cls(device, jobs or usable_cores(), loaded)
+
+
+def gpu_index(device: str) -> int:
+    return int(device.partition(":")[2] or 0)
+
+
+def _require_gpu(device: str) -> None:
+    from tile_engine.cuda.gpu import open_gpu
+
+    try:
+        open_gpu(gpu_index(device))
+    except DeviceError as error:
+        raise UsageError(str(error)) from error
