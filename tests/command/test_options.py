@@ -8,7 +8,8 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.command.running import TILETOOL, files_in, noise, resample, run, save
+from tests import reference
+from tests.command.running import TILETOOL, distance, files_in, noise, pixels, resample, run, save
 
 
 @pytest.fixture
@@ -54,6 +55,12 @@ def test_a_wrong_call_exits_with_2_and_writes_nothing(folder, arguments, message
 def test_plans_and_sources_are_printed_without_writing(folder, option, text):
     assert text in resample(folder / "in", folder / "out", f"--size 8 {option}").stdout
     assert not (folder / "out").exists()
+
+
+def test_a_folder_is_resampled_on_a_gpu(folder, cuda_environment):
+    resample(folder / "in", folder / "out", "--size 8 --device cuda -j 2", env=cuda_environment)
+    for name in ("a.png", "b.png"):
+        assert distance(pixels(folder / "out" / name), reference.resample(noise(24, 32, 3), (6, 8, 3))) <= 0.51
 
 
 def test_a_picture_over_the_pixel_limit_is_refused_from_its_header(folder):

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,19 +67,18 @@ class Resampling:
         return 2 * (decoded + math.prod(self.result.shape)) * self.result.dtype.itemsize
 
     def compute(self, execution: Execution) -> Samples:
+        if self.working_bytes > sys.maxsize:
+            raise MemoryError
         geometry = self.geometry
         samples = self.orientation.upright(self.source.decode(geometry.shrink), self.source.description.axes)
         if samples.shape != geometry.decoded_shape:
             raise InputError(
                 f"the file is damaged: its header gives {geometry.decoded_shape}, its data {samples.shape}."
             )
-        if geometry.window is None:
-            out = np.empty(self.result.shape, self.result.dtype)
-            return resample_grid(samples, geometry.grid, self.method, execution, out=out)
-        canvas = np.zeros(self.result.shape, self.result.dtype)
-        if any(self.padding):
+        canvas = np.empty(self.result.shape, self.result.dtype)
+        if self.padding:
             canvas[...] = np.array(self.padding, self.result.dtype)
-        resample_grid(samples, geometry.grid, self.method, execution, out=canvas[geometry.window])
+        resample_grid(samples, geometry.grid, self.method, execution, out=canvas[geometry.window or ...])
         return canvas
 
     def write(self, file: BinaryIO, samples: Samples) -> None:

@@ -1,5 +1,6 @@
 """The `tiletool` command. Commands import the library when they run, so that `--help` stays quick."""
 
+import gc
 import os
 import signal
 from types import FrameType
@@ -13,13 +14,17 @@ __all__ = ["main"]
 
 
 def main() -> None:
-    """Run the command line, and turn the ways in which it can end early into an exit status."""
+    """Run the command line, and turn each way in which it can end into an exit status."""
     # Nothing here uses BLAS, whose threads would start with NumPy and spin on the workers' cores.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Start-up makes many objects and little garbage, so the default of 700 has the collector search for nothing.
+    gc.set_threshold(50_000)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:
         app(prog_name="tiletool")
+    except SystemExit as ending:
+        _leave(int(ending.code or 0))
     except UsageError as error:
         say(f"error: {error}")
         _leave(2)
@@ -35,5 +40,6 @@ def _stop(number: int, _frame: FrameType | None) -> None:
 
 
 def _leave(status: int) -> NoReturn:
-    # Workers may still be inside a codec or a kernel, whose code an orderly exit would unload under them.
+    # Everything is flushed as it is written. An orderly exit would only unload modules, which takes longer than a
+    # small picture does, and would pull the code from under a worker that is still inside a codec or a kernel.
     os._exit(status)

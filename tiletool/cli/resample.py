@@ -119,7 +119,7 @@ def _print_plans(
     from tiletool.batch.resampling import planned
     from tiletool.batch.running import attempt
 
-    printed: set[str] = set()
+    printed = {""}  # a plain copy has no kernel
 
     def print_plan(job: Job, warn: "Warn") -> None:
         with planned(job, options, warn) as resampling:
