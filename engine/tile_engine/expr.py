@@ -90,13 +90,16 @@ class Expr:
     data: Any
     lanes: int  # 1 for a scalar, which is broadcast where it meets a vector
     free: frozenset[Expr]  # the axes and variables that its value depends on
+    # Worked out once, by `simplify` and `value_range`.
+    simplest: Expr | None = None
+    known_range: tuple[int, int] | None = None
 
     __array_ufunc__ = None  # Makes `np.float32(2) * expr` call our operator.
 
     def __new__(cls, op: Op, dtype: DType, args: Iterable[Expr] = (), data: Any = None) -> Self:
         args = tuple(args)
         # By repr, since 0.0 == -0.0 and NaN != NaN.
-        key = (op, dtype, args, repr(data) if op is Op.CONSTANT else data)
+        key = (op, dtype, args, repr(data) if op is Op.CONSTANT and dtype.kind == "f" else data)
         node: Any = _interned.get(key)
         if node is None:
             node = object.__new__(cls)
@@ -210,7 +213,7 @@ def variable(name: str, dtype: DType, lanes: int = 1) -> Expr:
 
 
 def _lanes_of(node: Expr) -> int:
-    widest = max((arg.lanes for arg in node.args), default=1)
+    widest = max([1, *[arg.lanes for arg in node.args]])
     match node.op:
         case Op.CONSTANT:
             return len(node.data) if isinstance(node.data, tuple) else 1
@@ -228,7 +231,7 @@ def _lanes_of(node: Expr) -> int:
 def _free_in(node: Expr) -> frozenset[Expr]:
     if node.op in (Op.AXIS, Op.VARIABLE):
         return frozenset([node])
-    used: frozenset[Expr] = frozenset().union(*(arg.free for arg in node.args))
+    used: frozenset[Expr] = frozenset().union(*[arg.free for arg in node.args])
     return used.difference(*node.data) if node.op in (Op.FOLD, Op.LOOP) else used
 
 
@@ -261,6 +264,8 @@ def constant(value: Any, dtype: DTypeLike | None = None) -> Expr:
 
 
 def as_expr(value: Value) -> Expr:
+    if type(value) is int and abs(value) < 1 << 63:
+        return Expr(Op.CONSTANT, INDEX, (), value)
     return value if isinstance(value, Expr) else constant(value)
 
 
@@ -289,6 +294,11 @@ def is_launch_value(node: Expr) -> bool:
 
 def promoted(*values: Value, at_least_float: bool = False) -> list[Expr]:
     """The values in their common type. Python's numbers adapt, as in NumPy, and float16 is computed as float32."""
+    if (
+        all(type(value) is int or (isinstance(value, Expr) and value.dtype is INDEX) for value in values)
+        and not at_least_float
+    ):
+        return list(map(as_expr, values))  # The usual case, by far.
     common = np.result_type(*(value.dtype if isinstance(value, Expr) else value for value in values))
     if common == FLOAT16:
         common = FLOAT32

@@ -105,9 +105,8 @@ class Kernel:
 
     def _prepare(self, arguments: Mapping[str, Any], addresses: Mapping[str, int]) -> "_Prepared":
         values, arrays = self._described(arguments)
-        for name in self._signature.outputs:
-            if name not in arguments and any(step.reads_output(name) for step in self._steps):
-                raise EngineError(f"{name} is read as well as written, so it must be given.")
+        for name in self._steps[-1].accumulated.difference(arguments):
+            raise EngineError(f"{name} is read as well as written, so it must be given.")
         launches = [launch for step in self._steps if (launch := step.prepare(values, arrays, addresses))]
         to_allocate = {name: array for name, array in arrays.items() if name not in arguments}
         return _Prepared(to_allocate, launches, {name: byte_reach(arrays[name]) for name in addresses})

@@ -97,6 +97,7 @@ class Partitioning:
     stages: tuple[Stage, ...] = ()
     register_budget: int | None = None
     stage_budget: int | None = None
+    prefetched: tuple[tuple[str, int], ...] = ()
 
     def __post_init__(self) -> None:
         closed: set[str] = set()
@@ -116,6 +117,8 @@ class Partitioning:
                 raise EngineError(
                     f"stages.{stage.source}.level is {stage.level}, of {len(self.levels)} counted from 0."
                 )
+        for array, distance in self.prefetched:
+            _check_count(f"prefetch.{array}", distance)
         for name, budget in (("registers", self.register_budget), ("stage_bytes", self.stage_budget)):
             if budget is not None:
                 _check_count(name, budget)
@@ -182,6 +185,13 @@ class Partitioning:
     def budget(self, *, registers: int | None = None, stage_bytes: int | None = None) -> Self:
         """How many vectors a loop may accumulate in, and how much a block may stage. The defaults are the target's."""
         return replace(self, register_budget=registers, stage_budget=stage_bytes)
+
+    def prefetch(self, **distances: int) -> Self:
+        """Have a CPU fetch each of these arrays this many bytes beyond its vector loads.
+
+        A processor follows only a few streams by itself, and a fold down the rows reads from many.
+        """
+        return replace(self, prefetched=tuple(distances.items()))
 
     def _with_level(self, kind: LevelKind, counts: Mapping[str, int | None]) -> Self:
         return replace(self, levels=(*self.levels, Level(kind, tuple(counts.items()))))

@@ -1,7 +1,6 @@
 """The values that an integer expression can take in any launch."""
 
 import itertools
-import weakref
 from collections.abc import Callable
 from functools import cache
 
@@ -11,8 +10,6 @@ from tile_engine.expr import BOOL, INDEX, DType, Expr, Op
 
 Range = tuple[int, int]
 
-_known: weakref.WeakKeyDictionary[Expr, Range] = weakref.WeakKeyDictionary()
-
 
 @cache
 def type_range(dtype: DType) -> Range:
@@ -21,12 +18,12 @@ def type_range(dtype: DType) -> Range:
 
 def value_range(node: Expr) -> Range:
     """The lowest and highest value, both included. Arithmetic in int64, the type of indices, is taken not to wrap."""
-    if (found := _known.get(node)) is None:
+    if (found := node.known_range) is None:
         found, whole = _derived(node), type_range(node.dtype)
         may_wrap = node.dtype != INDEX or node.op is Op.CAST
         if found is None or (may_wrap and (found[0] < whole[0] or found[1] > whole[1])):
             found = whole
-        _known[node] = found
+        node.known_range = found
     return found
 
 

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -35,11 +34,12 @@ INTEGER_FUNCTIONS: dict[Op, Callable[..., Any]] = {
     Op.BITCAST: int,
 }
 
-_simplest: weakref.WeakSet[Expr] = weakref.WeakSet()
-
 
 def simplify(value: Value) -> Expr:
-    return Substitution({})(as_expr(value))
+    node = as_expr(value)
+    if node.simplest is None:
+        node.simplest = rebuild(node, [simplify(arg) for arg in node.args])
+    return node.simplest
 
 
 def substitute(node: Expr, replacements: Mapping[Any, Expr]) -> Expr:
@@ -61,10 +61,7 @@ class Substitution:
         if (result := self._done.get(node)) is not None:
             return result
         if self._only_variables and self._variables.isdisjoint(node.free):
-            if node in _simplest:
-                return node
-            if self._variables:  # A fold in here may bind one of the names for itself.
-                return simplify(node)
+            return simplify(node)  # Not only a short cut: a fold in here may bind one of the names for itself.
         args = [self(arg) for arg in node.args]
         if self._rewrite is None or (result := self._rewrite(node, args)) is None:
             result = rebuild(node, args)
@@ -75,7 +72,7 @@ class Substitution:
 def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:
     """`node` over other arguments, which are in their simplest form."""
     result = _build(node.op, node.dtype, args, node.data) if args else node
-    _simplest.add(result)
+    result.simplest = result
     return result
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,9 +40,11 @@ class Step:
         self._definitions, self._runner = definitions, runner
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
-    def reads_output(self, name: str) -> bool:
-        is_output = any(output.array.name == name for output in self.schedule.outputs)
-        return is_output and any(read.data[0].name == name for read in reads_in(self.schedule.values))
+    @cached_property
+    def accumulated(self) -> set[str]:
+        """The outputs that it reads as well."""
+        read = {read.data[0].name for read in reads_in(self.schedule.values)}
+        return read.intersection(output.array.name for output in self.schedule.outputs)
 
     def index_bits(self, arrays: Mapping[str, Any]) -> int:
         if self.schedule.target.name == "cpu":

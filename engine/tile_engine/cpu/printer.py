@@ -9,6 +9,7 @@ from tile_engine.cpu.syntax import stored_type, type_name
 from tile_engine.cpu.values import Values
 from tile_engine.expr import BOOL, INDEX, constant, variable
 from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
+from tile_engine.simplify import TRUE, simplify
 
 ENTRY = "kernel"
 NUMBER_BYTES = 8  # Each parameter has a slot of this size in `numbers`.
@@ -77,27 +78,29 @@ class _Statements:
 
     def loop(self, loop: Loop) -> None:
         code = self._code
-        head, body, done = code.fresh("loop"), code.fresh("body"), code.fresh("done")
+        body, done = code.fresh("loop"), code.fresh("done")
         variables = [loop.variable, *(item.variable for item in loop.carried)]
+        kinds = [type_name(item.dtype, item.lanes) for item in variables]
         starts = [code.value(loop.first), *(code.value(item.start, item.variable.lanes) for item in loop.carried)]
-        stop, before = code.value(loop.stop), code.label
-        code.lines.append(f"  br label %{head}")
-        code.start(head)
-        phis_at, names = len(code.lines), [f"%{code.fresh()}" for _ in variables]
-        code.known.update(zip(variables[1:], names[1:], strict=True))
-        code.lines.append(f"  br i1 {code.assign(f'icmp slt i64 {names[0]}, {stop}')}, label %{body}, label %{done}")
+        # A loop that surely runs has one way out. Given two, LLVM moves the code that follows into the loop.
+        runs = simplify(loop.first < loop.stop)
+        stop, entering, before = code.value(loop.stop), code.typed(runs), code.label
+        code.lines.append(f"  br label %{body}" if runs is TRUE else f"  br {entering}, label %{body}, label %{done}")
         code.start(body)
+        phis_at, names = len(code.lines), [f"%{code.fresh()}" for _ in variables]
         with code.scope():
-            code.known[loop.variable] = names[0]
+            code.known.update(zip(variables, names, strict=True))
             self.body(loop.body)
             carried = [code.value(item.next, item.variable.lanes) for item in loop.carried]
             nexts = [code.assign(f"add nsw i64 {names[0]}, {loop.step}"), *carried]
-        code.lines.append(f"  br label %{head}")
-        code.lines[phis_at:phis_at] = [
-            f"  {name} = phi {type_name(item.dtype, item.lanes)} [{start}, %{before}], [{following}, %{code.label}]"
-            for item, name, start, following in zip(variables, names, starts, nexts, strict=True)
+        code.lines.append(f"  br i1 {code.assign(f'icmp slt i64 {nexts[0]}, {stop}')}, label %{body}, label %{done}")
+        phis = [
+            f"phi {kind} [{start}, %{before}], [{following}, %{code.label}]"
+            for kind, start, following in zip(kinds, starts, nexts, strict=True)
         ]
+        code.lines[phis_at:phis_at] = [f"  {name} = {phi}" for name, phi in zip(names, phis, strict=True)]
         code.start(done)
+        code.known.update(zip(variables[1:], carried if runs is TRUE else map(code.assign, phis[1:]), strict=True))
 
     def _branch(self, branch: If) -> None:
         code = self._code

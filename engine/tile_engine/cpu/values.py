@@ -22,6 +22,7 @@ from tile_engine.planning.memory import Buffer
 from tile_engine.ranges import value_range
 from tile_engine.simplify import TRUE
 
+_LINE_BYTES = 64
 # What a load reads in place of memory that its mask forbids.
 ZEROS = "@zeros = private constant [2048 x i8] zeroinitializer, align 64"
 
@@ -192,7 +193,17 @@ class Values:
             return self._masked(dtype, pointer, mask)
         if mask is not TRUE:
             pointer = self.assign(f"select {self.typed(mask)}, ptr {pointer}, ptr @zeros")
+        elif lanes > 1 and node.data[0].prefetch:
+            self._prefetch(node, pointer)
         return self.assign(f"load {kind}, ptr {pointer}, align 1")
+
+    def _prefetch(self, load: Expr, pointer: str) -> None:
+        """Of neighbouring loads, one in each cache line asks for a later line. A prefetch never faults."""
+        size = load.dtype.itemsize
+        if Linear.of(load.args[0]).offsets[0] * size % _LINE_BYTES < load.lanes * size:
+            ahead = self.assign(f"getelementptr i8, ptr {pointer}, i64 {load.data[0].prefetch}")
+            for_reading, into_every_level, data = ("i32", "0"), ("i32", "3"), ("i32", "1")
+            self.call("void", "llvm.prefetch.p0", [("ptr", ahead), for_reading, into_every_level, data])
 
     def _neighbour(self, node: Expr) -> str:
         # Threads run in rising order, so a later unit has not yet overwritten its state.

@@ -95,7 +95,9 @@ def stores(
     for run in _runs(Linear.of(offset), block):
         start = substitute(offset, block.coordinates(origins, run[:1]))
         value = assemble([holders[cell] for cell in run])
-        result.append(Store(view.buffer, start, value, mask_at(block.coordinates(origins, run)), len(run)))
+        result.append(
+            Store(view.buffer, start, value, mask_at(block.coordinates(origins, run)), len(run), tuple(values))
+        )
     return result
 
 

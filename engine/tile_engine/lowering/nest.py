@@ -43,7 +43,8 @@ def _array_view(schedule: Schedule, name: str, layout: Layout) -> View:
         simplify(stride_parameter(array, dimension) * layout.alignment if stride is None else stride)
         for dimension, stride in enumerate(layout.strides)
     )
-    buffer = Buffer(name, array.dtype, "array", alignment=layout.alignment, written=written)
+    prefetch = dict(schedule.partitioning.prefetched).get(name, 0)
+    buffer = Buffer(name, array.dtype, "array", alignment=layout.alignment, written=written, prefetch=prefetch)
     return View(buffer, array.shape, strides, (constant(0),) * len(strides), constant(0))
 
 

@@ -24,6 +24,7 @@ class Store:
     value: Expr
     mask: Expr
     lanes: int
+    computed: tuple[Expr, ...] = ()  # The vectors of the block that `value` is regrouped from.
 
 
 @dataclass(frozen=True)

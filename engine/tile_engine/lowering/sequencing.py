@@ -21,7 +21,10 @@ class Sequencer:
     def statements(self, stores: Sequence[Store]) -> Body:
         """Code for stores that all take effect together: none sees what another has written."""
         stores = [store for store in stores if store.mask is not FALSE]
-        loops, values = self._run_loops([store.value for store in stores])
+        # Loops are fused in the order of the block's vectors, which a transpose would hide.
+        ordered = list(dict.fromkeys(value for store in stores for value in store.computed))
+        loops, values = self._run_loops([*ordered, *(store.value for store in stores)])
+        values = values[len(ordered) :]
         written = {store.buffer for store in stores}
         old = [
             Let(node, node) for node in walk(values) if node.op in (Op.LOAD, Op.NEIGHBOUR) and node.data[0] in written

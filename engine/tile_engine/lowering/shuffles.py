@@ -39,31 +39,29 @@ def assemble(lanes: Sequence[Lane]) -> Expr:
 
 @lru_cache(maxsize=16)
 def _transposed(rows: tuple[Expr, ...]) -> list[Expr]:
-    """A square transpose in `log2(width)` rounds of interleaving, first of elements, then of segments."""
-    width = len(rows)
+    """A square transpose in `log2(width)` rounds, each of shuffles that processors have one instruction for."""
+    width, vectors = len(rows), list(rows)
     segment = min(width, _SEGMENT_BYTES // rows[0].dtype.itemsize)
-    vectors = list(rows)
-    for unit, span, spacing in ((1, segment, 1), (segment, width, segment)):
-        # A perfect shuffle of n rows, done log2(n) times, transposes them.
-        size = span // unit
-        groups = [
-            range(first, first + size * spacing, spacing) for first in range(width) if first // spacing % size == 0
+    # A perfect shuffle of n rows, done log2(n) times, transposes them: first the lanes within each segment ...
+    halves = [
+        [
+            side * width + start + half + lane
+            for start in range(0, width, segment)
+            for lane in range(segment // 2)
+            for side in (0, 1)
         ]
-        for _ in range(size.bit_length() - 1):
-            before = list(vectors)
-            for group in groups:
-                for position, number in enumerate(group):
-                    pair = before[group[position // 2]], before[group[position // 2 + size // 2]]
-                    vectors[number] = shuffle(pair, _interleaving(width, unit, span, upper=position % 2))
-    return vectors
-
-
-def _interleaving(width: int, unit: int, span: int, upper: int) -> list[int]:
-    """Takes turns between two vectors, `unit` lanes at a time, from the lower or upper half of each `span`."""
-    return [
-        side * width + start + upper * span // 2 + taken + within
-        for start in range(0, width, span)
-        for taken in range(0, span // 2, unit)
-        for side in (0, 1)
-        for within in range(unit)
+        for half in (0, segment // 2)
     ]
+    for _ in range(segment.bit_length() - 1):
+        pairs = [
+            (row, row + segment // 2)
+            for first in range(0, width, segment)
+            for row in range(first, first + segment // 2)
+        ]
+        vectors = [shuffle([vectors[upper], vectors[lower]], places) for upper, lower in pairs for places in halves]
+    # ... and so does its inverse, on whole segments.
+    alternate = [[lane for lane in range(2 * width) if lane // segment % 2 == parity] for parity in (0, 1)]
+    for _ in range((width // segment).bit_length() - 1):
+        pairs = [(row, row + segment) for row in range(width) if row // segment % 2 == 0]
+        vectors = [shuffle([vectors[upper], vectors[lower]], places) for places in alternate for upper, lower in pairs]
+    return vectors

@@ -27,6 +27,7 @@ class Buffer:
     start: Expr = _NOTHING  # In bytes from the start of the block's shared memory.
     alignment: int = 1  # In elements.
     written: bool = True
+    prefetch: int = 0  # In bytes.
 
     @property
     def elements(self) -> int:

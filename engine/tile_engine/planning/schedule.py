@@ -58,6 +58,8 @@ class Schedule:
         at_the_end = {stage.source for stage in partitioning.stages if self._position(stage) <= self.state_position}
         self.outputs = self._partial_outputs() if self.split else self._final_outputs(definitions, at_the_end)
         self.windows = self._windows(at_the_end)
+        for name in dict(partitioning.prefetched).keys() - self.arrays.keys():
+            raise EngineError(f"prefetch: {unknown_name('array', name, self.arrays)}")
 
     @property
     def steps(self) -> list[Expr]:

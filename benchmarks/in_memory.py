@@ -1,0 +1,71 @@
+"""`tiletool.resample` with Lanczos 3, on one thread, beside fast_image_resize."""
+
+import cykooz_resizer as fir
+import numpy as np
+
+import tiletool
+from benchmarks.timing import best_times, mean_of, require, versus
+
+# Each has a label, the type, the channels, fast_image_resize's name for those, and two sizes as (width, height).
+CASES = [
+    ("RGB8", np.uint8, 3, "U8x3", (4928, 3279), (852, 567)),
+    ("RGB8", np.uint8, 3, "U8x3", (1920, 1080), (1280, 720)),
+    ("RGB8", np.uint8, 3, "U8x3", (500, 375), (224, 224)),
+    ("RGB8", np.uint8, 3, "U8x3", (1920, 1080), (3840, 2160)),
+    ("uint16", np.uint16, 1, "U16", (4096, 4096), (1024, 1024)),
+    ("float32", np.float32, 1, "F32", (4096, 4096), (1024, 1024)),
+]
+WITH_ALPHA = ("RGBA8", np.uint8, 4, "U8x4", (1920, 1080), (1280, 720))
+PEER = "fast_image_resize"
+
+
+class Case:
+    def __init__(self, label, dtype, channels, pixel, size, target):
+        self.name = f"{label} {size[0]}x{size[1]} to {target[0]}x{target[1]}"
+        # Away from the ends of the range, since the peer clips between its passes.
+        self.source = np.random.default_rng(0).integers(80, 176, (*size[::-1], channels), np.uint8).astype(dtype)
+        self.pixel, self.target = getattr(fir.PixelType, pixel), target
+        self.image = fir.ImageData(*size, self.pixel, self.source.tobytes())
+        self.resizer = fir.Resizer()
+        self.options = fir.ResizeOptions(fir.ResizeAlg.convolution(fir.FilterType.lanczos3))
+
+    def sides(self, target, jobs=1):
+        out = np.empty((*target[::-1], self.source.shape[2]), self.source.dtype)
+        image, alpha = fir.ImageData(*target, self.pixel), out.shape[2] == 4
+
+        def ours():
+            return tiletool.resample(self.source, out.shape, out=out, alpha=alpha, jobs=jobs, device="cpu")
+
+        def theirs():
+            self.resizer.resize(self.image, image, self.options)
+            return image
+
+        return ours, theirs
+
+    def compared(self, target_ratio):
+        ours, theirs = self.sides(self.target)
+        result = ours()
+        peer = np.frombuffer(theirs().get_buffer(), result.dtype).reshape(result.shape)
+        # The peer rounds after each pass, and with alpha twice more.
+        require(np.abs(result - peer.astype(np.float32)).max() <= (6 if result.shape[2] == 4 else 2), self.name)
+        return versus(self.name, PEER, *best_times(ours, theirs), target_ratio)
+
+
+def rows():
+    cases = [Case(*case) for case in CASES]
+    compared = [case.compared(1.2) for case in cases]
+    yield from compared
+    yield mean_of(compared, 2)
+    yield Case(*WITH_ALPHA).compared(1)
+    yield every_size_new(cases[2])
+    for case in (cases[0], cases[3], cases[5]):
+        times = best_times(*(case.sides(case.target, jobs)[0] for jobs in (2, 1)))
+        yield versus(f"{case.name}, two threads", "one thread", *times, 1.7)
+
+
+def every_size_new(case):
+    """No plan and no table of weights can be used again."""
+    pairs = [case.sides((size, size - 1)) for size in range(74, 374)]
+    ours, theirs = (lambda side=side: [pair[side]() for pair in pairs] for side in (0, 1))
+    times = best_times(ours, theirs, seconds=0, rounds=1)
+    return versus("RGB8 500x375 to 300 new sizes, each", PEER, *(time / 300 for time in times))
