@@ -1,9 +1,10 @@
 """Fast, exact resampling of pictures and tensors. Only the names in `__all__` are public."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tiletool.api import resample
+    from tiletool.api.resample import resample
 
 __all__ = ["resample"]
 
@@ -12,6 +13,4 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `tiletool --help` does not wait for NumPy.
     if name not in __all__:
         raise AttributeError(f"module 'tiletool' has no attribute {name!r}")
-    from tiletool import api
-
-    return globals().setdefault(name, getattr(api, name))
+    return globals().setdefault(name, getattr(importlib.import_module(f"tiletool.api.{name}"), name))

@@ -43,17 +43,30 @@ class Monoid(Generic[Result]):
     finish: Callable[[State], Result]
 
 
-def fold(monoid: Monoid[Result], axes: Axis | Sequence[Axis], *values: Value, where: Expr | None = None) -> Result:
-    """Fold `values` over `axes`, leaving out the positions at which `where` is false."""
+def fold(
+    monoid: Monoid[Result],
+    axes: Axis | Sequence[Axis],
+    *values: Value,
+    where: Expr | None = None,
+    resume: Sequence[Expr] | None = None,
+) -> Result:
+    """Fold `values` over `axes`, leaving out the positions at which `where` is false.
+
+    To `resume` from an unfinished state is to step on from it, so a fold that is cut in pieces rounds as a whole one.
+    """
     axes = (axes,) if isinstance(axes, Expr) else tuple(axes)
     if not all(isinstance(axis, Axis) for axis in axes) or len(set(axes)) < len(axes):
         raise EngineError("a fold runs over different axes.")
     inputs = [promoted(value)[0] for value in values]
     start = tuple(map(as_expr, monoid.start(*(value.dtype for value in inputs))))
-    height = 1 + _height([*inputs, *([] if where is None else [where])])
+    if resume is not None:
+        if _type_names(tuple(resume)) != _type_names(start) or any(not item.free.isdisjoint(axes) for item in resume):
+            raise EngineError(f"the state to resume from is ({_type_names(start)}), and apart from the fold's axes.")
+        start = tuple(resume)
+    height = 1 + _height([*inputs, *start, *([] if where is None else [where])])
     state, other = (
         tuple(variable(f"{side}{height}.{position}", item.dtype) for position, item in enumerate(start))
-        for side in ("state", "other")
+        for side in ("state", "other" if resume is None else "resumed")
     )
     step, merge = tuple(monoid.step(state, *inputs)), tuple(monoid.merge(state, other))
     for name, result in (("step", step), ("merge", merge)):
@@ -103,6 +116,11 @@ class Fold(NamedTuple):
     @property
     def height(self) -> int:
         return int(self.state[0].data[0].removeprefix("state").partition(".")[0])
+
+    @property
+    def resumes(self) -> bool:
+        """Whether `start` holds values already, and so must be counted only once."""
+        return bool(self.other[0].data[0].startswith("resumed"))
 
     def results(self) -> State:
         return _items(Expr(Op.FOLD, BOOL, self.start + self.step + self.merge, self[:3]), self.state)

@@ -3,13 +3,13 @@
 import operator
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
 from tile_engine import DeviceError
 from tile_engine.cpu.workers import usable_cores
 from tiletool.errors import UsageError
-from tiletool.ops.launches import check_preset
 from tiletool.ops.presets import DEFAULT, Preset, load_preset
 
 
@@ -18,6 +18,7 @@ class Execution:
     device: str  # "auto", "cpu", "cuda" or "cuda:N".
     jobs: int
     preset: Preset
+    memory: int = 1 << 30  # The bytes that the pieces of a stored tensor may take at once.
 
     @classmethod
     def choose(
@@ -33,12 +34,23 @@ class Execution:
             raise UsageError(f"the number of jobs must be at least 1, not {jobs}.")
         loaded = load_preset(DEFAULT if preset is None else preset)
         if preset is not None:
-            check_preset(loaded)
+            _check_preset(loaded)
         return cls(device, jobs or usable_cores(), loaded)
 
 
 def gpu_index(device: str) -> int:
     return int(device.partition(":")[2] or 0)
+
+
+@lru_cache(maxsize=16)
+def _check_preset(preset: Preset) -> None:
+    from tiletool.ops.resampling import launches
+
+    checks = {"resample": launches.check_table}
+    for key, table in preset.tables.items():
+        if table is not load_preset(DEFAULT).tables[key]:
+            with table.blamed():
+                checks[key[0]](preset, *key[1:])
 
 
 def _require_gpu(device: str) -> None:

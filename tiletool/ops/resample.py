@@ -11,12 +11,12 @@ from numpy.typing import DTypeLike
 from tile_engine import EngineError
 from tiletool.errors import InputError, UsageError
 from tiletool.ops.execution import Execution
-from tiletool.ops.launches import Launch, plan_launches
-from tiletool.ops.passes import Job
-from tiletool.ops.running import run_launches, with_dense_rows
+from tiletool.ops.resampling.launches import Launch, plan_launches
+from tiletool.ops.resampling.passes import Job
+from tiletool.ops.resampling.running import run_launches, with_dense_rows
+from tiletool.ops.resampling.storage import StorageOrder
+from tiletool.ops.resampling.taps import Ruler
 from tiletool.ops.sampling import Method, Sampling
-from tiletool.ops.storage import StorageOrder
-from tiletool.ops.taps import Ruler
 
 # About a second of one core's work, which is what starting CUDA and moving the data are taken to cost.
 _MULTIPLY_ADDS_FOR_A_GPU = 2e10
@@ -46,7 +46,7 @@ def resample_grid(source: Any, grid: Sequence[Sampling], method: Method, executi
     if not (launches := _planned(job)):
         target[...] = source
     elif job.device != "cpu":
-        from tiletool.ops import on_gpu
+        from tiletool.ops.resampling import on_gpu
 
         (on_gpu.resample_host_array if library is np else on_gpu.resample_device_array)(job, source, target)
     else:

@@ -186,7 +186,12 @@ class _Nest:
         """Starts the folds before `accumulate` and finishes them after it. With nothing between, it is all one step."""
         if not accumulate:
             return self._finish(None)
-        start, finish = self._storing(self._keep(self.reduction.start())), self._finish(self._running())
+        schedule, finish = self.schedule, self._finish(self._running())
+        if schedule.resumes:
+            resume = self._on_leaf(schedule.starts, lambda leaf: self._keep(self.reduction.start(leaf)), folding=False)
+            start = self._phase(resume, barrier=bool(schedule.windows))
+        else:
+            start = self._storing(self._keep([schedule.starts] * self.block.vector_count))
         for digit in reversed(self.state_walks):
             start, finish = self._loop(digit, start), self._loop(digit, finish)
         return (*start, *accumulate, *finish)
@@ -197,10 +202,10 @@ class _Nest:
         reads_stage = bool(schedule.windows)
 
         def folded(leaf: Leaf) -> States:
-            return folds.across_lanes(folds.stepped(leaf, folds.start()) if states is None else states)
+            return folds.across_lanes(folds.stepped(leaf, folds.start(leaf)) if states is None else states)
 
         if not combined:
-            values += schedule.steps if states is None else []
+            values += [*schedule.starts, *schedule.steps] if states is None else []
             body = self._on_leaf(values, lambda leaf: self._outputs(leaf, folded(leaf)), folding=states is None)
             return self._phase(body, reads_stage)
 
@@ -209,7 +214,7 @@ class _Nest:
 
         if states is None:
             # A thread beyond the kept axes' end skips the leaf, and its neighbours still read its state.
-            identity = self.sequencer.statements(keep(folds.start()[: self.kept_block.vector_count]))
+            identity = self.sequencer.statements(keep([schedule.starts] * self.kept_block.vector_count))
             own = self._on_leaf(schedule.steps, lambda leaf: keep(folded(leaf)), folding=True)
             body = self._phase((*identity, *own), reads_stage)
         else:

@@ -36,8 +36,11 @@ class Reduction:
         self._block = schedule.tiling.block
         self._kept_block = self._block.only(schedule.kept)
 
-    def start(self) -> States:
-        return [tuple(item for fold in self._schedule.folds for item in fold.start)] * self._block.vector_count
+    def start(self, leaf: Leaf) -> States:
+        starts = self._schedule.starts
+        if not self._schedule.resumes:
+            return [starts] * self._block.vector_count
+        return [tuple(map(leaf.evaluator(lanes), starts)) for lanes in self._kept_block.vectors()]
 
     def stepped(self, leaf: Leaf, states: States) -> States:
         """The states after the loops that one thread runs by itself."""

@@ -54,12 +54,22 @@ class Schedule:
         # The state lives outside the first loop over a reduced axis.
         self.state_position = min(walks_reduced, default=len(self.loops))
         self.split = [digit for digit in self.tiling.of_kind("cubes") if digit.axis in self.reduced]
+        shared = [digit.axis for digit in self.tiling.of_kind("cubes", "planes", "units")] + list(
+            self.tiling.block.vector
+        )
+        self.resumes = any(fold.resumes for fold in self.folds)
+        if self.resumes and (split := [axis.name for axis in shared if axis in self.reduced]):
+            raise EngineError(f"this fold resumes from a state, so lanes, threads and blocks cannot share {split[0]}.")
 
         at_the_end = {stage.source for stage in partitioning.stages if self._position(stage) <= self.state_position}
         self.outputs = self._partial_outputs() if self.split else self._final_outputs(definitions, at_the_end)
         self.windows = self._windows(at_the_end)
         for name in dict(partitioning.prefetched).keys() - self.arrays.keys():
             raise EngineError(f"prefetch: {unknown_name('array', name, self.arrays)}")
+
+    @property
+    def starts(self) -> State:
+        return tuple(value for fold in self.folds for value in fold.start)
 
     @property
     def steps(self) -> list[Expr]:
@@ -125,7 +135,7 @@ class Schedule:
             axis: simplify(origin(axis, self.tiling.digits) + counter(f"{axis.name}.block", sizes.get(axis, 1)))
             for axis in (*self.kept, *self.reduced)
         }
-        at_the_end = reads_in(output.value for output in self.outputs)
+        at_the_end = reads_in([*self.starts, *(output.value for output in self.outputs)])
         reads = [*reads_in(self.steps), *(read for read in at_the_end if read.data[0].name in serving_outputs)]
         uses = [Use(read, coordinates) for read in reads]
         windows: list[Window] = []
@@ -181,4 +191,4 @@ def _over_axes(node: Expr) -> Fold:
     fold, axes = Fold.of(node), _axes_of(node)
     named = Substitution(dict(zip(fold.axes, axes, strict=True)))
     step, merge = tuple(named(sequential(value)) for value in fold.step), tuple(map(sequential, fold.merge))
-    return fold._replace(axes=axes, step=step, merge=merge)
+    return fold._replace(axes=axes, start=tuple(map(sequential, fold.start)), step=step, merge=merge)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from tile_engine import Expr, Parameter, maximum, minimum
-from tiletool.ops.filters import SHAPES
+from tiletool.ops.resampling.filters import SHAPES
 from tiletool.ops.sampling import Filter, Sampling
 
 _FRACTION_BITS = 24

@@ -1,4 +1,4 @@
-"""The operations on arrays."""
+"""`tiletool.resample`."""
 
 import operator
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from tile_engine.errors import unknown_name
+from tiletool.api import is_cupy
 from tiletool.errors import UsageError
 from tiletool.ops.execution import Execution
 from tiletool.ops.resample import resample_grid
@@ -33,21 +34,13 @@ def resample(
     With `alpha`, the last entry of the last axis is opacity, and colours are weighted by it. The other arguments are
     the options of `tiletool resample`. A wrong argument raises ValueError.
     """
-    source = a if _is_cupy(a) else np.asarray(a)
-    if out is not None and not (_is_cupy(out) if _is_cupy(a) else isinstance(out, np.ndarray) and out.flags.writeable):
-        raise UsageError(f"out must be a writable {'CuPy' if _is_cupy(a) else 'NumPy'} array.")
+    source = a if is_cupy(a) else np.asarray(a)
+    if out is not None and not (is_cupy(out) if is_cupy(a) else isinstance(out, np.ndarray) and out.flags.writeable):
+        raise UsageError(f"out must be a writable {'CuPy' if is_cupy(a) else 'NumPy'} array.")
     if isinstance(a, np.ma.MaskedArray):
         raise UsageError("a masked array's mask would be lost. Fill it first, with `filled`.")
     grid = _grid(source.shape, tuple(map(operator.index, shape)))
     return resample_grid(source, grid, _method(filter, edge, alpha), Execution.choose(device, jobs, preset), out)
-
-
-def _is_cupy(array: object) -> bool:
-    if isinstance(array, np.ndarray):
-        return False
-    from tile_engine.cuda.gpu import is_device_array
-
-    return is_device_array(array)
 
 
 @lru_cache(maxsize=256)

@@ -11,13 +11,13 @@ import numpy as np
 from tile_engine import Definition, Kernel
 from tile_engine.errors import CapacityError
 from tile_engine.signature import Placeholder
-from tiletool.ops.nearest import nearest, nearest_numbers
-from tiletool.ops.passes import MOST_CHANNELS, Job, Pass, filter_passes, nearest_passes
 from tiletool.ops.presets import Preset, Table
+from tiletool.ops.resampling.nearest import nearest, nearest_numbers
+from tiletool.ops.resampling.passes import MOST_CHANNELS, Job, Pass, filter_passes, nearest_passes
+from tiletool.ops.resampling.separable import Separable, separable
+from tiletool.ops.resampling.taps import Ruler, Taps, Windows
+from tiletool.ops.resampling.weights import AXIS, table_numbers, weight_table
 from tiletool.ops.sampling import Edge, Filter, Method
-from tiletool.ops.separable import Separable, separable
-from tiletool.ops.taps import Ruler, Taps, Windows
-from tiletool.ops.weights import AXIS, table_numbers, weight_table
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -141,19 +141,16 @@ def _kernel(definition: Definition, table: Table, device: str, unstaged: frozens
         return Kernel(definition, replace(table.partitioning, stages=stages), device)
 
 
-@lru_cache(maxsize=16)
-def check_preset(preset: Preset) -> None:
-    """Plans each table on a large, ragged job that barely changes size, so that a wrong one is refused at once."""
+def check_table(preset: Preset, layout: str, target: str) -> None:
+    """Plans a large, ragged job that barely changes size with one table, so that a wrong one is refused at once."""
     size = 100_003
     ruler = Ruler(size, size - 1, unit=size - 1, step=size, start=0)
-    for (_, layout, target), table in preset.tables.items():
-        method = Method("nearest" if layout == "nearest" else "lanczos")
-        job = Job((size, size, size, 3), np.dtype(np.uint8), (None, ruler, ruler, None), method, preset, target)
-        with table.blamed():
-            if layout == "nearest":
-                launch = next(_nearest_launches(job))
-            else:
-                each = {"plane": Pass("plane", 1, 2), "inner": Pass("inner", x=2)}.get(layout, Pass("outer", y=1))
-                (launch,) = filter_launches(job, [each])
-            launch = launch.weights["y_weights"] if layout == "weights" else launch
-            launch.kernel.plan(launch.placeholders)
+    method = Method("nearest" if layout == "nearest" else "lanczos")
+    job = Job((size, size, size, 3), np.dtype(np.uint8), (None, ruler, ruler, None), method, preset, target)
+    if layout == "nearest":
+        launch = next(_nearest_launches(job))
+    else:
+        each = {"plane": Pass("plane", 1, 2), "inner": Pass("inner", x=2)}.get(layout, Pass("outer", y=1))
+        (launch,) = filter_launches(job, [each])
+    launch = launch.weights["y_weights"] if layout == "weights" else launch
+    launch.kernel.plan(launch.placeholders)

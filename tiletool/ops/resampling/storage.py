@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-from tiletool.ops.taps import Ruler
+from tiletool.ops.resampling.taps import Ruler
 
 _BACKWARDS, _FORWARDS = slice(None, None, -1), slice(None)
 

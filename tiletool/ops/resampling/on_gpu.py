@@ -8,9 +8,9 @@ from tile_engine.cuda.gpu import open_gpu
 from tile_engine.errors import CapacityError
 from tiletool.errors import InputError, UsageError
 from tiletool.ops.execution import gpu_index
-from tiletool.ops.launches import Launch, plan_launches
-from tiletool.ops.passes import Job
-from tiletool.ops.running import run_launches
+from tiletool.ops.resampling.launches import Launch, plan_launches
+from tiletool.ops.resampling.passes import Job
+from tiletool.ops.resampling.running import run_launches
 
 _ROW_MULTIPLE = 32  # Rows of any type then start on a 32-byte sector.
 

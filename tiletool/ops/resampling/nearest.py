@@ -5,7 +5,7 @@ from functools import cache
 from numpy.typing import DTypeLike
 
 from tile_engine import Array, Axis, Definition, Expr, Parameter, maximum, minimum
-from tiletool.ops.taps import Ruler
+from tiletool.ops.resampling.taps import Ruler
 
 
 @cache

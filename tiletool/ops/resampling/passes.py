@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tiletool.ops.presets import Preset, Table
+from tiletool.ops.resampling.taps import Ruler
 from tiletool.ops.sampling import Method
-from tiletool.ops.taps import Ruler
 
 MOST_CHANNELS = 4  # More than these are an axis like any other, along which vectors can run.
 _FEWEST_ROWS_TO_TRANSPOSE = 4

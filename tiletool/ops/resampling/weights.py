@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tile_engine import SUM, Axis, Definition, Expr, Parameter, fold, maximum, minimum, where
-from tiletool.ops.filters import SHAPES
+from tiletool.ops.resampling.filters import SHAPES
+from tiletool.ops.resampling.taps import Taps, Windows
 from tiletool.ops.sampling import Edge, Filter
-from tiletool.ops.taps import Taps, Windows
 
 AXIS = "axis"
 _inputs, _outputs, _unit, _step = (Parameter(name, minimum=1) for name in ("inputs", "outputs", "unit", "step"))

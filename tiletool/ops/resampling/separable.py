@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tile_engine import SUM, Array, Axis, Definition, Expr, Parameter, fold, minimum, rint, where
+from tiletool.ops.resampling.taps import Windows
 from tiletool.ops.sampling import Alpha
-from tiletool.ops.taps import Windows
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletool.ops.launches import Launch
+from tiletool.ops.resampling.launches import Launch
 
 _LARGEST_TABLE_KEPT = 1 << 18  # In weights. A larger one costs little beside the pass that reads it.
 

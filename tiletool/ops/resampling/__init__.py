@@ -1,0 +1,1 @@
+"""The parts of `ops.resample`: filters, tables of weights, kernels, and the passes that run them."""
