@@ -1,12 +1,13 @@
-"""Fast, exact resampling of pictures and tensors. Only the names in `__all__` are public."""
+"""Fast, exact resampling and reduction of pictures and tensors. Only the names in `__all__` are public."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tiletool.api.reduce import reduce
     from tiletool.api.resample import resample
 
-__all__ = ["resample"]
+__all__ = ["reduce", "resample"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,81 @@
+"""`tiletool.reduce`."""
+
+import numbers
+import operator
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tiletool.api import is_cupy
+from tiletool.errors import UsageError
+from tiletool.ops.execution import Execution
+from tiletool.ops.reduce import reduce_array
+from tiletool.ops.reducing.formulas import requested_type
+from tiletool.ops.reduction import Op, Reduction
+
+
+def reduce(
+    a: Any,
+    op: Op | Sequence[Op],
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    *,
+    ddof: float = 0,
+    dtype: DTypeLike | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    preset: str | Path | None = None,
+) -> Any:
+    """Reduce a NumPy or CuPy array over some of its axes, or by default all of them.
+
+    The name of an op gives an array, or a NumPy scalar. A sequence of names gives a dict of those, computed in one
+    pass. The other arguments are the options of `tiletool reduce`. A wrong argument raises ValueError.
+    """
+    if isinstance(a, np.ma.MaskedArray):
+        raise UsageError("a masked array's mask would be lost. Fill it first, with `filled`, and give that as nodata.")
+    source = a if is_cupy(a) else np.asarray(a)
+    ops = [op] if isinstance(op, str) or not isinstance(op, Iterable) else list(op)
+    axes = _axes(axis, source.ndim)
+    reduction = Reduction(
+        tuple(ops),
+        axes,
+        _number("ddof", ddof),
+        None if dtype is None else requested_type(dtype),
+        bool(skip_nan),
+        None if nodata is None else _number("nodata", nodata),
+    )
+    results = reduce_array(source, reduction, Execution.choose(device, jobs, preset))
+    if keepdims:
+        shape = tuple(1 if each in axes else size for each, size in enumerate(source.shape))
+        results = {name: result.reshape(shape) for name, result in results.items()}
+    elif len(axes) == source.ndim:
+        results = {name: result[()] for name, result in results.items()}
+    return results[ops[0]] if isinstance(op, str) else results
+
+
+def _axes(axis: Any, rank: int) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(rank))
+    try:
+        given = list(map(operator.index, axis if np.iterable(axis) else [axis]))
+    except TypeError:
+        raise UsageError(f"axis must be a whole number, a sequence of them or None, not {axis!r}.") from None
+    for each in given:
+        if not -rank <= each < rank:
+            raise UsageError(f"there is no axis {each}: the array has {rank} {'axis' if rank == 1 else 'axes'}.")
+    axes = sorted({each % rank for each in given})
+    if len(axes) < len(given):
+        raise UsageError(f"axis names the same axis twice, in {tuple(given)}.")
+    return tuple(axes)
+
+
+def _number(name: str, value: Any) -> float:
+    plain = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(plain, numbers.Real):
+        raise UsageError(f"{name} must be a number, not {value!r}.")
+    return plain if isinstance(plain, int) else float(plain)

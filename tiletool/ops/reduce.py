@@ -1,0 +1,187 @@
+"""Reduces arrays and stored tensors: the one way in, for the command and for Python."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tile_engine.expr import DType
+from tiletool.errors import UsageError
+from tiletool.ops.execution import Execution
+from tiletool.ops.reducing.budget import plan_budget
+from tiletool.ops.reducing.cascade import Cascade
+from tiletool.ops.reducing.describing import sketches
+from tiletool.ops.reducing.feeds import StoredView, read_ahead, slices_of, storage_order
+from tiletool.ops.reducing.formulas import Formulas
+from tiletool.ops.reducing.job import Job, plan_job, result_count
+from tiletool.ops.reducing.numbers import engine_type, named_type
+from tiletool.ops.reducing.partial import Partial
+from tiletool.ops.reducing.places import Host, OnGpu, Place
+from tiletool.ops.reduction import Op, Reduction
+from tiletool.ops.stored import Stored
+
+__all__ = [
+    "Partial",
+    "emit_reduction",
+    "explain_reduction",
+    "partial_of",
+    "reduce_array",
+    "reduce_pieces",
+    "result_types",
+]
+
+
+def result_types(reduction: Reduction, dtype: DTypeLike) -> dict[Op, DType]:
+    return dict(Formulas.of(reduction, named_type(dtype))[0].types)
+
+
+def reduce_array(array: Any, reduction: Reduction, execution: Execution) -> dict[Op, Any]:
+    """`array` is any view of a NumPy or a CuPy array. The results are of the same kind, without the reduced axes."""
+    array, reduction, logical_order = _as_stored(array, reduction, range(array.ndim))
+    is_resident = not isinstance(array, np.ndarray)
+    device = _home_of(array, execution.device) if is_resident else _device(execution)
+    job = plan_job(array.shape, array.dtype, reduction, logical_order, execution.preset, device)
+    job.formulas.check_count(job.samples)
+    results = _whole(job, array, execution, finishes=True, is_resident=is_resident)
+    return {op: job.logical(result) for op, result in _by_op(job, results).items()}
+
+
+def reduce_pieces(
+    source: Stored, reduction: Reduction, execution: Execution, logical_order: Sequence[int] | None = None
+) -> Iterator[dict[Op, np.ndarray[Any, Any]]]:
+    """Consecutive runs of the C-ordered results over the kept stored axes, within `execution.memory`.
+
+    `reduction.axes` count the stored axes. `logical_order` lists those as the user sees them, which decides the
+    indices and ties of argmin and argmax. The source is read once, front to back, if a row of states fits in memory.
+    """
+    order = tuple(range(len(source.shape)) if logical_order is None else logical_order)
+    job = plan_job(tuple(source.shape), source.dtype, reduction, order, execution.preset, _device(execution))
+    job.formulas.check_count(job.samples)
+    return (_by_op(job, results) for results in _on_host(job, source, execution, finishes=True))
+
+
+def partial_of(
+    source: Stored | np.ndarray[Any, Any],
+    reduction: Reduction,
+    execution: Execution,
+    logical_order: Sequence[int] | None = None,
+) -> Partial:
+    """The unfinished states of a reduction. They are held whole."""
+    order = tuple(range(len(source.shape)) if logical_order is None else logical_order)
+    if isinstance(source, np.ndarray):
+        source, reduction, order = _as_stored(source, reduction, order)
+    job = plan_job(tuple(source.shape), source.dtype, reduction, order, execution.preset, _device(execution))
+    states = [job.logical(state) for state in _whole(job, source, execution, finishes=False)]
+    flat = tuple(state.ravel() for state in states)
+    return Partial(
+        states[0].shape, flat, job.samples, job.formulas, dict(job.numbers), job.preset, job.device, execution.jobs
+    )
+
+
+def explain_reduction(shape: Sequence[int], dtype: DTypeLike, reduction: Reduction, execution: Execution) -> str:
+    """The plan of every launch on a C-ordered array that is taken whole. Pieces repeat them on smaller sizes."""
+    job = _job_for(shape, dtype, reduction, execution, _device(execution))
+    return "\n".join(
+        f"{launcher.table.origin}\n{plan}"
+        for launcher, arguments in sketches(job)
+        for plan in launcher.kernel.plan(arguments)
+    )
+
+
+def emit_reduction(
+    shape: Sequence[int],
+    dtype: DTypeLike,
+    reduction: Reduction,
+    execution: Execution,
+    language: Literal["cuda", "llvm"],
+) -> str:
+    """The generated source of those launches, each kernel once."""
+    job = _job_for(shape, dtype, reduction, execution, "cuda" if language == "cuda" else "cpu")
+    texts = (text for launcher, arguments in sketches(job) for text in launcher.kernel.source(arguments))
+    return "\n".join(dict.fromkeys(texts))
+
+
+def _job_for(shape: Sequence[int], dtype: DTypeLike, reduction: Reduction, execution: Execution, device: str) -> Job:
+    job = plan_job(tuple(shape), named_type(dtype), reduction, tuple(range(len(shape))), execution.preset, device)
+    job.formulas.check_count(job.samples)
+    return job
+
+
+def _as_stored(
+    array: Any, reduction: Reduction, logical_order: Sequence[int]
+) -> tuple[Any, Reduction, tuple[int, ...]]:
+    """The same job, with the axes renumbered in the order of storage."""
+    order = storage_order(array)
+    if order == tuple(range(array.ndim)):
+        return array, reduction, tuple(logical_order)
+    axes = tuple(sorted(order.index(axis) if axis in order else axis for axis in reduction.axes))
+    return array.transpose(order), replace(reduction, axes=axes), tuple(map(order.index, logical_order))
+
+
+def _whole(job: Job, source: Any, execution: Execution, finishes: bool, is_resident: bool = False) -> list[Any]:
+    """Flat arrays of all the results, or all the states."""
+    types = [engine_type(dtype) for _, dtype in job.formulas.types] if finishes else job.formulas.state_types
+    if job.device != "cpu" and not is_resident:
+        arrays, done = [np.empty(result_count(job), dtype) for dtype in types], 0
+        for pieces in _on_host(job, source, execution, finishes):
+            for array, piece in zip(arrays, pieces, strict=True):
+                array[done : done + len(piece)] = piece
+            done += len(pieces[0])
+        return arrays
+    place: Place = OnGpu(job.device, resident=True) if is_resident else Host()
+    with place.active():
+        if is_resident:
+            with source.device:
+                source = sys.modules["cupy"].ascontiguousarray(source)
+        arrays = [place.empty(result_count(job), dtype) for dtype in types]
+        for _ in _cascade(job, source, execution, place, finishes, is_resident).pieces(finishes, into=arrays):
+            pass
+    return arrays
+
+
+def _on_host(job: Job, source: Any, execution: Execution, finishes: bool) -> Iterator[list[Any]]:
+    place: Place = Host() if job.device == "cpu" else OnGpu(job.device)
+    with place.active():
+        pieces = _cascade(job, source, execution, place, finishes).pieces(finishes)
+    while True:
+        with place.active():  # Not across the yield, where the caller's own CuPy calls would land on our stream.
+            arrays = list(map(place.handed_out, next(pieces, [])))
+        if not arrays:
+            return
+        yield arrays
+
+
+def _cascade(
+    job: Job, source: Any, execution: Execution, place: Place, finishes: bool, is_resident: bool = False
+) -> Cascade:
+    is_array = isinstance(source, np.ndarray)
+    is_dense = is_resident or (
+        is_array and source.flags.c_contiguous and source.flags.aligned and source.dtype.isnative
+    )
+    is_in_place = is_resident or (is_dense and job.device == "cpu")
+    budget = plan_budget(job, execution.memory, is_in_place, finishes)
+    if (room := place.room(budget.peak_bytes)) < budget.peak_bytes:
+        budget = plan_budget(job, room, is_in_place, finishes)
+    if is_dense:
+        return Cascade(job, budget, place, execution.jobs, partial(slices_of, source))
+    return Cascade(job, budget, place, execution.jobs, partial(read_ahead, StoredView(source) if is_array else source))
+
+
+def _by_op(job: Job, results: Sequence[Any]) -> dict[Op, Any]:
+    return {op: result.view(dtype) for (op, dtype), result in zip(job.formulas.types, results, strict=True)}
+
+
+def _device(execution: Execution) -> str:
+    # A reduction touches each sample once, so the host finishes it in less time than the transfer would take.
+    return "cpu" if execution.device == "auto" else execution.device
+
+
+def _home_of(array: Any, asked: str) -> str:
+    home = f"cuda:{array.device.id}"
+    if asked not in ("auto", "cuda", home):
+        raise UsageError(f"the array is on {home}, and the device asked for is {asked}. Move it there first.")
+    return home

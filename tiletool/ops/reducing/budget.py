@@ -1,0 +1,39 @@
+"""How much of each stage's input is in memory at once."""
+
+import sys
+from typing import NamedTuple
+
+from tiletool.ops.reducing.job import Job
+from tiletool.ops.reducing.stages import MOST_CHANNELS
+
+_LARGEST_PIECE = 16 << 20  # Larger ones leave the cache between being read and being folded, and start later.
+_SHARE_FOR_CARRIED_STATES = 0.75
+
+
+class Budget(NamedTuple):
+    limits: tuple[int, ...]  # For each stage, the inputs of one cut.
+    outputs: int  # Of the last stage, at a time.
+    results: int  # Finished at a time, from those.
+    peak_bytes: int
+
+
+def plan_budget(job: Job, memory: int, is_in_place: bool, finishes: bool) -> Budget:
+    """Samples that are `is_in_place` take no memory."""
+    formulas, stages = job.formulas, job.stages
+    state_bytes, result_bytes = formulas.state_bytes, sum(dtype.itemsize for _, dtype in formulas.types)
+    # The pieces: two of samples, one of each stage's states, and two of results.
+    piece = min(_LARGEST_PIECE, int(memory * (1 - _SHARE_FOR_CARRIED_STATES)) // (len(stages) + 4))
+    limits = [sys.maxsize if is_in_place else max(1, piece // formulas.sample.itemsize)]
+    row, carried = 1, 0
+    for stage in stages:
+        # A stage that is asked for whole rows reads its input front to back.
+        carried += stage.inner * state_bytes
+        if stage.inner <= MOST_CHANNELS or carried <= memory * _SHARE_FOR_CARRIED_STATES:
+            row = stage.inner
+        is_fused = finishes and stage is stages[-1] and not stage.resumes(limits[-1]) and row == stage.inner
+        limits.append(max(1, piece // (result_bytes if is_fused else max(state_bytes, result_bytes)) // row) * row)
+    samples = 0 if is_in_place else min(limits[0], stages[0].outer * stages[0].reduced * stages[0].inner)
+    held = [min(limit, stage.outputs) for limit, stage in zip(limits[1:], stages, strict=True)]
+    results = max(1, piece // result_bytes)
+    peak = 2 * samples * formulas.sample.itemsize + sum(held) * state_bytes + min(results, held[-1]) * result_bytes
+    return Budget(tuple(limits[:-1]), limits[-1], results, peak)

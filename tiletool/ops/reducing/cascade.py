@@ -1,0 +1,87 @@
+"""Runs a job: each stage asks the one before for a piece at a time, and the first asks for samples."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+from tile_engine.expr import DType
+from tiletool.ops.reducing.budget import Budget
+from tiletool.ops.reducing.feeds import Pieces
+from tiletool.ops.reducing.job import Job, launch_shapes, result_count, without_reduced
+from tiletool.ops.reducing.kernels import finishing_kernel
+from tiletool.ops.reducing.numbers import engine_type
+from tiletool.ops.reducing.places import Place
+from tiletool.ops.reducing.stages import Cut
+
+
+class Cascade:
+    """`feed` is given every run of samples that will be needed, in order, so that it can read ahead."""
+
+    def __init__(
+        self, job: Job, budget: Budget, place: Place, jobs: int, feed: Callable[[Iterator[range]], Pieces]
+    ) -> None:
+        self._job, self._budget, self._place, self._jobs = job, budget, place, jobs
+        self._last = len(job.stages) - 1
+        self._parts = list(_spans(range(result_count(job)), budget.outputs))
+        self._samples = feed(run for part in self._parts for run in self._sample_runs(self._last, part))
+
+    def pieces(self, finishes: bool, into: Sequence[Any] | None = None) -> Iterator[list[Any]]:
+        """Consecutive runs of the results, or of the unfinished states. They are new arrays, or views of `into`."""
+        formulas, last = self._job.formulas, self._job.stages[-1]
+        types = [engine_type(dtype) for _, dtype in formulas.types] if finishes else formulas.state_types
+
+        def target(run: range) -> list[Any]:
+            return self._empty(run, types) if into is None else [array[run.start : run.stop] for array in into]
+
+        with closing(self._samples):
+            for part in self._parts:
+                is_whole_rows = part.start % last.inner == part.stop % last.inner == 0
+                is_one_step = is_whole_rows and not last.resumes(self._budget.limits[-1])
+                if not finishes or (is_one_step and (into is not None or len(part) <= self._budget.results)):
+                    yield self._fill(self._last, part, target(part), finishes)
+                else:
+                    yield from self._finished(part, target)
+
+    def _finished(self, part: range, target: Callable[[range], list[Any]]) -> Iterator[list[Any]]:
+        job, states = self._job, self._states(self._last, part)
+        launcher = finishing_kernel(job.formulas, job.preset, job.device)
+        for run in _spans(part, self._budget.results):
+            inputs = [state[run.start - part.start : run.stop - part.start] for state in states]
+            launcher.kernel.run(launcher.arguments(inputs, results := target(run), job.numbers), jobs=self._jobs)
+            yield results
+
+    def _sample_runs(self, level: int, outputs: range) -> Iterator[range]:
+        for cut in self._job.stages[level].cuts(outputs, self._budget.limits[level]):
+            yield from self._sample_runs(level - 1, cut.inputs) if level else [cut.inputs]
+
+    def _states(self, level: int, outputs: range) -> list[Any]:
+        if level < 0:
+            return [self._place.brought_in(next(self._samples))]
+        return self._fill(level, outputs, self._empty(outputs, self._job.formulas.state_types), finishes=False)
+
+    def _fill(self, level: int, outputs: range, arrays: list[Any], finishes: bool) -> list[Any]:
+        for cut in self._job.stages[level].cuts(outputs, self._budget.limits[level]):
+            rest = [array[cut.output - outputs.start :] for array in arrays]
+            fold_cut(self._job, level, cut, self._states(level - 1, cut.inputs), rest, finishes, self._jobs)
+        return arrays
+
+    def _empty(self, run: range, types: Sequence[DType]) -> list[Any]:
+        return [self._place.empty(len(run), dtype) for dtype in types]
+
+
+def fold_cut(
+    job: Job, level: int, cut: Cut, inputs: Sequence[Any], outputs: Sequence[Any], finishes: bool, jobs: int
+) -> None:
+    """All the arrays are flat. The cut's outputs go at the start of `outputs`."""
+    stage, launcher = job.stages[level], job.launcher(level, cut.first > 0, finishes)
+    chunks = max(1, -(-cut.rows // stage.chunk))
+    inputs = [array.reshape(cut.batch, cut.rows, cut.width) for array in inputs]
+    outputs = [array[: cut.batch * chunks * cut.width].reshape(cut.batch, chunks, cut.width) for array in outputs]
+    for rows, kept, shape in launch_shapes(stage, cut):
+        sources = [array[:, rows].reshape(shape) for array in inputs]
+        targets = [array[:, kept].reshape(without_reduced(shape)) for array in outputs]
+        launcher.kernel.run(launcher.arguments(sources, targets, job.numbers_for(level, cut)), jobs=jobs)
+
+
+def _spans(whole: range, step: int) -> Iterator[range]:
+    return (range(start, min(start + step, whole.stop)) for start in whole[::step])

@@ -1,0 +1,53 @@
+"""A job's launches without data: for its plan, its generated source, and the check of a preset."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tile_engine.signature import Placeholder
+from tiletool.ops.presets import Preset
+from tiletool.ops.reducing.job import Job, launch_shapes, plan_job, without_reduced
+from tiletool.ops.reducing.kernels import Launcher, finishing_kernel
+from tiletool.ops.reducing.numbers import engine_type
+from tiletool.ops.reduction import Reduction
+
+_LARGE = 100_003
+# For each layout, a large and ragged shape whose middle axis it reduces.
+_TRIALS = {
+    "short": (_LARGE, 3, 1),
+    "inner": (_LARGE, _LARGE, 3),
+    "narrow": (_LARGE, _LARGE, 101),
+    "outer": (_LARGE, _LARGE, _LARGE),
+}
+
+
+class Sketch(NamedTuple):
+    launcher: Launcher
+    arguments: dict[str, Any]
+
+
+def sketches(job: Job, resumes: bool = False) -> Iterator[Sketch]:
+    """The launches that take each stage's input whole."""
+    formulas = job.formulas
+    for level, stage in enumerate(job.stages):
+        finishes = level == len(job.stages) - 1 and not resumes
+        launcher = job.launcher(level, resumes, finishes)
+        read = formulas.state_types if level else [engine_type(formulas.sample)]
+        written = [engine_type(dtype) for _, dtype in formulas.types] if finishes else formulas.state_types
+        for _, _, shape in launch_shapes(stage, stage.whole):
+            inputs = [Placeholder(shape, dtype) for dtype in read]
+            outputs = [Placeholder(without_reduced(shape), dtype) for dtype in written]
+            yield Sketch(launcher, launcher.arguments(inputs, outputs, job.numbers_for(level, stage.whole)))
+
+
+def check_table(preset: Preset, layout: str, target: str) -> None:
+    """Plans a job with one table, so that a wrong one is refused at once."""
+    single, double = np.dtype(np.float32), np.dtype(np.float64)
+    job = plan_job(_TRIALS.get(layout, _TRIALS["short"]), single, Reduction(("sum",), (1,)), (0, 1, 2), preset, target)
+    if layout == "finish":
+        launcher = finishing_kernel(job.formulas, preset, target)
+        launcher.kernel.plan(launcher.arguments([Placeholder((_LARGE,), double)], [Placeholder((_LARGE,), single)], {}))
+        return
+    for launcher, arguments in sketches(job, resumes=layout in ("narrow", "outer")):
+        launcher.kernel.plan(arguments)

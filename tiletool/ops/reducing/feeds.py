@@ -1,0 +1,93 @@
+"""Gives the first stage its samples, as flat runs of the storage."""
+
+import math
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, cycle, islice
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tiletool.ops.reducing.numbers import engine_type, named_type
+from tiletool.ops.stored import Box, Stored, shape_of
+
+Pieces: TypeAlias = Generator[Any, None, None]  # Each is valid until the next is asked for.
+
+
+@dataclass(frozen=True)
+class StoredView:
+    """Any view of a NumPy array. Reading it absorbs its strides and its byte order."""
+
+    array: np.ndarray[Any, Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return named_type(self.array.dtype)
+
+    def read_into(self, box: Box, out: np.ndarray[Any, Any]) -> None:
+        np.copyto(out, self.array[box])
+
+
+def storage_order(array: Any) -> tuple[int, ...]:
+    """The axes from the slowest to the fastest."""
+    if array.flags.c_contiguous:
+        return tuple(range(array.ndim))
+    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]) or -math.inf))
+
+
+def slices_of(array: Any, runs: Iterable[range]) -> Pieces:
+    """Views of a C-ordered NumPy or CuPy array."""
+    flat = array.reshape(-1).view(engine_type(array.dtype))
+    return (flat[run.start : run.stop] for run in runs)
+
+
+def read_ahead(source: Stored, runs: Iterator[range]) -> Pieces:
+    """Reads in order, each run while the one before is in use."""
+    buffers = _Buffer(source), _Buffer(source)
+    first, *second = islice(runs, 2)
+    piece = buffers[1].read(first)
+    if second:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1, "tiletool-read") as reader:
+            for buffer, run in zip(cycle(buffers), chain(second, runs)):
+                coming = reader.submit(buffer.read, run)
+                yield piece
+                piece = coming.result()
+    yield piece
+
+
+class _Buffer:
+    def __init__(self, source: Stored) -> None:
+        self._source, self._memory = source, np.empty(0, source.dtype)
+
+    def read(self, run: range) -> np.ndarray[Any, Any]:
+        if len(self._memory) < len(run):
+            self._memory = np.empty(len(run), self._source.dtype)
+        filled = 0
+        for box in boxes_of(self._source.shape, run.start, run.stop):
+            size = math.prod(shape := shape_of(box))
+            self._source.read_into(box, self._memory[filled : filled + size].reshape(shape))
+            filled += size
+        return self._memory[:filled].view(engine_type(self._memory.dtype))
+
+
+def boxes_of(shape: Sequence[int], start: int, stop: int) -> Iterator[Box]:
+    """The fewest boxes that cover a run of flat indices, in order."""
+    if not shape:
+        yield ()
+        return
+    row = math.prod(shape[1:])
+    while start < stop:
+        index, offset = divmod(start, row)
+        if not offset and (rows := (stop - start) // row):
+            yield slice(index, index + rows), *(slice(0, size) for size in shape[1:])
+            start += rows * row
+        else:
+            end = min(row, offset + stop - start)
+            yield from ((slice(index, index + 1), *box) for box in boxes_of(shape[1:], offset, end))
+            start += end - offset

@@ -1,0 +1,211 @@
+"""Each op as a formula: the state that it accumulates, and the result that follows from that state."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Self, TypeAlias, get_args
+
+import numpy as np
+
+from tile_engine import Expr, Parameter, maximum, sqrt, where
+from tile_engine.errors import unknown_name
+from tile_engine.expr import BOOL, FLOAT64, INDEX, DType, constant
+from tile_engine.folds import State
+from tiletool.errors import InputError, UsageError
+from tiletool.ops.reducing import accumulators
+from tiletool.ops.reducing.accumulators import NOWHERE, Accumulator
+from tiletool.ops.reducing.numbers import (
+    as_sample,
+    converted,
+    is_float,
+    is_supported,
+    named_type,
+    working_type,
+)
+from tiletool.ops.reduction import Op, Reduction
+
+POSITIONS: frozenset[Op] = frozenset({"argmin", "argmax"})
+_COUNTS: frozenset[Op] = POSITIONS | {"count_nonzero"}
+_TRUTHS: frozenset[Op] = frozenset({"any", "all"})
+_NEED_A_SAMPLE: frozenset[Op] = POSITIONS | {"min", "max", "absmax"}
+
+# A function that makes an accumulator, and its arguments. Ops with equal ones share a state.
+_Recipe: TypeAlias = tuple[Callable[..., Accumulator], tuple[Hashable, ...]]
+_COUNT: _Recipe = accumulators.count, ()
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """All of a reduction that its code depends on. `ddof`, `nodata` and the number of `samples` are given at launch."""
+
+    sample: DType
+    types: tuple[tuple[Op, DType], ...]
+    skips_nan: bool
+    skips_nodata: bool
+
+    @classmethod
+    def of(cls, reduction: Reduction, dtype: DType) -> tuple[Self, dict[str, float]]:
+        """The formulas, and the numbers that they take from the options."""
+        sample = named_type(dtype)
+        types = _result_types(reduction, sample)
+        nodata = None if reduction.nodata is None else as_sample(reduction.nodata, sample)
+        skips_nan = is_float(sample) and (reduction.skip_nan or reduction.nodata != reduction.nodata)
+        numbers = {"ddof": reduction.ddof} | ({} if nodata is None else {"nodata": nodata})
+        return _interned(cls(sample, types, skips_nan, nodata is not None)), numbers  # type: ignore[return-value]
+
+    @property
+    def skips(self) -> bool:
+        return self.skips_nan or self.skips_nodata
+
+    @cached_property
+    def has_positions(self) -> bool:
+        return any(op in POSITIONS for op, _ in self.types)
+
+    @cached_property
+    def accumulator(self) -> Accumulator:
+        return accumulators.together(list(self._parts.values()))
+
+    @cached_property
+    def state_types(self) -> tuple[DType, ...]:
+        return tuple(item.dtype for item in self.accumulator.start)
+
+    @cached_property
+    def state_bytes(self) -> int:
+        return sum(dtype.itemsize for dtype in self.state_types)
+
+    @cached_property
+    def counts(self) -> bool:
+        """Whether the state's last item is the number of samples that are not missing."""
+        return self.skips and any(op in ("mean", "min", "max", "absmax") for op, _ in self.types)
+
+    def is_present(self, sample: Expr) -> Expr:
+        present = sample.eq(sample) if self.skips_nan else constant(True)
+        return present & sample.ne(self._nodata) if self.skips_nodata else present
+
+    def results(self, state: State) -> list[Expr]:
+        states = dict(zip(self._parts, accumulators.apart(list(self._parts.values()), state), strict=True))
+        count = state[-1] if self.counts else Parameter("samples")
+        return [self._result(op, dtype, states[self._recipe(op, dtype)], count) for op, dtype in self.types]
+
+    def check_count(self, samples: int) -> None:
+        """Refuses results that so many samples cannot give."""
+        for op, dtype in self.types:
+            if op in _NEED_A_SAMPLE and not samples:
+                raise InputError(f"there is no {op} of an empty axis. Reduce other axes, or leave this input out.")
+            if op in _COUNTS and samples > _last_whole_number(dtype):
+                raise InputError(f"{dtype} cannot hold the {op} of {samples:,} samples. Choose a wider dtype.")
+
+    @property
+    def _nodata(self) -> Expr:
+        return Parameter("nodata", np.uint8 if self.sample == BOOL else working_type(self.sample))
+
+    @cached_property
+    def _parts(self) -> dict[_Recipe, Accumulator]:
+        recipes = [self._recipe(op, dtype) for op, dtype in self.types] + [_COUNT] * self.counts
+        return {(make, arguments): make(*arguments) for make, arguments in recipes}
+
+    def _recipe(self, op: Op, result: DType) -> _Recipe:
+        sample = working_type(self.sample)
+        match op:
+            case "sum" | "prod" if not is_float(result):  # As in NumPy, each sample is converted first.
+                term = result if sample.kind == "f" or result == BOOL else sample
+                return accumulators.total if op == "sum" else accumulators.product, (term, _wide_integer(term))
+            case "sum" | "mean":  # No tensor has enough 16-bit samples to overflow 64 bits.
+                is_exact = sample.kind != "f" and sample.itemsize <= 2
+                return accumulators.total, (sample, _wide_integer(sample) if is_exact else FLOAT64)
+            case "prod":
+                return accumulators.product, (sample, FLOAT64)
+            case "min" | "max":
+                return accumulators.extreme, (sample, op == "max")
+            case "argmin" | "argmax":
+                return accumulators.position, (sample, op == "argmax")
+            case "var" | "std":
+                return accumulators.spread, ()
+            case "absmax":
+                return accumulators.largest_magnitude, (sample,)
+            case "norm":
+                return accumulators.squares, ()
+            case "count_nonzero":
+                return accumulators.nonzero, ()
+            case "any" | "all":
+                return accumulators.extreme, (BOOL, op == "any")
+
+    def _result(self, op: Op, dtype: DType, state: State, count: Expr) -> Expr:
+        value = state[-1]
+        match op:
+            case "sum" | "prod" if not is_float(dtype):
+                return value.astype(dtype)  # It wraps, as NumPy's does.
+            case "argmin" | "argmax":
+                index = where(value < NOWHERE, value, -1)
+                return converted(index, dtype) if is_float(dtype) else index.astype(dtype)
+            case "mean":
+                value = value / count
+            case "var" | "std":
+                freedom = state[0] - Parameter("ddof", FLOAT64)
+                value = where(freedom > 0, value / freedom, np.nan) if self.skips else value / maximum(freedom, 0)
+                value = sqrt(value) if op == "std" else value
+            case "norm":
+                value = sqrt(value)
+            case "min" | "max" | "absmax" if self.skips and value.dtype.kind == "f":
+                value = where(count > 0, value, np.nan)
+            case "min" | "max" if self.skips:
+                value = where(count > 0, value, self._nodata.astype(value.dtype))
+        return converted(value, dtype)
+
+
+@cache
+def _interned(formulas: Formulas) -> Formulas:
+    """Equal formulas share their cached properties."""
+    return formulas
+
+
+def _result_types(reduction: Reduction, sample: DType) -> tuple[tuple[Op, DType], ...]:
+    if not reduction.ops:
+        raise UsageError(f"name at least one op. The choices are {', '.join(get_args(Op))}.")
+    for op in reduction.ops:
+        if op not in get_args(Op):
+            raise UsageError(unknown_name("op", str(op), get_args(Op)))
+    if not is_supported(sample):
+        raise InputError(f"samples of type {sample} cannot be reduced. Convert them to integers or floats.")
+    types = {op: _default_type(op, sample) for op in reduction.ops}
+    if reduction.dtype is not None:
+        # Beside other ops, indices, counts and truths keep their types: a dtype for a mean would spoil them.
+        values = [op for op in types if op not in _COUNTS | _TRUTHS]
+        types |= dict.fromkeys(values or types, requested_type(reduction.dtype))
+    return tuple(types.items())
+
+
+def _default_type(op: Op, sample: DType) -> DType:
+    match op:
+        case "sum" | "prod":
+            return sample if is_float(sample) else _wide_integer(sample)
+        case "mean" | "var" | "std" | "norm":
+            return sample if is_float(sample) else FLOAT64
+        case "min" | "max":
+            return sample
+        case "absmax":
+            return accumulators.magnitude_type(sample)
+    return BOOL if op in _TRUTHS else INDEX
+
+
+def requested_type(name: object) -> DType:
+    try:
+        dtype = named_type(name)
+    except TypeError:
+        raise UsageError(f"there is no dtype {name!r}. Name one such as float32 or int64.") from None
+    if not is_supported(dtype):
+        raise UsageError(f"a result cannot be of type {dtype}. Choose bool, an integer or a float of up to 64 bits.")
+    return dtype
+
+
+def _wide_integer(dtype: DType) -> DType:
+    return np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+
+
+@cache
+def _last_whole_number(dtype: DType) -> float:
+    """Up to this, the type holds every whole number."""
+    if not is_float(dtype):
+        return 1 if dtype == BOOL else np.iinfo(dtype).max
+    return {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}.get(dtype.name, math.inf)

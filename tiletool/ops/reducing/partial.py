@@ -1,0 +1,62 @@
+"""An unfinished reduction, to which other inputs can be added."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tiletool.errors import InputError
+from tiletool.ops.presets import Preset
+from tiletool.ops.reducing.formulas import Formulas
+from tiletool.ops.reducing.kernels import Form, finishing_kernel, stage_kernel
+from tiletool.ops.reducing.numbers import engine_type
+from tiletool.ops.reduction import Op
+
+
+@dataclass(frozen=True, eq=False)
+class Partial:
+    shape: tuple[int, ...]  # Of the kept axes, in logical order.
+    states: tuple[np.ndarray[Any, Any], ...]  # Flat, and C-ordered over `shape`.
+    samples: int  # For each result, with the missing ones.
+    formulas: Formulas
+    numbers: dict[str, float]
+    preset: Preset
+    device: str
+    jobs: int
+
+    def merged(self, other: "Partial") -> "Partial":
+        """As if the reduced samples of `other` followed these."""
+        if other.shape != self.shape:
+            raise InputError(
+                f"its kept axes have the shape {other.shape}, and those of the inputs before it {self.shape}."
+                " Reduce the axes that differ too, or reduce the inputs one by one."
+            )
+        if other.formulas.sample != self.formulas.sample:
+            raise InputError(
+                f"its samples are {other.formulas.sample}, and those of the inputs before it {self.formulas.sample}."
+                " Convert them to one type, or reduce the inputs one by one."
+            )
+        left, right = self._skipping_like(other), other._skipping_like(self)
+        states = tuple(state.copy() for state in left.states)
+        launcher = stage_kernel(left.formulas, Form("outer", merges=True, resumes=True), self.preset, self.device)
+        inputs = [state.reshape(1, 1, 1, -1) for state in right.states]
+        outputs = [state.reshape(1, 1, -1) for state in states]
+        launcher.kernel.run(launcher.arguments(inputs, outputs, {"first": 1, "weight": self.samples}), jobs=self.jobs)
+        return replace(left, states=states, samples=self.samples + other.samples)
+
+    def finish(self) -> dict[Op, np.ndarray[Any, Any]]:
+        self.formulas.check_count(self.samples)
+        types = dict(self.formulas.types)
+        results = [np.empty(math.prod(self.shape), engine_type(dtype)) for dtype in types.values()]
+        launcher = finishing_kernel(self.formulas, self.preset, self.device)
+        numbers = self.numbers | {"samples": self.samples}
+        launcher.kernel.run(launcher.arguments(self.states, results, numbers), jobs=self.jobs)
+        return {op: result.view(types[op]).reshape(self.shape) for op, result in zip(types, results, strict=True)}
+
+    def _skipping_like(self, other: "Partial") -> "Partial":
+        """Files differ in their nodata tags. One without any has counted nothing, since every sample is present."""
+        if self.formulas.skips or not other.formulas.skips:
+            return self
+        counts = [np.full(math.prod(self.shape), self.samples, np.int64)] * other.formulas.counts
+        return replace(self, states=(*self.states, *counts), formulas=other.formulas, numbers=other.numbers)
