@@ -7,7 +7,7 @@ import platform
 from tile_engine.cpu.processor import host
 from tile_engine.cpu.workers import usable_cores
 
-SUITES = ["in_memory", "folders", "engine"]
+SUITES = ["in_memory", "tensors", "folders", "reductions", "engine"]
 
 
 def milliseconds(seconds):
@@ -25,9 +25,8 @@ def main():
     missed = False
     for name in suites:
         suite = importlib.import_module(f"benchmarks.{name}")
-        print(
-            f"\n{suite.__doc__}\n\n| Case | Peer | tiletool, ms | Peer, ms | Ratio | Target |\n|---|---|--:|--:|--:|--:|"
-        )
+        print(f"\n{suite.__doc__}\n")
+        print("| Case | Peer | tiletool, ms | Peer, ms | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
         for row in suite.rows():
             target = "" if row.target is None else f"{row.target:g}{' (missed)' * row.misses}"
             cells = row.case, row.peer, milliseconds(row.ours), milliseconds(row.theirs), f"{row.ratio:.2f}", target

@@ -27,9 +27,9 @@ ALL_FILTERS = [*FILTERS, "area", "nearest"]
 EDGES = ["renormalize", "zero", "clamp", "reflect"]
 
 
-def weights_of(i, n, step, start, filter, edge):
+def weights_of(i, n, step, start, filter, edge, antialias=True):
     """The inputs that output i reads, and their weights."""
-    centre, stretch = start + (i + Fraction(1, 2)) * step, max(1, step)
+    centre, stretch = start + (i + Fraction(1, 2)) * step, max(1, step) if antialias else 1
     if filter == "nearest":
         return np.array([min(int(centre), n - 1)]), np.ones(1)
     reach = (step + 1) / 2 if filter == "area" else FILTERS[filter][0] * stretch
@@ -48,11 +48,11 @@ def weights_of(i, n, step, start, filter, edge):
     return k[inside], weight[inside]
 
 
-def resample_axis(array, axis, count, filter="lanczos", edge="renormalize", step=None, start=0):
+def resample_axis(array, axis, count, filter="lanczos", edge="renormalize", step=None, start=0, antialias=True):
     n = array.shape[axis]
     step = Fraction(n, count) if step is None else step
     rows = np.moveaxis(array, axis, -1)
-    taps = (weights_of(i, n, step, start, filter, edge) for i in range(count))
+    taps = (weights_of(i, n, step, start, filter, edge, antialias) for i in range(count))
     return np.stack([(rows[..., k] * weight).sum(-1) for k, weight in taps], axis)
 
 
@@ -68,4 +68,29 @@ def resample(array, shape, filter="lanczos", edge="renormalize", alpha=False):
     if alpha:
         opacity = result[..., -1:]
         result[..., :-1] = np.where(opacity > 0, result[..., :-1] / np.where(opacity > 0, opacity, 1), 0)
+    return result
+
+
+def with_nodata(array, shape, nodata, filter="lanczos", edge="renormalize"):
+    """The weighted mean of the valid samples, and the share of each output's weight that is valid."""
+    missing = np.isnan(array) if np.isnan(nodata) else array == nodata
+    valid = 1 - resample(missing, shape, filter, edge)
+    with np.errstate(all="ignore"):
+        return resample(np.where(missing, 0, array), shape, filter, edge) / valid, valid
+
+
+def mode(array, shape, nodata=None):
+    """Counts votes on a grid fine enough that every cell is a whole number of its squares."""
+    nearest = array[np.ix_(*((2 * np.arange(m) + 1) * n // (2 * m) for n, m in zip(array.shape, shape, strict=True)))]
+    result = np.empty(shape, array.dtype)
+    for index in np.ndindex(*shape):
+        squares = (np.arange(i * n, (i + 1) * n) // m for i, n, m in zip(index, array.shape, shape, strict=True))
+        cell = array[np.ix_(*squares)].ravel()
+        votes = cell if nodata is None else cell[cell != nodata]
+        if 2 * len(votes) < len(cell):
+            result[index] = nodata
+            continue
+        values, counts = np.unique(votes, return_counts=True)
+        winners = values[counts == counts.max()]
+        result[index] = nearest[index] if nearest[index] in winners else winners[0]
     return result

@@ -1,6 +1,7 @@
 """`tiletool.resample`."""
 
 import operator
+import warnings
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tile_engine.errors import unknown_name
 from tiletool.api import is_cupy
@@ -24,12 +26,16 @@ def resample(
     out: Any = None,
     *,
     edge: Edge = "renormalize",
+    antialias: bool = True,
+    align_corners: bool = False,
     alpha: bool = False,
+    nodata: float | None = None,
+    dtype: DTypeLike | None = None,
     device: str = "auto",
     jobs: int | None = None,
     preset: str | Path | None = None,
 ) -> Any:
-    """Resample a NumPy or CuPy array to `shape`, which has one size for each axis, keeping its type.
+    """Resample a NumPy or CuPy array to `shape`, which has one size for each axis.
 
     With `alpha`, the last entry of the last axis is opacity, and colours are weighted by it. The other arguments are
     the options of `tiletool resample`. A wrong argument raises ValueError.
@@ -39,25 +45,36 @@ def resample(
         raise UsageError(f"out must be a writable {'CuPy' if is_cupy(a) else 'NumPy'} array.")
     if isinstance(a, np.ma.MaskedArray):
         raise UsageError("a masked array's mask would be lost. Fill it first, with `filled`.")
-    grid = _grid(source.shape, tuple(map(operator.index, shape)))
-    return resample_grid(source, grid, _method(filter, edge, alpha), Execution.choose(device, jobs, preset), out)
+    grid = _grid(source.shape, tuple(map(operator.index, shape)), align_corners)
+    method = _method(
+        filter, edge, alpha, antialias and not align_corners, nodata, None if dtype is None else np.dtype(dtype)
+    )
+    return resample_grid(source, grid, method, Execution.choose(device, jobs, preset), out, _warn)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 @lru_cache(maxsize=256)
-def _grid(before: tuple[int, ...], after: tuple[int, ...]) -> list[Sampling]:
+def _grid(before: tuple[int, ...], after: tuple[int, ...], align_corners: bool) -> list[Sampling]:
     if len(before) != len(after) or any(new < 1 and new != old for old, new in zip(before, after, strict=False)):
-        raise UsageError(
-            f"shape must have a size of at least 1 for each of the array's {len(before)} axes, not {after}."
-        )
-    sizes = zip(before, after, strict=True)
-    return [Sampling(new, Fraction(1)) if new == old else Sampling.spanning(old, new) for old, new in sizes]
+        raise UsageError(f"shape must have a size of at least 1 for each of the {len(before)} axes, not {after}.")
+    sampling = Sampling.corners_aligned if align_corners else Sampling.spanning
+    return [
+        Sampling(new, Fraction(1)) if new == old else sampling(old, new) for old, new in zip(before, after, strict=True)
+    ]
 
 
 @lru_cache
-def _method(filter: Filter, edge: Edge, alpha: bool) -> Method:
+def _method(
+    filter: Filter, edge: Edge, alpha: bool, antialias: bool, nodata: float | None, dtype: np.dtype[Any] | None
+) -> Method:
     for what, name, choices in (("filter", filter, get_args(Filter)), ("edge rule", edge, get_args(Edge))):
         if name not in choices:
             raise UsageError(unknown_name(what, str(name), choices))
     if not isinstance(alpha, bool | np.bool_):
         raise UsageError(f"alpha must be True or False, not {alpha!r}.")
-    return Method(filter, edge, "straight" if alpha else "none")
+    if not antialias and filter in ("area", "mode"):
+        raise UsageError(f"{filter} is defined by whole cells, so it takes neither antialias=False nor align_corners.")
+    return Method(filter, edge, "straight" if alpha else "none", antialias=antialias, nodata=nodata, dtype=dtype)

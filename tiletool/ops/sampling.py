@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
-Filter = Literal["lanczos", "lanczos2", "bicubic", "mitchell", "bilinear", "hamming", "gaussian", "area", "nearest"]
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Filter = Literal[
+    "lanczos", "lanczos2", "bicubic", "mitchell", "bilinear", "hamming", "gaussian", "area", "nearest", "mode"
+]
 Edge = Literal["renormalize", "zero", "clamp", "reflect"]
 Alpha = Literal["none", "straight", "premultiplied"]
 
@@ -25,6 +30,12 @@ class Sampling:
         """`count` outputs that cover an input of this extent."""
         return cls(count, Fraction(extent, count))
 
+    @classmethod
+    def corners_aligned(cls, extent: int, count: int) -> Self:
+        """`count` outputs, of which the first and the last are centred on the input's first and last."""
+        step = Fraction(1) if count == extent else Fraction(extent - 1, count - 1) if count > 1 else Fraction(0)
+        return cls(count, step, (1 - step) / 2)
+
     @property
     def is_slice(self) -> bool:
         """Whether the outputs are input samples, which are then left untouched."""
@@ -44,3 +55,11 @@ class Method:
     edge: Edge = "renormalize"
     alpha: Alpha = "none"
     background: tuple[float, ...] | None = None
+    antialias: bool = True
+    nodata: float | None = None  # Samples of this value are missing. Alpha is then a band like any other.
+    dtype: "DTypeLike | None" = None  # Of the result; the default is the input's.
+    scales_range: bool = False  # Whether the largest value of the input's type becomes that of the result's.
+
+    @property
+    def keeps_labels(self) -> bool:
+        return self.filter in ("nearest", "mode")

@@ -52,17 +52,24 @@ class ndarray:
             return self.copy().reshape(*shape)
         return self._viewing(reshaped)
 
+    def __setitem__(self, index, source):
+        target = self[index]
+        # Queued work must not keep the arrays alive, or freeing one too early would go unseen.
+        source_storage, source_view = source.memory.storage, source.elements
+        target_storage, target_view = target.memory.storage, target.elements
+
+        def copy_bytes_and_their_state():
+            np.copyto(target_view, source_view)
+            written = source_storage.select(source_storage.written, source_view)
+            np.copyto(target_storage.select(target_storage.written, target_view), written)
+
+        with self.device:
+            submit(get_current_stream(), [source.memory, target.memory], copy_bytes_and_their_state)
+
     def copy(self):
         with self.device:
             result = empty(self.shape, self.dtype)
-            source, source_view = self.memory.storage, self.elements
-            target, target_view = result.memory.storage, result.elements
-
-            def copy_bytes_and_their_state():
-                np.copyto(target_view, source_view)
-                np.copyto(target.select(target.written, target_view), source.select(source.written, source_view))
-
-            submit(get_current_stream(), [self.memory, result.memory], copy_bytes_and_their_state)
+        result[...] = self
         return result
 
     def get(self):

@@ -1,77 +1,122 @@
-"""Divides a resampling into passes over one or two axes, from shapes alone."""
+"""One pass over an array, or over a piece of one, and the launch that makes it."""
 
 import math
-from collections.abc import Container, Sequence
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from tiletool.ops.presets import Preset, Table
-from tiletool.ops.resampling.taps import Ruler
-from tiletool.ops.sampling import Method
-
-MOST_CHANNELS = 4  # More than these are an axis like any other, along which vectors can run.
-_FEWEST_ROWS_TO_TRANSPOSE = 4
-
-
-class Job(NamedTuple):
-    """A resampling of a C-ordered array. An axis that is left alone has no ruler."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    rulers: tuple[Ruler | None, ...]
-    method: Method
-    preset: Preset
-    device: str
-
-    def shape_after(self, shape: Sequence[int], axes: Container[int | None]) -> tuple[int, ...]:
-        sizes = enumerate(zip(shape, self.rulers, strict=True))
-        return tuple(ruler.outputs if ruler and axis in axes else size for axis, (size, ruler) in sizes)
-
-    def table(self, layout: str) -> Table:
-        return self.preset.tables["resample", layout, self.device.partition(":")[0]]
+from tile_engine.errors import CapacityError
+from tile_engine.signature import Placeholder
+from tiletool.ops.presets import Table
+from tiletool.ops.resampling.grouping import MOST_CHANNELS, Group, Job
+from tiletool.ops.resampling.labels import axis_names, mode, nearest
+from tiletool.ops.resampling.launches import Launch, kernel_of, weights_launch
+from tiletool.ops.resampling.separable import Separable, saturated, separable
+from tiletool.ops.resampling.taps import Ruler, Taps
+from tiletool.ops.sample_types import stored_as
+from tiletool.ops.stored import Box, shape_of
 
 
-class Pass(NamedTuple):
-    """The axes that one launch takes as `y` and `x`, and the preset's table that partitions it."""
-
-    layout: Literal["plane", "outer", "inner", "nearest"]
-    y: int | None = None
-    x: int | None = None
-
-    def viewed(self, shape: Sequence[int], channels: int) -> tuple[int, int, int]:
-        """An array of this shape as the kernel sees it: batch, y and x."""
-        if self.y is not None:
-            return math.prod(shape[: self.y]), shape[self.y], math.prod(shape[self.y + 1 :]) // channels
-        if self.x is not None:
-            return 1, math.prod(shape[: self.x]), shape[self.x]
-        return 1, 1, math.prod(shape) // channels
+class Piece(NamedTuple):
+    part: "Pass"
+    reads: Box
+    makes: Box  # What was asked for, and perhaps a little around it.
 
 
-def filter_passes(job: Job, fuse: bool = True, transpose: bool = True) -> list[Pass]:
-    """Those that shrink most go first, since every later one then has less to do."""
-    ratios = {axis: ruler.outputs / ruler.inputs for axis, ruler in enumerate(job.rulers) if ruler}
-    if not ratios:
-        return [Pass("outer")]
-    *outer, x = ratios
-    channels = math.prod(job.shape[x + 1 :])
-    if channels > MOST_CHANNELS or (job.method.alpha != "none" and channels != job.shape[-1]):
-        last = Pass("outer", y=x)
-    # A fused pass filters y first, at the full width, which is a waste if y grows much while x shrinks.
-    elif fuse and x - 1 in outer and not (ratios[x - 1] > 2 and ratios[x] < 1):
-        last = Pass("plane", outer.pop(), x)
-    elif transpose and math.prod(job.shape_after(job.shape, outer)[:x]) >= _FEWEST_ROWS_TO_TRANSPOSE:
-        last = Pass("plane", x=x)
-    else:
-        last = Pass("inner", x=x)
-    passes = [*(Pass("outer", y=axis) for axis in outer), last]
-    return sorted(passes, key=lambda each: math.prod(ratios.get(axis, 1) for axis in each[1:] if axis is not None))
+@dataclass(frozen=True)
+class Pass:
+    job: Job  # With the shape that this pass reads, and the rulers of its own axes alone.
+    group: Group
+    spec: Separable | None = None  # None for the filters of labels.
+    taps: tuple[tuple[int, Taps], ...] = ()  # By axis.
+
+    @property
+    def source_bytes(self) -> int:
+        if self.spec is None:
+            return math.prod(self.job.shape) * self.job.dtype.itemsize
+        dtype, values = self.spec.source
+        return math.prod(self.job.shape) // self.spec.channels * values * dtype.itemsize
+
+    def piece(self, box: Box) -> Piece:
+        """The same pass for a box of its result. The box may leave out trailing axes, which are then whole."""
+        reads, makes, rulers, taps = list(box), list(box), list(self.job.rulers), dict(self.taps)
+        for axis, outputs in enumerate(box):
+            if axis in taps:
+                taps[axis], reads[axis], makes[axis] = taps[axis].piece(outputs)
+                rulers[axis] = taps[axis].ruler
+            elif ruler := rulers[axis]:
+                reads[axis] = ruler.covered(outputs)
+                rulers[axis] = ruler.between(reads[axis], outputs)
+        job = self.job._replace(shape=shape_of(tuple(reads)) + self.job.shape[len(box) :], rulers=tuple(rulers))
+        return Piece(replace(self, job=job, taps=tuple(taps.items())), tuple(reads), tuple(makes))
+
+    @cached_property
+    def launch(self) -> Launch:
+        return self._label_launch() if self.spec is None else self._filter_launch(self.spec)
+
+    def _filter_launch(self, spec: Separable) -> Launch:
+        job, table, method = self.job, self._table(spec), self.job.method
+        before, after = (self.group.viewed(shape, spec.channels) for shape in (job.shape, job.out_shape))
+        arguments = {"y": after[1], "x": after[2]} | spec.pixels.arguments(method, spec.is_first, spec.is_last)
+        arguments["source"] = Placeholder((*before[:2], before[2] * spec.source[1]), spec.source[0])
+        weights = {}
+        for name, (_, taps) in zip(self.group.as_y_and_x(), self.taps, strict=True):
+            arguments |= taps.numbers(name) | {f"{name}.inputs": taps.ruler.inputs}
+            weights[f"{name}_weights"] = weights_launch(
+                taps, method.filter, method.edge, spec.arithmetic, job.table("weights"), job.device
+            )
+        kernel = kernel_of(separable(spec), table, job.device, frozenset({"y_weights", "x_weights"} - set(weights)))
+        out = Placeholder((*after, spec.out[1]), spec.out[0])
+        launch = Launch(kernel, table, arguments, out, weights, self._saturation_launch(spec, arguments))
+        try:
+            kernel.plan(launch.placeholders)
+        except CapacityError:
+            if self.group.layout == "plane":  # It is built around its stage; the others only gain by theirs.
+                raise
+            stages = frozenset(stage.source for stage in table.partitioning.stages)
+            return replace(launch, kernel=kernel_of(separable(spec), table, job.device, stages))
+        return launch
+
+    def _table(self, spec: Separable) -> Table:
+        job, layout = self.job, self.group.layout
+        if job.device == "cpu":
+            return job.table(layout)
+        table = job.table("plane4" if layout == "plane" and spec.channels * spec.pixels.parts == 4 else layout)
+        return _with_two_lanes(table) if layout == "outer" and spec.arithmetic.itemsize == 8 else table
+
+    def _saturation_launch(self, spec: Separable, arguments: dict[str, object]) -> Launch | None:
+        if not (spec.is_last and spec.pixels.may_saturate):
+            return None
+        table = self.job.table("saturation")
+        own = {name: value for name, value in arguments.items() if not name.startswith("nodata.")}
+        return Launch(kernel_of(saturated(spec), table, self.job.device), table, own, Placeholder((), np.int64))
+
+    def _label_launch(self) -> Launch:
+        job, axes, table = self.job, self.group.axes, self.job.table(self.group.layout)
+        rulers = [job.rulers[axis] or Ruler.unchanged(job.shape[axis]) for axis in axes]
+        batch, channels = math.prod(job.shape[: axes[0]]), math.prod(job.shape[axes[-1] + 1 :])
+        if len(rulers) == 1:  # The rows before it stand in for y.
+            batch, rulers = 1, [Ruler.unchanged(batch), *rulers]
+        fixed_channels = channels if channels <= MOST_CHANNELS else None
+        *outer, width = (ruler.inputs for ruler in rulers)
+        arguments: dict[str, object] = {"source": Placeholder((batch, *outer, width * channels), stored_as(job.dtype))}
+        arguments |= {} if fixed_channels else {"c": channels}
+        for name, ruler in zip(axis_names(len(rulers)), rulers, strict=True):
+            arguments |= ruler.numbers(name) | {name: ruler.outputs, f"{name}.inputs": ruler.inputs}
+        if self.group.layout == "nearest":
+            definition = nearest(job.dtype, fixed_channels)
+        else:
+            definition = mode(job.dtype, len(rulers), fixed_channels, job.method.nodata is not None)
+            if job.method.nodata is not None:
+                arguments["nodata.bits"] = np.array(job.method.nodata, job.dtype).view(f"u{job.dtype.itemsize}").item()
+        out = Placeholder((batch, *(ruler.outputs for ruler in rulers), channels), stored_as(job.dtype))
+        return Launch(kernel_of(definition, table, job.device), table, arguments, out)
 
 
-def nearest_passes(job: Job) -> list[Pass]:
-    """Each takes an axis that changes, and the one before it."""
-    passes: list[Pass] = []
-    for x in reversed(range(len(job.shape))):
-        if job.rulers[x] and not (passes and passes[-1].y == x):
-            passes.append(Pass("nearest", x - 1 if x else None, x))
-    return passes
+@lru_cache
+def _with_two_lanes(table: Table) -> Table:
+    """A GPU's widest access holds two float64s. Were a thread to take four, each access would skip half its bytes."""
+    tile = table.partitioning.tile
+    return replace(table, partitioning=table.partitioning.vector(*tile.vector, width=tile.width or 2))

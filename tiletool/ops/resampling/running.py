@@ -1,44 +1,60 @@
-"""Runs a job's launches on the CPU or a GPU."""
+"""Runs launches, one after the other, on arrays that are where the kernels run."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tiletool.ops.resampling.launches import Launch
 
+Counter: TypeAlias = Callable[[int], None] | None  # Is told how many results were saturated.
+
 _LARGEST_TABLE_KEPT = 1 << 18  # In weights. A larger one costs little beside the pass that reads it.
 
 
 def run_launches(
-    launches: Sequence[Launch], source: Any, out: Any, jobs: int, settle: Callable[[], None] | None = None
+    launches: Sequence[Launch],
+    source: Any,
+    out: Any,
+    jobs: int,
+    count: Counter,
+    settle: Callable[[], None] | None = None,
 ) -> Any:
-    """The last launch's result, which is `out` if one is given. Both are C-ordered, or `source` is already shaped.
+    """The last launch's result, which is `out` if one is given.
 
     On a GPU, `settle` waits for a new table, which other threads' streams may then read.
     """
     for launch in launches:
-        arguments = {**launch.numbers, **launch.arrays, "source": source.reshape(launch.arrays["source"].shape)}
+        source = source.reshape(launch.source_shape)
+        arguments = {**launch.arguments, "source": source}
         for name, table in launch.weights.items():
             make = _kept_table if math.prod(table.out.shape) <= _LARGEST_TABLE_KEPT else _table
             arguments[name] = make(table, settle)
         if launch is launches[-1] and out is not None:
             arguments["out"] = out.reshape(launch.out.shape)
-        source = launch.kernel.run(arguments, jobs=jobs)
+        result = launch.kernel.run(arguments, jobs=jobs)
+        if count and (counting := launch.saturation):
+            saturated = counting.kernel.run({**counting.arguments, "source": source}, jobs=jobs)
+            count(int(saturated if isinstance(saturated, np.ndarray) else saturated.get()))
+        source = result
     return source
 
 
-def with_dense_rows(source: np.ndarray[Any, Any], launch: Launch) -> np.ndarray[Any, Any]:
-    """The source as the first launch reads it. Samples with gaps between them are copied: that beats gathering them."""
-    rows = source.reshape(launch.arrays["source"].shape)
-    is_dense = rows.strides[-1] == rows.itemsize and rows.dtype.isnative and rows.flags.aligned
-    return rows if is_dense else rows.astype(rows.dtype.newbyteorder("="), order="C")
+def run_on_cpu(launches: Sequence[Launch], source: Any, out: Any, jobs: int, count: Counter) -> None:
+    """Takes any views. Samples with gaps between them are copied first, which beats gathering them."""
+    rows = source.reshape(launches[0].source_shape)
+    if rows.strides[-1] != rows.itemsize or not (rows.dtype.isnative and rows.flags.aligned):
+        rows = rows.astype(rows.dtype.newbyteorder("="), order="C")
+    in_place = out.flags.c_contiguous and out.flags.aligned and out.dtype.isnative
+    result = run_launches(launches, rows, out if in_place else None, jobs, count)
+    if not in_place:
+        out[...] = result.reshape(out.shape)
 
 
 def _table(launch: Launch, settle: Callable[[], None] | None) -> Any:
-    table = launch.kernel.run(launch.numbers, jobs=1)
+    table = launch.kernel.run(launch.arguments, jobs=1)
     if settle:
         settle()
     return table

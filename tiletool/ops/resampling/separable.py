@@ -3,57 +3,81 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from tile_engine import SUM, Array, Axis, Definition, Expr, Parameter, fold, minimum, rint, where
+from tile_engine import SUM, Array, Axis, Definition, Expr, Parameter, fold, minimum
+from tiletool.ops.resampling.pixels import Pixels
 from tiletool.ops.resampling.taps import Windows
-from tiletool.ops.sampling import Alpha
+from tiletool.ops.sample_types import DType, is_float, is_saturated, stored_as
 
 
 @dataclass(frozen=True)
 class Separable:
     """All that is compiled into one pass. The sizes, the filter and the edge rule are not."""
 
-    source: np.dtype[Any]
-    work: np.dtype[Any]
-    out: np.dtype[Any]
+    pixels: Pixels
     channels: int
-    may_be_nan: bool
+    arithmetic: DType
+    is_first: bool  # It reads the samples themselves, and not an earlier pass's sums.
+    is_last: bool
     y: Windows | None = None
     x: Windows | None = None
-    premultiplies: bool = False
-    restores: Alpha = "none"  # How the first pass found the colour that this one, the last, makes straight.
-    flattens: bool = False
+
+    @property
+    def source(self) -> tuple[DType, int]:
+        """The type that it reads, and how many values make a pixel."""
+        return (stored_as(self.pixels.source), self.channels) if self.is_first else self._sums
+
+    @property
+    def out(self) -> tuple[DType, int]:
+        return (stored_as(self.pixels.out), self.channels - self.pixels.flattens) if self.is_last else self._sums
+
+    @property
+    def _sums(self) -> tuple[DType, int]:
+        return self.pixels.work, self.channels * self.pixels.parts
 
 
 @cache
 def separable(spec: Separable) -> Definition:
+    sums, c = _sums(spec), Axis("c", spec.out[1])
+    *place, _ = sums.axes
+
+    def read(part: Expr | int) -> Expr:
+        return sums.read(*place, part)
+
+    value = spec.pixels.stored(read, c) if spec.is_last else read(c).astype(spec.out[0])
+    return Definition("out", (*place, c), value)
+
+
+@cache
+def saturated(spec: Separable) -> Definition:
+    """How many results of this last pass are beyond the range of their type."""
+    sums, c = _sums(spec), Axis("c", spec.out[1])
+    *place, _ = sums.axes
+    value, is_missing = spec.pixels.result(lambda part: sums.read(*place, part), c)
+    is_lost = is_saturated(value, spec.pixels.out)
+    count = fold(SUM, (*place, c), is_lost.astype(np.int64), where=None if is_missing is None else ~is_missing)
+    return Definition("saturated", (), count)
+
+
+def _sums(spec: Separable) -> Definition:
     batch, y, x = Axis("batch"), Axis("y"), Axis("x")
-    height = Parameter("height", minimum=1) if spec.y else y.extent
-    width = Parameter("width", minimum=1) if spec.x else x.extent
-    # Down a column, pixels and their channels are one run of samples.
-    channels, alpha = spec.channels, spec.channels - 1
-    c, sample = Axis("c", channels), Axis("sample", width * channels)
-    source = Array("source", spec.source, (batch, height, sample))
+    height = Parameter("y.inputs", minimum=1) if spec.y else y.extent
+    width = Parameter("x.inputs", minimum=1) if spec.x else x.extent
+    # Down a column, pixels and their parts are one run of samples.
+    parts = spec.channels * spec.pixels.parts
+    part, sample = Axis("part", parts), Axis("sample", width * parts)
+    source = Array("source", spec.source[0], (batch, height, width * spec.source[1]))
 
     def read(row: Expr) -> Expr:
-        value = source[batch, row, sample].astype(spec.work)
-        if not spec.premultiplies:
-            return value
-        opacity = source[batch, row, sample // channels * channels + alpha].astype(spec.work)
-        return value * where((sample % channels).eq(alpha), 1, opacity)
+        if not spec.is_first:
+            return source[batch, row, sample].astype(spec.arithmetic)
+        return spec.pixels.summand(lambda at: source[batch, row, at], sample, spec.channels, spec.arithmetic)
 
     columns = Definition("columns", (batch, y, sample), _filtered(spec, spec.y, y, height, read))
-    across = _filtered(spec, spec.x, x, width, lambda column: columns[batch, y, column * channels + c])
-    filtered = Definition("filtered", (batch, y, x, c), across)
-
-    shown = Axis("c", channels - spec.flattens)
-    value = filtered[batch, y, x, shown]
-    if spec.restores != "none":
-        value = _without_premultiplying(spec, shown, value, filtered[batch, y, x, alpha])
-    return Definition("out", (batch, y, x, shown), (value if spec.out.kind == "f" else rint(value)).astype(spec.out))
+    across = _filtered(spec, spec.x, x, width, lambda column: columns[batch, y, column * parts + part])
+    return Definition("sums", (batch, y, x, part), across)
 
 
 def _filtered(
@@ -62,27 +86,18 @@ def _filtered(
     """The weighted sum along one axis, where `read` gives the sample at a position on it."""
     if windows is None:
         return read(output)
-    weights = Array(f"{windows.name}_weights", spec.work, windows.table_shape(output.extent))
+    weights = Array(f"{windows.name}_weights", spec.arithmetic, windows.table_shape(output.extent))
     band, member = output // windows.band, output % windows.band
     first, tap = windows.start(band, inputs), Axis("tap", windows.chunk)
 
     def weighted_sum(taken: Expr, position: Expr) -> Expr:
         weight = weights[band, taken, member]
         # Zero weights pad the window, and 0 * NaN would carry a NaN further than the filter reaches.
-        return fold(SUM, tap, weight * read(position), where=weight.ne(0) if spec.may_be_nan else None)
+        return fold(SUM, tap, weight * read(position), where=weight.ne(0) if is_float(spec.pixels.source) else None)
 
     if not windows.is_chunked:
         return weighted_sum(tap, first + tap)
     chunk = Axis("chunk", windows.chunks)
     taken = chunk * windows.chunk + tap
-    part = weighted_sum(taken, minimum(first + taken, inputs - 1))
-    return fold(SUM, chunk, part.astype(np.float64)).astype(spec.work)
-
-
-def _without_premultiplying(spec: Separable, c: Axis, value: Expr, opacity: Expr) -> Expr:
-    opaque = 1 if spec.out.kind == "f" else int(np.iinfo(spec.out).max)
-    # We multiply by alpha as it is stored; a file that has premultiplied did so by its share of `opaque`.
-    scale = opaque if spec.restores == "straight" else 1
-    if spec.flattens:
-        return value / scale + Array("background", spec.work, (c,))[c] * (1 - opacity / opaque)
-    return where(c.eq(spec.channels - 1), value, value * where(opacity <= 0, 0, opaque / scale / opacity))
+    total = fold(SUM, chunk, weighted_sum(taken, minimum(first + taken, inputs - 1)).astype(np.float64))
+    return total.astype(spec.arithmetic)

@@ -23,34 +23,68 @@ class Ruler(NamedTuple):
     unit: int
     step: int  # Half of an output's length.
     start: int
+    stretch: int  # Half of the length that the filter takes as 1.
 
     @classmethod
-    def of(cls, sampling: Sampling, inputs: int) -> Self:
+    def of(cls, sampling: Sampling, inputs: int, antialias: bool = True) -> Self:
         step, start = sampling.step, sampling.start
         unit = math.lcm(step.denominator, start.denominator)
         whole_step, whole_start = (part.numerator * unit // part.denominator for part in (step, start))
-        return cls(inputs, sampling.count, unit, whole_step, 2 * whole_start)
+        return cls(inputs, sampling.count, unit, whole_step, 2 * whole_start, max(unit, whole_step * antialias))
+
+    @classmethod
+    def unchanged(cls, size: int) -> Self:
+        return cls(size, size, unit=1, step=1, start=0, stretch=1)
 
     def mirrored(self) -> Self:
         """The same outputs, with the inputs and the outputs both read from the other end."""
         return self._replace(start=2 * (self.unit * self.inputs - self.step * self.outputs) - self.start)
 
-    def piece(self, outputs: slice, filter: Filter) -> tuple[Self, slice]:
-        """The ruler of some of the outputs, on the slice of inputs that they read."""
-        sample, reach = 2 * self.unit, self.reach(filter)
-        start, end = (self.start + 2 * self.step * edge for edge in (outputs.start, outputs.stop))
-        first = max((start + self.step - reach) // sample - 1, 0)
-        stop = min((end - self.step + reach) // sample + 2, self.inputs)
-        piece = self._replace(inputs=stop - first, outputs=outputs.stop - outputs.start, start=start - first * sample)
-        return piece, slice(first, stop)
+    def between(self, inputs: slice, outputs: slice) -> Self:
+        """The ruler of some of the outputs, on some of the inputs."""
+        start = self.start + 2 * (self.step * outputs.start - self.unit * inputs.start)
+        return self._replace(inputs=inputs.stop - inputs.start, outputs=outputs.stop - outputs.start, start=start)
+
+    def covered(self, outputs: slice) -> slice:
+        """The inputs that lie under these outputs."""
+        first, last = ((self.start + 2 * self.step * edge) // (2 * self.unit) for edge in (outputs.start, outputs.stop))
+        return slice(min(max(first, 0), self.inputs - 1), min(last + 1, self.inputs))
 
     def reach(self, filter: Filter) -> int:
         """How far from an output's centre a sample's centre can lie and still count."""
-        if filter == "nearest":
-            return self.unit
-        if filter == "area":
-            return self.step + self.unit
-        return 2 * SHAPES[filter].radius * max(self.step, self.unit)
+        return self.step + self.unit if filter == "area" else 2 * SHAPES[filter].radius * self.stretch
+
+    def numbers(self, name: str) -> dict[str, int]:
+        """The parameters of the `Cells` of this name."""
+        return {f"{name}.unit": self.unit, f"{name}.step": self.step, f"{name}.start": self.start}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A `Ruler` as a kernel sees it."""
+
+    name: str
+
+    @property
+    def unit(self) -> Expr:
+        return Parameter(f"{self.name}.unit", minimum=1)
+
+    @property
+    def step(self) -> Expr:
+        return Parameter(f"{self.name}.step", minimum=0)
+
+    def centre(self, output: Expr) -> Expr:
+        return Parameter(f"{self.name}.start") + (2 * output + 1) * self.step
+
+    def sample_at(self, position: Expr) -> Expr:
+        return position // (2 * self.unit)
+
+    def distance(self, output: Expr, sample: Expr) -> Expr:
+        return abs((2 * sample + 1) * self.unit - self.centre(output))
+
+    def overlap(self, output: Expr, sample: Expr) -> Expr:
+        reached = self.step + self.unit - self.distance(output, sample)
+        return maximum(minimum(reached, 2 * minimum(self.step, self.unit)), 0)
 
 
 class Taps(NamedTuple):
@@ -74,6 +108,19 @@ class Taps(NamedTuple):
         terms = min(-(-2 * reach // sample), ruler.inputs)
         chunks = 1 if longest_sum is None or terms <= longest_sum else -(-min(span, ruler.inputs) // longest_sum)
         return cls(ruler, band, slope, intercept, span, chunks)
+
+    def piece(self, outputs: slice) -> tuple[Self, slice, slice]:
+        """The taps of the bands that hold these outputs, with the inputs that they read and the outputs they make.
+
+        The windows are the whole's own, so the sums round as they do there.
+        """
+        ruler, first, stop = self.ruler, outputs.start // self.band, -(-outputs.stop // self.band)
+        starts = [(self.slope * band + self.intercept) >> _FRACTION_BITS for band in (first, stop - 1)]
+        low, high = (max(min(start, ruler.inputs - self.span), 0) for start in starts)
+        inputs = slice(low, min(high + self.span, ruler.inputs))
+        made = slice(first * self.band, min(stop * self.band, ruler.outputs))
+        intercept = self.intercept + self.slope * first - (low << _FRACTION_BITS)
+        return self._replace(ruler=ruler.between(inputs, made), intercept=intercept), inputs, made
 
     @property
     def table_shape(self) -> tuple[int, int, int]:

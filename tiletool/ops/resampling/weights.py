@@ -5,27 +5,28 @@ from functools import cache
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tile_engine import SUM, Axis, Definition, Expr, Parameter, fold, maximum, minimum, where
+from tile_engine import SUM, Axis, Definition, Expr, Parameter, fold, minimum, where
 from tiletool.ops.resampling.filters import SHAPES
-from tiletool.ops.resampling.taps import Taps, Windows
+from tiletool.ops.resampling.taps import Cells, Taps, Windows
 from tiletool.ops.sampling import Edge, Filter
 
 AXIS = "axis"
-_inputs, _outputs, _unit, _step = (Parameter(name, minimum=1) for name in ("inputs", "outputs", "unit", "step"))
-_start = Parameter("start")
+_inputs, _outputs = Parameter("inputs", minimum=1), Parameter("outputs", minimum=1)
 
 
-def table_numbers(taps: Taps) -> dict[str, int]:
-    return taps.ruler._asdict() | taps.numbers(AXIS)
+def table_numbers(taps: Taps, filter: Filter) -> dict[str, int]:
+    ruler = taps.ruler
+    sizes = {"inputs": ruler.inputs, "outputs": ruler.outputs} | (
+        {} if filter == "area" else {"stretch": ruler.stretch}
+    )
+    return sizes | ruler.numbers(AXIS) | taps.numbers(AXIS)
 
 
 def _raw_weight(filter: Filter, output: Expr, sample: Expr) -> Expr:
-    distance = abs((2 * sample + 1) * _unit - (_start + (2 * output + 1) * _step)).astype(np.float64)
-    step, unit = _step.astype(np.float64), _unit.astype(np.float64)
     if filter == "area":
-        return maximum(minimum(step + unit - distance, 2 * minimum(step, unit)), 0)
+        return Cells(AXIS).overlap(output, sample).astype(np.float64)
     radius, weight = SHAPES[filter]
-    x = distance / (2 * maximum(step, unit))
+    x = Cells(AXIS).distance(output, sample) / (2 * Parameter("stretch"))
     return where(x < radius, weight(x), 0)
 
 

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-gpu lint bench
+
+demo: .venv/.with-test
+	$(BIN)/tiletool resample samples/pictures -o out --size 256
+
+test: .venv/.with-test
+	$(BIN)/pytest -n auto
+
+# CUDA=12 for a driver older than CUDA 13.
+CUDA ?= 13
+test-gpu: .venv/.with-test .venv/.with-cuda$(CUDA)
+	$(BIN)/pytest --gpu
+
+lint: .venv/.with-test .venv/.with-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv/.with-bench
+	$(BIN)/python -m benchmarks
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Installs the project with one of its extras.
+.venv/.with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,105 @@
+"""Checks what a resampling is asked to do, and puts it in the form that the planner takes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tile_engine import EngineError
+from tiletool.errors import InputError
+from tiletool.ops.presets import Preset
+from tiletool.ops.resampling.grouping import Job
+from tiletool.ops.resampling.passes import Pass
+from tiletool.ops.resampling.planning import plan_passes
+from tiletool.ops.resampling.taps import Ruler
+from tiletool.ops.sample_types import DType, is_bfloat16, is_float, limits_of
+from tiletool.ops.sampling import Method, Sampling
+from tiletool.ops.stored import Box, shape_of
+
+# About a second of one core's work, which is what starting CUDA and moving the data are taken to cost.
+_MULTIPLY_ADDS_FOR_A_GPU = 2e10
+
+
+class Request(NamedTuple):
+    crop: Box  # Of the source: it cuts the axes that are not resampled.
+    job: Job
+    shape: tuple[int, ...]  # Of the result, as is `dtype`.
+    dtype: DType
+
+
+def request_of(shape: Sequence[int], dtype: DType, grid: Sequence[Sampling], method: Method, preset: Preset) -> Request:
+    dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
+    out = dtype if method.dtype is None else np.dtype(method.dtype).newbyteorder("=")
+    _check_types(dtype, out, method, is_filtered=not all(sampling.is_slice for sampling in grid))
+    counts = [sampling.count for sampling in grid]
+    if 0 in shape and 0 not in counts:
+        raise InputError(f"an array of shape {tuple(shape)} has no samples to resample.")
+    if method.alpha != "none" and (not shape or counts[-1] != shape[-1] or not grid[-1].is_slice):
+        raise InputError("the last axis holds the alpha channel, so its size cannot change.")
+    if method.background is not None:
+        counts[-1] -= 1
+    if method.dtype is not None or method.nodata is not None:
+        nodata = _checked_nodata(method.nodata, dtype, out)
+        method = replace(
+            method,
+            dtype=None if out == dtype else out,
+            nodata=nodata,
+            scales_range=method.scales_range and out != dtype,
+        )
+
+    crop, rulers = [], []
+    for sampling, size in zip(grid, shape, strict=True):
+        first = sampling.start.numerator
+        rulers.append(None if sampling.is_slice else Ruler.of(sampling, size, method.antialias))
+        crop.append(slice(0, size) if rulers[-1] else slice(first, first + sampling.count))
+    job = Job(shape_of(tuple(crop)), dtype, tuple(rulers), method, preset, "cpu")
+    return Request(tuple(crop), job, tuple(counts), out)
+
+
+def passes_of(job: Job) -> list[Pass]:
+    try:
+        return plan_passes(job) if all(job.out_shape) else []
+    except EngineError as error:
+        raise InputError(str(error)) from error
+
+
+def on_chosen_device(job: Job, asked: str) -> Job:
+    """For data on the host."""
+    if asked == "auto":
+        # A pass takes about six multiply-adds for each sample on its larger side.
+        work = 6 * max(math.prod(job.shape), math.prod(job.out_shape)) * len(job.changed)
+        if job.method.keeps_labels or work < _MULTIPLY_ADDS_FOR_A_GPU:
+            return job
+        from tiletool.ops.self_check import trusted_gpu
+
+        asked = trusted_gpu() or "cpu"
+    return job if asked == job.device else job._replace(device=asked)
+
+
+def _check_types(source: DType, out: DType, method: Method, is_filtered: bool) -> None:
+    for dtype in (source, out):
+        if (dtype.kind not in "biuf" or dtype.itemsize > 8) and not is_bfloat16(dtype):
+            raise InputError(f"samples of type {dtype} cannot be resampled. Only integers and floats can.")
+    if out.kind == "b" and source.kind != "b":
+        raise InputError(f"{source} samples cannot be kept as true and false. Choose a type of numbers.")
+    if out.kind == "b" and ((is_filtered and not method.keeps_labels) or method.background is not None):
+        raise InputError("true and false cannot be averaged. Use the nearest or the mode filter, or another type.")
+
+
+def _checked_nodata(nodata: Any, source: DType, out: DType) -> Any:
+    """None if no sample of the source's type can have this value."""
+    if nodata is None or not _holds(source, nodata):
+        return None
+    if not _holds(out, nodata):
+        raise InputError(f"{out} cannot hold {nodata}, which marks missing samples. Choose a wider type.")
+    return math.nan if math.isnan(nodata) else nodata  # One NaN, which the cache of plans can recognise.
+
+
+def _holds(dtype: DType, value: Any) -> bool:
+    lowest, highest = limits_of(dtype)
+    if is_float(dtype):
+        with np.errstate(over="ignore"):
+            return not math.isfinite(value) or math.isfinite(dtype.type(value))
+    return bool(lowest <= value <= highest and value == int(value))

@@ -1,0 +1,151 @@
+"""Resamples a tensor a box at a time. Each pass asks the one before for what it needs, so nothing is held whole."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tiletool.errors import InputError
+from tiletool.ops.resampling.grouping import MOST_CHANNELS, Job
+from tiletool.ops.resampling.launches import Launch
+from tiletool.ops.resampling.passes import Pass
+from tiletool.ops.sample_types import DType
+from tiletool.ops.stored import Box, shape_of
+
+Samples: TypeAlias = np.ndarray[Any, Any]
+
+_PIECES_AT_ONCE = 2  # One is read while the other is computed.
+_LARGEST_ARRAY = 64 << 20
+_SMALLEST_LIMIT = 32 << 20  # A window may be this large whatever the budget, which leaves room for that.
+_TOLERABLE_OVERLAP = 1.6  # How much more than once the source may be read, for the sake of writing in order.
+
+
+class Stream:
+    """Iterates over boxes of the result, each with its samples. They are the bytes that one whole run gives.
+
+    Inside, a box leaves out the channels, which are never cut, and an array has them as its last axis.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        passes: Sequence[Pass],
+        result: tuple[tuple[int, ...], DType],
+        read: Callable[[Box], Samples],
+        run: Callable[[Launch, Samples, Samples], None],
+        memory: int,
+    ) -> None:
+        self.shape, self.dtype = result
+        self._job, self._passes, self._read, self._run = job, passes, read, run
+        after_changes = job.changed[-1] + 1 if job.changed else len(job.shape)
+        self._rank = after_changes if math.prod(job.shape[after_changes:]) <= MOST_CHANNELS else len(job.shape)
+        self._rank = min(self._rank, len(job.shape) - (job.method.alpha != "none"))
+        # Each pass of each piece holds what it reads and what it makes, and the writer has a piece or two.
+        self._budget = min(memory // (_PIECES_AT_ONCE * (2 * len(passes) + 1) + 2), _LARGEST_ARRAY)
+        self._limit = max(memory // (_PIECES_AT_ONCE + 1), _SMALLEST_LIMIT)
+        self._check_smallest_pieces()
+        self._sizes = self._piece_sizes()
+        cut = next((axis for axis, size in enumerate(self._sizes) if size > 1), self._rank)
+        self.in_order = self._sizes[cut + 1 :] == self.shape[cut + 1 : self._rank]
+
+    def __iter__(self) -> Iterator[tuple[Box, Samples]]:
+        cuts = [
+            [slice(first, min(first + size, extent)) for first in range(0, extent, size)]
+            for size, extent in zip(self._sizes, self.shape, strict=False)
+        ]
+        pending: deque[Future[tuple[Box, Samples]]] = deque()
+        with ThreadPoolExecutor(_PIECES_AT_ONCE) as pool:
+            for box in itertools.product(*cuts) if all(self.shape) else ():
+                if len(pending) == _PIECES_AT_ONCE:
+                    yield pending.popleft().result()
+                pending.append(pool.submit(self._finished, box))
+            while pending:
+                yield pending.popleft().result()
+
+    def _finished(self, box: Box) -> tuple[Box, Samples]:
+        whole = (*box, *(slice(0, size) for size in self.shape[self._rank :]))
+        return whole, np.ascontiguousarray(self._made(len(self._passes), box)).view(self.dtype).reshape(shape_of(whole))
+
+    def _made(self, count: int, box: Box) -> Samples:
+        """A box of what the first `count` passes make."""
+        if not count:
+            channels = (slice(0, size) for size in self._job.shape[self._rank :])
+            return self._read((*box, *channels)).reshape(*shape_of(box), -1)
+        result = None
+        for own in self._parts(self._passes[count - 1], box):
+            part, reads, makes = self._passes[count - 1].piece(own)
+            made = np.empty(part.launch.out.shape, part.launch.out.dtype).reshape(*shape_of(makes), -1)
+            self._run(part.launch, self._made(count - 1, reads), made)
+            if own == box:
+                return made[_within(own, makes)]
+            result = np.empty((*shape_of(box), made.shape[-1]), made.dtype) if result is None else result
+            result[_within(own, box)] = made[_within(own, makes)]
+        assert result is not None
+        return result
+
+    def _parts(self, each: Pass, box: Box) -> Iterator[Box]:
+        """Halves a box until what the pass reads for it fits, along the outermost axis on which that helps most."""
+        size = each.piece(box).part.source_bytes
+        if size > self._budget:
+            options = [_halves(box, axis) for axis, length in enumerate(shape_of(box)) if length > 1]
+            shares = [max(each.piece(half).part.source_bytes for half in halves) / size for halves in options]
+            if (chosen := _first_good(shares, good=0.7)) is not None and (shares[chosen] < 0.9 or size > self._limit):
+                for half in options[chosen]:
+                    yield from self._parts(each, half)
+                return
+        yield box
+
+    def _piece_sizes(self) -> tuple[int, ...]:
+        """Cuts the outermost axes, so that pieces come in order, unless their windows would then overlap too much."""
+        sizes = self.shape[: self._rank]
+        pixel_bytes = math.prod(self.shape[self._rank :]) * self.dtype.itemsize
+        while math.prod(sizes) * pixel_bytes > self._budget and max(sizes, default=1) > 1:
+            options = [(*sizes[:axis], _half(size), *sizes[axis + 1 :]) for axis, size in enumerate(sizes) if size > 1]
+            sizes = options[_first_good(list(map(self._overlap, options)), _TOLERABLE_OVERLAP) or 0]
+        return sizes
+
+    def _overlap(self, sizes: Sequence[int]) -> float:
+        """How many times over pieces of these sizes read the source."""
+        box: Box = tuple(slice(0, size) for size in sizes)
+        for each in reversed(self._passes):
+            box = each.piece(box).reads
+        pieces = math.prod(-(-extent // size) for size, extent in zip(sizes, self.shape, strict=False))
+        return pieces * math.prod(shape_of(box)) / math.prod(self._job.shape[: self._rank])
+
+    def _check_smallest_pieces(self) -> None:
+        for each in self._passes:
+            part = each.piece((slice(0, 1),) * self._rank).part
+            tables = sum(math.prod(taps.table_shape) * 8 for _, taps in part.taps)
+            if (needed := part.source_bytes + tables) > self._limit:
+                enough = -(-needed * (_PIECES_AT_ONCE + 1) >> 20)
+                raise InputError(
+                    f"each output sample is made from {part.source_bytes:,} bytes, which must be in memory together."
+                    f" Raise --memory to {enough}M, or shrink in two steps."
+                )
+
+
+def _first_good(costs: Sequence[float], good: float) -> int | None:
+    """The place of the first cost that is good enough, or else of the least."""
+    return min(range(len(costs)), key=lambda place: max(costs[place], good), default=None)
+
+
+def _half(size: int) -> int:
+    """The power of two below a size, so that pieces begin where bands and tiles do."""
+    return 1 << (size - 1).bit_length() - 1
+
+
+def _halves(box: Box, axis: int) -> tuple[Box, Box]:
+    start, stop = box[axis].start, box[axis].stop
+    middle = start + (stop - start) // 2
+    lower, upper = ((*box[:axis], part, *box[axis + 1 :]) for part in (slice(start, middle), slice(middle, stop)))
+    return lower, upper
+
+
+def _within(inner: Box, outer: Box) -> Box:
+    return tuple(
+        slice(own.start - around.start, own.stop - around.start) for own, around in zip(inner, outer, strict=True)
+    )
