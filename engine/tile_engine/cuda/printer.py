@@ -32,7 +32,8 @@ def print_cuda(program: Program) -> str:
         else:
             code.line(f"{kind} {name}[{buffer.elements}];")
     _body(code, program.body)
-    head = f'extern "C" __global__ void __launch_bounds__({program.threads}) {entry_name(program.name)}('
+    # Unless it is told that one block at a time is enough, the assembler spills registers to fit more.
+    head = f'extern "C" __global__ void __launch_bounds__({program.threads}, 1) {entry_name(program.name)}('
     return "\n".join([PRELUDE, head, "    " + ",\n    ".join(formals) + ") {", *code.lines, "}", ""])
 
 
