@@ -17,8 +17,8 @@ from tiletool.ops.reducing.cascade import Cascade
 from tiletool.ops.reducing.describing import sketches
 from tiletool.ops.reducing.feeds import StoredView, read_ahead, slices_of, storage_order
 from tiletool.ops.reducing.formulas import Formulas
-from tiletool.ops.reducing.job import Job, plan_job, result_count
-from tiletool.ops.reducing.numbers import engine_type, named_type
+from tiletool.ops.reducing.job import Job, plan_job
+from tiletool.ops.reducing.numbers import named_type
 from tiletool.ops.reducing.partial import Partial
 from tiletool.ops.reducing.places import Host, OnGpu, Place
 from tiletool.ops.reduction import Op, Reduction
@@ -124,9 +124,9 @@ def _as_stored(
 
 def _whole(job: Job, source: Any, execution: Execution, finishes: bool, is_resident: bool = False) -> list[Any]:
     """Flat arrays of all the results, or all the states."""
-    types = [engine_type(dtype) for _, dtype in job.formulas.types] if finishes else job.formulas.state_types
+    types = job.output_types(finishes)
     if job.device != "cpu" and not is_resident:
-        arrays, done = [np.empty(result_count(job), dtype) for dtype in types], 0
+        arrays, done = [np.empty(job.results, dtype) for dtype in types], 0
         for pieces in _on_host(job, source, execution, finishes):
             for array, piece in zip(arrays, pieces, strict=True):
                 array[done : done + len(piece)] = piece
@@ -137,7 +137,7 @@ def _whole(job: Job, source: Any, execution: Execution, finishes: bool, is_resid
         if is_resident:
             with source.device:
                 source = sys.modules["cupy"].ascontiguousarray(source)
-        arrays = [place.empty(result_count(job), dtype) for dtype in types]
+        arrays = [place.empty(job.results, dtype) for dtype in types]
         for _ in _cascade(job, source, execution, place, finishes, is_resident).pieces(finishes, into=arrays):
             pass
     return arrays

@@ -12,6 +12,7 @@ from tile_engine.cuda.driver import why_no_gpu
 from tile_engine.cuda.gpu import open_gpu
 from tile_engine.step import engine_version
 from tiletool.ops.execution import Execution, gpu_index
+from tiletool.ops.reducing import self_check as reductions
 from tiletool.ops.resample import resample_grid
 from tiletool.ops.sampling import Filter, Method, Sampling
 
@@ -63,6 +64,9 @@ def trusted_gpu(device: str = "cuda") -> str | None:
         for name, family in FAMILIES.items():
             if fault := fault_in(family, device):
                 raise DeviceError(f"its {name} kernel failed a self-check: {fault}")
+        for name, shape in reductions.FAMILIES.items():
+            if fault := reductions.fault_in(shape, device):
+                raise DeviceError(f"its {name} reduction failed a self-check: {fault}")
         return b"passed"
 
     try:

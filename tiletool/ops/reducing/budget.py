@@ -29,7 +29,7 @@ def plan_budget(job: Job, memory: int, is_in_place: bool, finishes: bool) -> Bud
         # A stage that is asked for whole rows reads its input front to back.
         carried += stage.inner * state_bytes
         if stage.inner <= MOST_CHANNELS or carried <= memory * _SHARE_FOR_CARRIED_STATES:
-            row = stage.inner
+            row = max(1, stage.inner)
         is_fused = finishes and stage is stages[-1] and not stage.resumes(limits[-1]) and row == stage.inner
         limits.append(max(1, piece // (result_bytes if is_fused else max(state_bytes, result_bytes)) // row) * row)
     samples = 0 if is_in_place else min(limits[0], stages[0].outer * stages[0].reduced * stages[0].inner)

@@ -7,9 +7,8 @@ from typing import Any
 from tile_engine.expr import DType
 from tiletool.ops.reducing.budget import Budget
 from tiletool.ops.reducing.feeds import Pieces
-from tiletool.ops.reducing.job import Job, launch_shapes, result_count, without_reduced
+from tiletool.ops.reducing.job import Job, launch_shapes, without_reduced
 from tiletool.ops.reducing.kernels import finishing_kernel
-from tiletool.ops.reducing.numbers import engine_type
 from tiletool.ops.reducing.places import Place
 from tiletool.ops.reducing.stages import Cut
 
@@ -22,25 +21,26 @@ class Cascade:
     ) -> None:
         self._job, self._budget, self._place, self._jobs = job, budget, place, jobs
         self._last = len(job.stages) - 1
-        self._parts = list(_spans(range(result_count(job)), budget.outputs))
-        self._samples = feed(run for part in self._parts for run in self._sample_runs(self._last, part))
+        self._samples = feed(run for part in self._parts() for run in self._sample_runs(self._last, part))
 
     def pieces(self, finishes: bool, into: Sequence[Any] | None = None) -> Iterator[list[Any]]:
         """Consecutive runs of the results, or of the unfinished states. They are new arrays, or views of `into`."""
-        formulas, last = self._job.formulas, self._job.stages[-1]
-        types = [engine_type(dtype) for _, dtype in formulas.types] if finishes else formulas.state_types
+        types, last = self._job.output_types(finishes), self._job.stages[-1]
 
         def target(run: range) -> list[Any]:
             return self._empty(run, types) if into is None else [array[run.start : run.stop] for array in into]
 
         with closing(self._samples):
-            for part in self._parts:
+            for part in self._parts():
                 is_whole_rows = part.start % last.inner == part.stop % last.inner == 0
                 is_one_step = is_whole_rows and not last.resumes(self._budget.limits[-1])
                 if not finishes or (is_one_step and (into is not None or len(part) <= self._budget.results)):
                     yield self._fill(self._last, part, target(part), finishes)
                 else:
                     yield from self._finished(part, target)
+
+    def _parts(self) -> Iterator[range]:
+        return _spans(range(self._job.results), self._budget.outputs)
 
     def _finished(self, part: range, target: Callable[[range], list[Any]]) -> Iterator[list[Any]]:
         job, states = self._job, self._states(self._last, part)
@@ -78,9 +78,9 @@ def fold_cut(
     inputs = [array.reshape(cut.batch, cut.rows, cut.width) for array in inputs]
     outputs = [array[: cut.batch * chunks * cut.width].reshape(cut.batch, chunks, cut.width) for array in outputs]
     for rows, kept, shape in launch_shapes(stage, cut):
-        sources = [array[:, rows].reshape(shape) for array in inputs]
+        sources = [array[:, rows].reshape(launcher.input_shape(shape)) for array in inputs]
         targets = [array[:, kept].reshape(without_reduced(shape)) for array in outputs]
-        launcher.kernel.run(launcher.arguments(sources, targets, job.numbers_for(level, cut)), jobs=jobs)
+        launcher.kernel.run(launcher.arguments(sources, targets, job.numbers_for(level, cut, shape[2])), jobs=jobs)
 
 
 def _spans(whole: range, step: int) -> Iterator[range]:

@@ -9,14 +9,16 @@ from tile_engine.signature import Placeholder
 from tiletool.ops.presets import Preset
 from tiletool.ops.reducing.job import Job, launch_shapes, plan_job, without_reduced
 from tiletool.ops.reducing.kernels import Launcher, finishing_kernel
-from tiletool.ops.reducing.numbers import engine_type
 from tiletool.ops.reduction import Reduction
+from tiletool.ops.sample_types import stored_as
 
 _LARGE = 100_003
 # For each layout, a large and ragged shape whose middle axis it reduces.
 _TRIALS = {
     "short": (_LARGE, 3, 1),
-    "inner": (_LARGE, _LARGE, 3),
+    "small": (_LARGE, 41, 3),
+    "inner": (_LARGE, _LARGE, 1),
+    "channels": (_LARGE, _LARGE, 3),
     "narrow": (_LARGE, _LARGE, 101),
     "outer": (_LARGE, _LARGE, _LARGE),
 }
@@ -32,13 +34,12 @@ def sketches(job: Job, resumes: bool = False) -> Iterator[Sketch]:
     formulas = job.formulas
     for level, stage in enumerate(job.stages):
         finishes = level == len(job.stages) - 1 and not resumes
-        launcher = job.launcher(level, resumes, finishes)
-        read = formulas.state_types if level else [engine_type(formulas.sample)]
-        written = [engine_type(dtype) for _, dtype in formulas.types] if finishes else formulas.state_types
+        launcher = job.launcher(level, resumes and stage.steps_by_rows, finishes)
+        read = formulas.state_types if level else [stored_as(formulas.sample)]
         for _, _, shape in launch_shapes(stage, stage.whole):
-            inputs = [Placeholder(shape, dtype) for dtype in read]
-            outputs = [Placeholder(without_reduced(shape), dtype) for dtype in written]
-            yield Sketch(launcher, launcher.arguments(inputs, outputs, job.numbers_for(level, stage.whole)))
+            inputs = [Placeholder(launcher.input_shape(shape), dtype) for dtype in read]
+            outputs = [Placeholder(without_reduced(shape), dtype) for dtype in job.output_types(finishes)]
+            yield Sketch(launcher, launcher.arguments(inputs, outputs, job.numbers_for(level, stage.whole, shape[2])))
 
 
 def check_table(preset: Preset, layout: str, target: str) -> None:
@@ -49,5 +50,5 @@ def check_table(preset: Preset, layout: str, target: str) -> None:
         launcher = finishing_kernel(job.formulas, preset, target)
         launcher.kernel.plan(launcher.arguments([Placeholder((_LARGE,), double)], [Placeholder((_LARGE,), single)], {}))
         return
-    for launcher, arguments in sketches(job, resumes=layout in ("narrow", "outer")):
+    for launcher, arguments in sketches(job, resumes=job.stages[0].steps_by_rows):
         launcher.kernel.plan(arguments)

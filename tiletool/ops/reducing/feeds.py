@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tiletool.ops.reducing.numbers import engine_type, named_type
+from tiletool.ops.reducing.numbers import named_type
+from tiletool.ops.sample_types import stored_as
 from tiletool.ops.stored import Box, Stored, shape_of
 
 Pieces: TypeAlias = Generator[Any, None, None]  # Each is valid until the next is asked for.
@@ -22,7 +23,7 @@ class StoredView:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.array.shape
+        return tuple(self.array.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -41,7 +42,7 @@ def storage_order(array: Any) -> tuple[int, ...]:
 
 def slices_of(array: Any, runs: Iterable[range]) -> Pieces:
     """Views of a C-ordered NumPy or CuPy array."""
-    flat = array.reshape(-1).view(engine_type(array.dtype))
+    flat = array.reshape(-1).view(stored_as(array.dtype))
     return (flat[run.start : run.stop] for run in runs)
 
 
@@ -73,7 +74,7 @@ class _Buffer:
             size = math.prod(shape := shape_of(box))
             self._source.read_into(box, self._memory[filled : filled + size].reshape(shape))
             filled += size
-        return self._memory[:filled].view(engine_type(self._memory.dtype))
+        return self._memory[:filled].view(stored_as(self._memory.dtype))
 
 
 def boxes_of(shape: Sequence[int], start: int, stop: int) -> Iterator[Box]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Self, TypeAlias, get_args
+from typing import TypeAlias, get_args
 
 import numpy as np
 
@@ -15,20 +15,14 @@ from tile_engine.folds import State
 from tiletool.errors import InputError, UsageError
 from tiletool.ops.reducing import accumulators
 from tiletool.ops.reducing.accumulators import NOWHERE, Accumulator
-from tiletool.ops.reducing.numbers import (
-    as_sample,
-    converted,
-    is_float,
-    is_supported,
-    named_type,
-    working_type,
-)
+from tiletool.ops.reducing.numbers import as_sample, converted, is_supported, named_type, working_type
 from tiletool.ops.reduction import Op, Reduction
+from tiletool.ops.sample_types import is_float, limits_of
 
-POSITIONS: frozenset[Op] = frozenset({"argmin", "argmax"})
-_COUNTS: frozenset[Op] = POSITIONS | {"count_nonzero"}
+_POSITIONS: frozenset[Op] = frozenset({"argmin", "argmax"})
+_COUNTS: frozenset[Op] = _POSITIONS | {"count_nonzero"}
 _TRUTHS: frozenset[Op] = frozenset({"any", "all"})
-_NEED_A_SAMPLE: frozenset[Op] = POSITIONS | {"min", "max", "absmax"}
+_NEED_A_SAMPLE: frozenset[Op] = _POSITIONS | {"min", "max", "absmax"}
 
 # A function that makes an accumulator, and its arguments. Ops with equal ones share a state.
 _Recipe: TypeAlias = tuple[Callable[..., Accumulator], tuple[Hashable, ...]]
@@ -45,14 +39,14 @@ class Formulas:
     skips_nodata: bool
 
     @classmethod
-    def of(cls, reduction: Reduction, dtype: DType) -> tuple[Self, dict[str, float]]:
+    def of(cls, reduction: Reduction, dtype: DType) -> tuple["Formulas", dict[str, float]]:
         """The formulas, and the numbers that they take from the options."""
         sample = named_type(dtype)
         types = _result_types(reduction, sample)
         nodata = None if reduction.nodata is None else as_sample(reduction.nodata, sample)
         skips_nan = is_float(sample) and (reduction.skip_nan or reduction.nodata != reduction.nodata)
         numbers = {"ddof": reduction.ddof} | ({} if nodata is None else {"nodata": nodata})
-        return _interned(cls(sample, types, skips_nan, nodata is not None)), numbers  # type: ignore[return-value]
+        return _interned(cls(sample, types, skips_nan, nodata is not None)), numbers
 
     @property
     def skips(self) -> bool:
@@ -60,7 +54,7 @@ class Formulas:
 
     @cached_property
     def has_positions(self) -> bool:
-        return any(op in POSITIONS for op, _ in self.types)
+        return any(op in _POSITIONS for op, _ in self.types)
 
     @cached_property
     def accumulator(self) -> Accumulator:
@@ -207,5 +201,5 @@ def _wide_integer(dtype: DType) -> DType:
 def _last_whole_number(dtype: DType) -> float:
     """Up to this, the type holds every whole number."""
     if not is_float(dtype):
-        return 1 if dtype == BOOL else np.iinfo(dtype).max
+        return int(limits_of(dtype)[1])
     return {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}.get(dtype.name, math.inf)

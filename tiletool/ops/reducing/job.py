@@ -9,10 +9,12 @@ from typing import Any
 from tile_engine.expr import DType
 from tiletool.errors import InputError
 from tiletool.ops.presets import Preset
+from tiletool.ops.reducing.forms import Form
 from tiletool.ops.reducing.formulas import Formulas
-from tiletool.ops.reducing.kernels import Form, Launcher, stage_kernel
+from tiletool.ops.reducing.kernels import Launcher, stage_kernel
 from tiletool.ops.reducing.stages import Cut, Stage, plan_stages
 from tiletool.ops.reduction import Reduction
+from tiletool.ops.sample_types import stored_as
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,20 @@ class Job:
     preset: Preset
     device: str
 
+    @property
+    def results(self) -> int:
+        return math.prod(self.stored_shape)
+
+    def output_types(self, finishes: bool) -> Sequence[DType]:
+        """Those of the results as kernels write them, or of the unfinished states."""
+        return [stored_as(dtype) for _, dtype in self.formulas.types] if finishes else self.formulas.state_types
+
     def launcher(self, level: int, resumes: bool, finishes: bool) -> Launcher:
-        form = Form.of(self.stages[level], level > 0, resumes, finishes)
+        form = Form.of(self.stages[level], self.device, level > 0, resumes, finishes)
         return stage_kernel(self.formulas, form, self.preset, self.device)
 
-    def numbers_for(self, level: int, cut: Cut) -> dict[str, float]:
-        return {**self.numbers, "first": cut.first, "weight": self.stages[level].weight}
+    def numbers_for(self, level: int, cut: Cut, rows: int) -> dict[str, float]:
+        return {**self.numbers, "reduced": rows, "first": cut.first, "weight": self.stages[level].weight}
 
     def logical(self, flat: Any) -> Any:
         return flat.reshape(self.stored_shape).transpose(self.to_logical)
@@ -81,7 +91,3 @@ def launch_shapes(stage: Stage, cut: Cut) -> Iterator[tuple[slice, slice, tuple[
 
 def without_reduced(shape: Sequence[int]) -> tuple[int, ...]:
     return *shape[:2], shape[3]
-
-
-def result_count(job: Job) -> int:
-    return math.prod(job.stored_shape)

@@ -1,13 +1,12 @@
-"""How samples enter a kernel and results leave it. The engine has no bfloat16, which travels as its bits."""
+"""How samples enter a kernel and results leave it."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tile_engine import Expr, where
-from tile_engine.expr import FLOAT16, FLOAT32, FLOAT64, DType
-from tile_engine.functions import clip
+from tile_engine.expr import FLOAT32, FLOAT64, DType
+from tiletool.ops.sample_types import is_bfloat16, is_float, limits_of, loaded, rounded
 
 
 def named_type(name: Any) -> DType:
@@ -15,26 +14,14 @@ def named_type(name: Any) -> DType:
     if isinstance(name, str) and name == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        name = ml_dtypes.bfloat16
     dtype: DType = np.dtype(name)
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-@cache
-def is_bfloat16(dtype: DType) -> bool:
-    return dtype.name == "bfloat16"
-
-
-def is_float(dtype: DType) -> bool:
-    return is_bfloat16(dtype) or (dtype.kind == "f" and issubclass(dtype.type, np.floating))
-
-
 def is_supported(dtype: DType) -> bool:
-    return (dtype.kind in "biu" or is_float(dtype)) and dtype.itemsize <= 8
-
-
-def engine_type(dtype: DType) -> DType:
-    return np.dtype(np.uint16) if is_bfloat16(dtype) else dtype
+    # By the scalar type, since some of the 8-bit floats of ml_dtypes have the kind of NumPy's own.
+    return is_bfloat16(dtype) or ((dtype.kind in "biu" or issubclass(dtype.type, np.floating)) and dtype.itemsize <= 8)
 
 
 def working_type(dtype: DType) -> DType:
@@ -43,28 +30,17 @@ def working_type(dtype: DType) -> DType:
 
 
 def widened(stored: Expr, dtype: DType) -> Expr:
-    if is_bfloat16(dtype):
-        return (stored.astype(np.uint32) << 16).view(FLOAT32)
-    return stored.astype(working_type(dtype))
+    return loaded(stored, dtype).astype(working_type(dtype))
 
 
 def converted(value: Expr, dtype: DType) -> Expr:
-    """A float is rounded once. An integer is truncated and saturated."""
+    """A float is rounded once. An integer is truncated, as in NumPy, and saturated."""
     if not is_float(dtype):
-        if value.dtype.kind in "iu" and dtype.kind in "iu" and not np.can_cast(value.dtype, dtype):
-            own, limits = np.iinfo(value.dtype), np.iinfo(dtype)
-            value = clip(value, max(own.min, limits.min), min(own.max, limits.max))
-        return value.astype(dtype)
+        return value.astype(dtype) if value.dtype.kind == "f" or dtype.kind == "b" else rounded(value, dtype)
+    is_rounded_twice = dtype.itemsize == 2 and value.dtype != FLOAT32
+    value = _rounded_to_odd(value.astype(FLOAT64)) if is_rounded_twice else value.astype(working_type(dtype))
     # Which NaN comes out of a sum depends on the order of its operands, and that is the compiler's choice.
-    if dtype.itemsize > 2:
-        value = value.astype(dtype)
-        return where(value.ne(value), np.nan, value)
-    single = value if value.dtype == FLOAT32 else _rounded_to_odd(value.astype(FLOAT64))
-    single = where(single.ne(single), np.nan, single)
-    if dtype == FLOAT16:
-        return single.astype(FLOAT16)
-    bits = single.view(np.uint32)
-    return ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(np.uint16)
+    return rounded(where(value.ne(value), np.nan, value), dtype)
 
 
 def _rounded_to_odd(value: Expr) -> Expr:
@@ -81,5 +57,5 @@ def as_sample(number: float, dtype: DType) -> float | None:
         with np.errstate(over="ignore"):
             stored = float(np.float64(number).astype(dtype))
         return stored if np.isfinite(stored) or stored == number else None
-    lowest, highest = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    lowest, highest = limits_of(dtype)
     return int(number) if lowest <= number <= highest and number == int(number) else None

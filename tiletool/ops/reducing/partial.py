@@ -8,10 +8,11 @@ import numpy as np
 
 from tiletool.errors import InputError
 from tiletool.ops.presets import Preset
+from tiletool.ops.reducing.forms import Form
 from tiletool.ops.reducing.formulas import Formulas
-from tiletool.ops.reducing.kernels import Form, finishing_kernel, stage_kernel
-from tiletool.ops.reducing.numbers import engine_type
+from tiletool.ops.reducing.kernels import finishing_kernel, stage_kernel
 from tiletool.ops.reduction import Op
+from tiletool.ops.sample_types import stored_as
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class Partial:
     def finish(self) -> dict[Op, np.ndarray[Any, Any]]:
         self.formulas.check_count(self.samples)
         types = dict(self.formulas.types)
-        results = [np.empty(math.prod(self.shape), engine_type(dtype)) for dtype in types.values()]
+        results = [np.empty(math.prod(self.shape), stored_as(dtype)) for dtype in types.values()]
         launcher = finishing_kernel(self.formulas, self.preset, self.device)
         numbers = self.numbers | {"samples": self.samples}
         launcher.kernel.run(launcher.arguments(self.states, results, numbers), jobs=self.jobs)

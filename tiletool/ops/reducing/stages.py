@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-Layout = Literal["short", "inner", "narrow", "outer"]
+Layout = Literal["short", "small", "inner", "channels", "narrow", "outer"]
 MOST_CHANNELS = 4  # An axis this short is compiled in.
-_NARROWEST_OUTER = 128
+_LONG_ROW = 128  # In samples. Shorter ones have tables of their own.
 
 
 class _Chunking(NamedTuple):
@@ -58,9 +58,14 @@ class Stage(NamedTuple):
     def whole(self) -> Cut:
         return Cut(0, self.outer, self.reduced, self.inner, 0)
 
+    @property
+    def steps_by_rows(self) -> bool:
+        """Whether each result takes its rows one after the other, so that the fold can stop after any."""
+        return self.layout in ("narrow", "outer")
+
     def resumes(self, limit: int) -> bool:
-        """Whether a chunk is taken in several cuts. Only a fold that steps from row to row can be."""
-        return self.layout in ("narrow", "outer") and self.chunk * self.inner > limit
+        """Whether a chunk is taken in several cuts."""
+        return self.steps_by_rows and self.chunk * self.inner > limit
 
     def cuts(self, outputs: range, limit: int) -> Iterator[Cut]:
         """The inputs of these outputs in order, `limit` at a time where that can be."""
@@ -123,12 +128,18 @@ def _groups_from_the_innermost(shape: Sequence[int], weights: Mapping[int, int])
 
 
 def _stage(outer: int, reduced: int, inner: int, weight: int, chunking: _Chunking) -> Stage:
-    layout: Layout
+    layout, rows = _layout(outer, reduced, inner), reduced
     if inner <= MOST_CHANNELS:
-        # Merging chunks stays with one layout, so that a folder of mixed sizes compiles once.
-        layout, rows = "short" if reduced <= MOST_CHANNELS < outer else "inner", chunking.rows_for_lanes
-    else:
-        layout = "narrow" if inner < _NARROWEST_OUTER else "outer"
-        is_shared = outer * inner >= chunking.enough_results and layout == "outer"
-        rows = reduced if is_shared else max(chunking.fewest_rows, chunking.samples // inner)
+        rows = chunking.rows_for_lanes
+    elif layout == "narrow" or outer * inner < chunking.enough_results:
+        rows = max(chunking.fewest_rows, chunking.samples // inner)
     return Stage(layout, outer, reduced, inner, min(rows, reduced), weight)
+
+
+def _layout(outer: int, reduced: int, inner: int) -> Layout:
+    if inner > MOST_CHANNELS:
+        return "narrow" if inner < _LONG_ROW else "outer"
+    # With so few rows nothing is gained by telling their lengths apart, and a folder of mixed sizes compiles once.
+    if outer <= MOST_CHANNELS or reduced * inner >= _LONG_ROW:
+        return "inner" if inner == 1 else "channels"
+    return "short" if reduced <= MOST_CHANNELS else "small"
