@@ -4,14 +4,17 @@ docs/engine.md is the guide. Only the names in `__all__` are public.
 """
 
 from tile_engine.definition import Array, Definition
-from tile_engine.errors import DeviceError, EngineError
+from tile_engine.errors import CapacityError, DeviceError, EngineError
 from tile_engine.expr import Axis, Expr, Parameter, where
 from tile_engine.folds import MAX, MIN, PRODUCT, SUM, Monoid, fold
 from tile_engine.functions import exp, floor, fma, log, maximum, minimum, rint, sqrt
+from tile_engine.iteration import iterate
 from tile_engine.kernel import Kernel
 from tile_engine.partitioning import Partitioning
 from tile_engine.quantized import Field, Scheme
 from tile_engine.recipes import normalized, phase
+from tile_engine.signature import Placeholder
+from tile_engine.tables import partitioning_from
 
 __all__ = [
     "MAX",
@@ -20,6 +23,7 @@ __all__ = [
     "SUM",
     "Array",
     "Axis",
+    "CapacityError",
     "Definition",
     "DeviceError",
     "EngineError",
@@ -29,15 +33,18 @@ __all__ = [
     "Monoid",
     "Parameter",
     "Partitioning",
+    "Placeholder",
     "Scheme",
     "exp",
     "floor",
     "fma",
     "fold",
+    "iterate",
     "log",
     "maximum",
     "minimum",
     "normalized",
+    "partitioning_from",
     "phase",
     "rint",
     "sqrt",

@@ -71,3 +71,13 @@ class Definition(Source):
 
 def reads_in(values: Iterable[Expr]) -> list[Expr]:
     return [node for node in walk(values) if node.op is Op.READ]
+
+
+def sources_of(definitions: Iterable[Definition]) -> set[Source]:
+    """All that they read, directly or through other definitions."""
+    found: set[Source] = set()
+    values = [definition.value for definition in definitions]
+    while new := {read.data[0] for read in reads_in(values)} - found:
+        found |= new
+        values = [source.value for source in new if isinstance(source, Definition)]
+    return found

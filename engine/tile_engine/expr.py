@@ -151,6 +151,8 @@ class Expr:
         target = element_type(dtype)
         if target == self.dtype:
             return self
+        if (self.dtype, target) == (FLOAT64, FLOAT16):
+            return _rounded_to_odd(self).astype(target)
         if FLOAT16 in (target, self.dtype) and FLOAT32 not in (target, self.dtype):
             return self.astype(FLOAT32).astype(target)
         if target == BOOL:
@@ -259,7 +261,12 @@ def element_type(dtype: DTypeLike) -> DType:
 
 
 def constant(value: Any, dtype: DTypeLike | None = None) -> Expr:
-    array = np.asarray(value, dtype)
+    try:
+        array = np.asarray(value, dtype)
+    except OverflowError:
+        raise EngineError(f"{value:,} does not fit {np.dtype(dtype)}. Widen the other operand with astype().") from None
+    if array.ndim:
+        raise EngineError("an expression takes single numbers. Declare an Array, and give its values at launch.")
     return Expr(Op.CONSTANT, element_type(array.dtype), (), array.item())
 
 
@@ -292,12 +299,13 @@ def is_launch_value(node: Expr) -> bool:
     )
 
 
+def _is_index(value: Value) -> bool:
+    return value.dtype is INDEX if isinstance(value, Expr) else type(value) is int and abs(value) < 1 << 63
+
+
 def promoted(*values: Value, at_least_float: bool = False) -> list[Expr]:
     """The values in their common type. Python's numbers adapt, as in NumPy, and float16 is computed as float32."""
-    if (
-        all(type(value) is int or (isinstance(value, Expr) and value.dtype is INDEX) for value in values)
-        and not at_least_float
-    ):
+    if not at_least_float and all(map(_is_index, values)):
         return list(map(as_expr, values))  # The usual case, by far.
     common = np.result_type(*(value.dtype if isinstance(value, Expr) else value for value in values))
     if common == FLOAT16:
@@ -330,8 +338,16 @@ def where(condition: Expr, if_true: Value, if_false: Value) -> Expr:
     """Choose between two values. Both are computed, so a read in either must be in bounds or have a boundary."""
     if not isinstance(condition, Expr) or condition.dtype != BOOL:
         raise EngineError("where() takes a comparison, such as `a < b` or `a.eq(b)`. (`==` compares expressions.)")
-    chosen = promoted(if_true, if_false)
+    is_alike = isinstance(if_true, Expr) and isinstance(if_false, Expr) and if_true.dtype == if_false.dtype
+    chosen = [as_expr(if_true), as_expr(if_false)] if is_alike else promoted(if_true, if_false)  # float16 stays.
     return Expr(Op.WHERE, chosen[0].dtype, [condition, *chosen])
+
+
+def _rounded_to_odd(value: Expr) -> Expr:
+    """A float64 as a float32 whose last bit says that it is inexact, so that rounding it again cannot meet a tie."""
+    nearest = value.astype(FLOAT32)
+    bits, size = nearest.view(np.uint32), abs(nearest).astype(FLOAT64)
+    return where(size > abs(value), (bits - 1) | 1, where(size < abs(value), bits | 1, bits)).view(FLOAT32)
 
 
 def _saturated(value: Expr, target: DType) -> Expr:

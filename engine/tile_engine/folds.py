@@ -55,8 +55,8 @@ def fold(
     To `resume` from an unfinished state is to step on from it, so a fold that is cut in pieces rounds as a whole one.
     """
     axes = (axes,) if isinstance(axes, Expr) else tuple(axes)
-    if not all(isinstance(axis, Axis) for axis in axes) or len(set(axes)) < len(axes):
-        raise EngineError("a fold runs over different axes.")
+    if not all(isinstance(axis, Axis) for axis in axes) or len({axis.name for axis in axes}) < len(axes):
+        raise EngineError("a fold runs over axes with different names.")
     inputs = [promoted(value)[0] for value in values]
     start = tuple(map(as_expr, monoid.start(*(value.dtype for value in inputs))))
     if resume is not None:
@@ -64,11 +64,15 @@ def fold(
             raise EngineError(f"the state to resume from is ({_type_names(start)}), and apart from the fold's axes.")
         start = tuple(resume)
     height = 1 + _height([*inputs, *start, *([] if where is None else [where])])
-    state, other = (
-        tuple(variable(f"{side}{height}.{position}", item.dtype) for position, item in enumerate(start))
-        for side in ("state", "other" if resume is None else "resumed")
-    )
-    step, merge = tuple(monoid.step(state, *inputs)), tuple(monoid.merge(state, other))
+    while True:
+        state, other = (
+            tuple(variable(f"{side}{height}.{position}", item.dtype) for position, item in enumerate(start))
+            for side in ("state", "other" if resume is None else "resumed")
+        )
+        step, merge = tuple(monoid.step(state, *inputs)), tuple(monoid.merge(state, other))
+        if (inner := _height(step + merge)) < height:
+            break
+        height = inner + 1  # The monoid has folds of its own, which have taken these names.
     for name, result in (("step", step), ("merge", merge)):
         if (types := _type_names(result)) != _type_names(start):
             raise EngineError(f"the monoid starts with ({_type_names(start)}), and its {name} gives ({types}).")

@@ -13,7 +13,7 @@ from tile_engine.launch import Runner
 from tile_engine.partitioning import Partitioning
 from tile_engine.planning.merging import merging_kernel
 from tile_engine.planning.plan import Plan
-from tile_engine.signature import Placeholder, Signature, parameters_in
+from tile_engine.signature import Placeholder, Signature, names_in, parameters_in
 from tile_engine.step import Step, byte_reach
 
 _MOST_LAUNCHES_KEPT = 256
@@ -45,6 +45,7 @@ class Kernel:
         written = [output.array.name for step in self._steps for output in step.schedule.outputs]
         parameters = parameters_in(parameter for step in self._steps for parameter in step.parameters)
         self._signature = Signature(arrays, written, parameters)
+        self._unused = names_in(outputs).difference(arrays, self._signature.parameters)
         self._launches: dict[tuple[Any, ...], _Prepared] = {}
 
     def plan(self, arguments: Mapping[str, Any]) -> list[Plan]:
@@ -63,8 +64,16 @@ class Kernel:
 
         A GPU takes CuPy arrays and queues the work on CuPy's current stream, or takes NumPy arrays and gives them back.
         """
-        outputs = self._runner.on_device(arguments, self._outputs, lambda placed: self._launch(placed, jobs))
+        if jobs is not None and jobs < 1:
+            raise EngineError(f"jobs is {jobs}, and must be at least 1.")
+        for name in self._outputs:
+            _check_writable(name, arguments.get(name))
+        outputs = self._runner.on_device(self._used(arguments), self._outputs, partial(self._launch, jobs=jobs))
         return outputs[0] if self._is_single else tuple(outputs)
+
+    def _used(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A caller need not know what the simplifier has done away with."""
+        return {name: arguments[name] for name in arguments if name not in self._unused} if self._unused else arguments
 
     def _launch(self, arguments: Mapping[str, Any], jobs: int | None) -> list[Any]:
         addresses, key = self._identified(arguments)
@@ -75,7 +84,7 @@ class Kernel:
         arrays = dict(arguments)
         for name in self._signature.outputs:
             if name in addresses:
-                self._check_writable(name, arrays, addresses, prepared.reaches)
+                self._check_apart(name, arrays, addresses, prepared.reaches)
         for name, placeholder in prepared.to_allocate.items():
             arrays[name] = self._runner.empty(placeholder.shape, np.dtype(placeholder.dtype))
             addresses[name] = self._runner.address(name, arrays[name])
@@ -96,7 +105,7 @@ class Kernel:
         return addresses, tuple(key)
 
     def _described(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        values, shapes = self._signature.bind(arguments)
+        values, shapes = self._signature.bind(self._used(arguments))
         declared = self._signature.arrays.items()
         return values, {name: arguments.get(name, Placeholder(shapes[name], array.dtype)) for name, array in declared}
 
@@ -105,18 +114,17 @@ class Kernel:
 
     def _prepare(self, arguments: Mapping[str, Any], addresses: Mapping[str, int]) -> "_Prepared":
         values, arrays = self._described(arguments)
-        for name in self._steps[-1].accumulated.difference(arguments):
-            raise EngineError(f"{name} is read as well as written, so it must be given.")
+        for name in self._outputs:
+            if name not in arguments and any(name in step.inputs for step in self._steps):
+                raise EngineError(f"{name} is read as well as written, so it must be given.")
         launches = [launch for step in self._steps if (launch := step.prepare(values, arrays, addresses))]
         to_allocate = {name: array for name, array in arrays.items() if name not in arguments}
         return _Prepared(to_allocate, launches, {name: byte_reach(arrays[name]) for name in addresses})
 
-    def _check_writable(
+    def _check_apart(
         self, name: str, arrays: Mapping[str, Any], addresses: Mapping[str, int], reaches: Mapping[str, tuple[int, int]]
     ) -> None:
         output = arrays[name]
-        if isinstance(output, np.ndarray) and not output.flags.writeable:
-            raise EngineError(f"the output {name} is read-only.")
         first, stop = (addresses[name] + end for end in reaches[name])
         for other, address in addresses.items():
             may_overlap = other != name and address + reaches[other][0] < stop and first < address + reaches[other][1]
@@ -128,6 +136,14 @@ class _Prepared(NamedTuple):
     to_allocate: dict[str, Placeholder]
     launches: list[tuple[list[str], Callable[..., None]]]
     reaches: dict[str, tuple[int, int]]
+
+
+def _check_writable(name: str, output: Any) -> None:
+    if isinstance(output, np.ndarray) and not output.flags.writeable:
+        raise EngineError(f"the output {name} is read-only.")
+    strides = getattr(output, "strides", ())
+    if 0 in strides and output.size and any(n > 1 and not step for n, step in zip(output.shape, strides, strict=True)):
+        raise EngineError(f"the output {name} has a stride of 0, so its elements share memory.")
 
 
 def _runner_for(device: str) -> Runner:

@@ -108,7 +108,7 @@ class Field:
             word = self.words.read(*indices, boundary=None if number < surely else "zero")
             unsigned = word.view(f"u{word.dtype.itemsize}").astype(wide)
             shift = (address % word_bits).astype(wide)
-            # In two steps, since a shift by the whole width is not defined.
+            # In two steps, since a count that may reach the whole width would need a test.
             joined |= unsigned >> shift if number == 0 else unsigned << 1 << (number * word_bits - 1 - shift)
         bits = joined.astype(np.uint32) & (1 << self.width) - 1
         return bits | self.high._bits() << self.width if self.high else bits

@@ -1,6 +1,6 @@
 """Checks a launch's arguments against a kernel, and finds the parameters that its arrays' shapes settle."""
 
-import operator
+import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tile_engine.definition import Array
+from tile_engine.definition import Array, Definition, sources_of
 from tile_engine.errors import EngineError, unknown_name
 from tile_engine.expr import Counter, Expr, Op, Parameter, walk
 from tile_engine.planning.evaluation import evaluator
@@ -38,6 +38,14 @@ def parameters_in(values: Iterable[Expr]) -> list[Parameter]:
     counters += [counter for node in nodes if node.op in (Op.FOLD, Op.LOOP) for counter in node.data[0]]
     found = {node for node in (*nodes, *walk(counter.extent for counter in counters)) if isinstance(node, Parameter)}
     return sorted(found, key=lambda parameter: (parameter.name, parameter.digest))
+
+
+def names_in(definitions: Sequence[Definition]) -> set[str]:
+    """Of every array and parameter as these are written, though some may be simplified away."""
+    sources = [*definitions, *sources_of(definitions)]
+    values = [source.value for source in sources if isinstance(source, Definition)]
+    parameters = parameters_in([*values, *(extent for source in sources for extent in source.shape)])
+    return {source.name for source in sources if isinstance(source, Array)} | {each.name for each in parameters}
 
 
 class Signature:
@@ -88,13 +96,13 @@ def _checked_array(declared: Array, array: Any) -> tuple[int, ...]:
 
 
 def _checked_number(parameter: Parameter, value: Any) -> Any:
-    try:
-        number = float(value) if parameter.dtype.kind == "f" else operator.index(value)
-    except (TypeError, ValueError):
-        raise EngineError(f"{parameter.name} must be a number of type {parameter.dtype}, not {value!r}.") from None
-    if parameter.dtype.kind != "f":
-        lowest, highest = type_range(parameter.dtype)
-        lowest = lowest if parameter.data[1] is None else parameter.data[1]
-        if not lowest <= number <= highest:
-            raise EngineError(f"{parameter.name} is {number:,}, and must be from {lowest:,} to {highest:,}.")
+    is_float = parameter.dtype.kind == "f"
+    if not issubclass(type(value), numbers.Real if is_float else numbers.Integral | np.bool_):
+        raise EngineError(f"{parameter.name} must be a number of type {parameter.dtype}, not {value!r}.")
+    if is_float:
+        return float(value)
+    number, (lowest, highest) = int(value), type_range(parameter.dtype)
+    lowest = lowest if parameter.data[1] is None else max(lowest, parameter.data[1])
+    if not lowest <= number <= highest:
+        raise EngineError(f"{parameter.name} is {number:,}, and must be from {lowest:,} to {highest:,}.")
     return number

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tile_engine.expr import BOOL, COMPARISONS, INDEX, DType, Expr, Op, Value, as_expr, constant, where
+from tile_engine.expr import BOOL, COMPARISONS, INDEX, DType, Expr, Op, Value, as_expr, binary, constant, where
 from tile_engine.functions import maximum
 from tile_engine.linear import Linear, lane_constant, lane_values, lanewise
 from tile_engine.ranges import type_range, value_range
@@ -132,16 +132,25 @@ def _wrapped(value: int, dtype: DType) -> int:
 def _made_defined(op: Op, args: Sequence[Expr]) -> Expr | None:
     """A form that cannot fault, of a division or a shift that might. The targets then see positive divisors alone."""
     if op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT):
-        lowest, highest = value_range(args[1])
-        bits = 8 * args[0].dtype.itemsize
-        return None if lowest >= 0 and highest < bits else Expr(op, args[0].dtype, [args[0], args[1] & (bits - 1)])
-    if op not in (Op.FLOOR_DIVIDE, Op.MODULO) or (lowest := value_range(args[1])[0]) > 0:
+        return _defined_shift(op, *args)
+    return _defined_division(op, *args) if op in (Op.FLOOR_DIVIDE, Op.MODULO) else None
+
+
+def _defined_shift(op: Op, value: Expr, count: Expr) -> Expr | None:
+    (lowest, highest), last = value_range(count), 8 * value.dtype.itemsize - 1
+    if lowest >= 0 and highest <= last:
         return None
-    numerator, divisor = args
-    if lowest == 0:
-        return Expr(op, numerator.dtype, [numerator, maximum(divisor, 1)])
-    quotient = where(divisor < 0, -numerator, numerator) // maximum(abs(divisor), 1)
-    return quotient if op is Op.FLOOR_DIVIDE else numerator - quotient * divisor
+    emptied = value >> last if op is Op.SHIFT_RIGHT and value.dtype.kind == "i" else 0
+    return where((count >= 0) & (count <= last), binary(op, value, count & last), emptied)
+
+
+def _defined_division(op: Op, numerator: Expr, divisor: Expr) -> Expr | None:
+    if (lowest := value_range(divisor)[0]) >= 0:
+        return None if lowest else binary(op, numerator, maximum(divisor, 1))
+    # In int64, since the lowest value of a narrower type has no negative in that type.
+    wide, size = numerator.astype(INDEX), maximum(abs(divisor.astype(INDEX)), 1)
+    result = binary(op, where(divisor < 0, -wide, wide), size)
+    return (where(divisor < 0, -result, result) if op is Op.MODULO else result).astype(numerator.dtype)
 
 
 def _difference_range(left: Expr, right: Expr) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tile_engine.definition import Definition, reads_in
+from tile_engine.definition import Array, Definition, reads_in
 from tile_engine.launch import Launch, Runner, Variant
 from tile_engine.partitioning import Partitioning
 from tile_engine.planning.memory import BlockMemory, Layout, layout_of, stride_parameter
@@ -41,10 +41,9 @@ class Step:
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
     @cached_property
-    def accumulated(self) -> set[str]:
-        """The outputs that it reads as well."""
-        read = {read.data[0].name for read in reads_in(self.schedule.values)}
-        return read.intersection(output.array.name for output in self.schedule.outputs)
+    def inputs(self) -> set[str]:
+        """The arrays that it reads, which may include its outputs."""
+        return {read.data[0].name for read in reads_in(self.schedule.values) if isinstance(read.data[0], Array)}
 
     def index_bits(self, arrays: Mapping[str, Any]) -> int:
         if self.schedule.target.name == "cpu":

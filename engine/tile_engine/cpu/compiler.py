@@ -1,6 +1,7 @@
 """From LLVM IR to a function that can be called."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -14,6 +15,8 @@ from tile_engine.cpu.printer import ENTRY
 from tile_engine.cpu.processor import Processor
 
 _lock = threading.Lock()  # LLVM's context is shared, and so is the work if several threads want one kernel.
+if hasattr(os, "register_at_fork"):  # A child forked in the middle of a compile would wait for the lock for ever.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def load(key: str, source: Callable[[], str], processor: Processor, arrays: int) -> Callable[..., None]:

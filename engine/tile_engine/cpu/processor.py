@@ -22,6 +22,10 @@ class Processor:
         return Target("cpu", vector_bytes, 24 if has_32_registers else 12, stage_bytes=4 << 20, alignment=1)
 
     @property
+    def converts_halves(self) -> bool:
+        return self.has("f16c") or self.triple.startswith(("aarch64", "arm64"))
+
+    @property
     def smallest_masked(self) -> int:
         """The size of the smallest element for which it has masked loads and stores."""
         return 1 if self.has("avx512bw") else 4 if self.has("avx2") else 16

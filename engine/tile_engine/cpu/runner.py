@@ -51,7 +51,8 @@ class CpuRunner:
             next_block = ctypes.byref(ctypes.c_int64())
             batch = -(-blocks // (count * _BATCHES_FOR_A_WORKER))
 
-            def work() -> None:
+            # A helper holds the arrays, since an interrupted caller may let go of them before it has finished.
+            def work(held: Sequence[Any] = arrays) -> None:
                 function(numbers, workers.scratch(shared_bytes), next_block, blocks, batch, *addresses)
 
             work() if count == 1 else workers.run_together(work, count)

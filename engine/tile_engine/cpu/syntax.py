@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tile_engine.expr import BOOL, DType, Op
+from tile_engine.expr import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, Op
 
 # For signed integers, unsigned integers and floats.
 INSTRUCTIONS = {
@@ -35,6 +35,7 @@ INTRINSICS = {
     Op.EXP: ("", "", "exp"),
     Op.LOG: ("", "", "log"),
 }
+_FLOATS = {FLOAT32: "float", FLOAT64: "double"}
 
 
 def variant(spellings: tuple[str, str, str], dtype: DType) -> str:
@@ -42,16 +43,14 @@ def variant(spellings: tuple[str, str, str], dtype: DType) -> str:
 
 
 def type_name(dtype: DType, lanes: int = 1) -> str:
-    if dtype.kind == "f":
-        scalar = {2: "half", 4: "float", 8: "double"}[dtype.itemsize]
-    else:
-        scalar = "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
+    """A float16 is held as its bits."""
+    scalar = _FLOATS.get(dtype, "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}")
     return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
 
 
 def suffix(dtype: DType, lanes: int) -> str:
     """The type as it appears in an intrinsic's name."""
-    scalar = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else type_name(dtype)
+    scalar = f"f{8 * dtype.itemsize}" if dtype in _FLOATS else type_name(dtype)
     return scalar if lanes == 1 else f"v{lanes}{scalar}"
 
 
@@ -64,6 +63,8 @@ def literal(value: Any, dtype: DType) -> str:
         return "<" + ", ".join(f"{type_name(dtype)} {literal(item, dtype)}" for item in value) + ">"
     if dtype == BOOL:
         return "true" if value else "false"
+    if dtype == FLOAT16:
+        return str(int.from_bytes(struct.pack(">e", value), signed=True))
     if dtype.kind == "f":
         return "0x" + struct.pack(">d", value).hex().upper()
     half = 1 << (8 * dtype.itemsize - 1)

@@ -5,6 +5,7 @@ from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from tile_engine.cpu.halves import narrowed, widened
 from tile_engine.cpu.processor import Processor
 from tile_engine.cpu.syntax import (
     INSTRUCTIONS,
@@ -16,7 +17,7 @@ from tile_engine.cpu.syntax import (
     type_name,
     variant,
 )
-from tile_engine.expr import BOOL, Counter, DType, Expr, Op, where
+from tile_engine.expr import BOOL, FLOAT16, Counter, DType, Expr, Op, where
 from tile_engine.linear import Linear
 from tile_engine.planning.memory import Buffer
 from tile_engine.ranges import value_range
@@ -117,6 +118,8 @@ class Values:
                 return self.assign(
                     f"select {self.typed(args[0])}, {self.typed(args[1], lanes)}, {self.typed(args[2], lanes)}"
                 )
+            case Op.CAST if FLOAT16 in (node.dtype, args[0].dtype):
+                return self._convert_half(node)
             case Op.CAST:
                 return self.assign(f"{conversion(args[0].dtype, node.dtype)} {self.typed(args[0])} to {result}")
             case Op.BITCAST:
@@ -139,6 +142,14 @@ class Values:
                     self.assign(f"icmp ne {type_name(dtype, lanes)} {loaded}, zeroinitializer") if is_bool else loaded
                 )
         raise AssertionError(f"{node} reached the printer with no value")
+
+    def _convert_half(self, node: Expr) -> str:
+        (source,), result = node.args, type_name(node.dtype, node.lanes)
+        if not self._processor.converts_halves:
+            return self.value(narrowed(source) if node.dtype == FLOAT16 else widened(source))
+        half = "half" if node.lanes == 1 else f"<{node.lanes} x half>"
+        first, second = ("fptrunc", "bitcast") if node.dtype == FLOAT16 else ("bitcast", "fpext")
+        return self.assign(f"{second} {half} {self.assign(f'{first} {self.typed(source)} to {half}')} to {result}")
 
     def _divide(self, node: Expr) -> str:
         numerator, divisor = node.args

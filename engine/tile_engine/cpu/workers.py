@@ -1,5 +1,6 @@
 """The threads that run a kernel's blocks, and the scratch memory of each."""
 
+import contextlib
 import ctypes
 import os
 import threading
@@ -13,6 +14,7 @@ from tile_engine.planning.memory import STAGE_ALIGNMENT
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
+_CGROUPS = Path("/sys/fs/cgroup")
 _local = threading.local()
 
 
@@ -24,7 +26,7 @@ def usable_cores() -> int:
         limits.append(int(allocated))
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup versions 2 and 1
         try:
-            quota, period = (int(word) for name in names for word in Path("/sys/fs/cgroup", name).read_text().split())
+            quota, period = (int(word) for name in names for word in (_CGROUPS / name).read_text().split())
         except (OSError, ValueError):  # No such cgroup, or a quota of "max".
             continue
         limits.append(-(-quota // period))
@@ -41,8 +43,11 @@ def scratch(size: int) -> int:
 
 def run_together(work: Callable[[], None], workers: int) -> None:
     """Runs `work` here and on other threads. Whichever of them runs leaves nothing undone."""
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(workers - 1)]
+    helpers = []
     try:
+        with contextlib.suppress(RuntimeError):  # Python is exiting, or the system has no thread to spare.
+            for _ in range(workers - 1):
+                helpers.append(_pool(os.getpid()).submit(work))
         work()
     finally:
         for helper in helpers:

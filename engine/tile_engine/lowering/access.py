@@ -25,6 +25,7 @@ class View:
     strides: tuple[Expr, ...]
     first: tuple[Expr, ...]
     base: Expr
+    has_holes: bool = False  # Between its rows there may be memory that was never written, and must not be loaded.
 
     def offset(self, indices: Sequence[Expr]) -> Expr:
         parts = zip(indices, self.first, self.strides, strict=True)
@@ -37,7 +38,8 @@ class View:
         offset = self.offset(indices)
         linear = Linear.of(offset)
         lowest, highest = min(linear.offsets), max(linear.offsets)
-        if linear.base.lanes > 1 or highest - lowest >= _WIDEST_SPREAD * offset.lanes:
+        is_scattered = linear.base.lanes > 1 or highest - lowest >= _WIDEST_SPREAD * offset.lanes
+        if is_scattered or self._crosses_hole(indices, linear):
             return load(self.buffer, offset, mask=mask)
         if mask is TRUE:
             lowest, highest = self._widened(indices, lowest, highest, offset.lanes)
@@ -47,6 +49,11 @@ class View:
             return shuffle([load(self.buffer, start, count, mask)], places)
         loaded = load(self.buffer, start, count, _needed(mask, places, count))
         return where(mask, shuffle([loaded], places), constant(0, loaded.dtype))
+
+    def _crosses_hole(self, indices: Sequence[Expr], offset: Linear) -> bool:
+        if not self.has_holes or len(set(offset.offsets)) > max(offset.offsets) - min(offset.offsets):
+            return False
+        return any(index.lanes > 1 and static(stride) != 1 for index, stride in zip(indices, self.strides, strict=True))
 
     def _widened(self, indices: Sequence[Expr], lowest: int, highest: int, lanes: int) -> tuple[int, int]:
         """One channel of several pixels is best taken from the load of all their channels, which is made anyway."""

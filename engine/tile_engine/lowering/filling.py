@@ -24,7 +24,7 @@ def at_step(window: Window, variable: Counter, step: Expr) -> Window:
 def stage_view(window: Window, buffer: Buffer, step: Expr) -> View:
     strides = tuple(window.strides[axis] for axis in window.first)
     slot = simplify(step % window.depth * window.slot_size)
-    return View(buffer, window.source.shape, strides, tuple(window.first.values()), slot)
+    return View(buffer, window.source.shape, strides, tuple(window.first.values()), slot, window.has_holes)
 
 
 def fill(window: Window, stage: View, sources: Mapping[str, View], thread: Counter, sequencer: Sequencer) -> Body:

@@ -28,7 +28,9 @@ def inline(value: Expr, staged: Container[str] = ()) -> Expr:
         clamped = [clip(index, 0, extent - 1) for index, extent in zip(args, source.shape, strict=True)]
         indices = args if boundary is None else map(simplify, clamped)
         computed = substitute(inline(source.value, staged), dict(zip(source.axes, indices, strict=True)))
-        return simplify(where(source.contains(*args), computed, 0)) if boundary == "zero" else computed
+        if boundary != "zero":
+            return computed
+        return simplify(where(source.contains(*args), computed, constant(0, source.dtype)))
 
     return Substitution({}, rewrite)(value)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tile_engine.bounds import interval
 from tile_engine.definition import Source, reads_in
 from tile_engine.errors import CapacityError, EngineError
-from tile_engine.expr import Counter, Expr, Op, constant, is_launch_value, walk
+from tile_engine.expr import Counter, Expr, Op, is_launch_value, walk
 from tile_engine.planning.block import Block
 from tile_engine.planning.evaluation import evaluator
 from tile_engine.planning.memory import BlockMemory
@@ -77,15 +77,20 @@ def _coverage(schedule: Schedule) -> Iterator[_Requirement]:
 
 def _reads_in_bounds(schedule: Schedule) -> Iterator[_Requirement]:
     outputs = {output.array: output.indices for output in schedule.outputs}
+    into_stages = reads_in(window.value for window in schedule.windows)
     for read in reads_in(schedule.values):
         source, boundary = read.data
-        if source in outputs and read.args != outputs[source]:
+        if source in outputs and (read.args != outputs[source] or read in into_stages):
             raise EngineError(f"{source.name} is an output, so it can be read only at the position being written.")
         if boundary == "zero":
             continue
         runs = all_of(free.extent > 0 for free in read.free if isinstance(free, Counter))
-        for dimension, index in enumerate(read.args):
-            yield _in_bounds(source, dimension, constant(0) if boundary == "clamp" else index, runs)
+        for dimension, (index, extent) in enumerate(zip(read.args, source.shape, strict=True)):
+            if boundary == "clamp":
+                message = f"{source.name} is empty along dimension {dimension}, so there is no element to clamp to."
+                yield _Requirement(simplify((extent > 0) | ~runs), message, ())
+            else:
+                yield _in_bounds(source, dimension, index, runs)
 
 
 def _in_bounds(source: Source, dimension: int, index: Expr, runs: Expr) -> _Requirement:

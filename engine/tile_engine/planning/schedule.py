@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tile_engine.definition import Array, Definition, Source, reads_in
+from tile_engine.definition import Array, Definition, Source, reads_in, sources_of
 from tile_engine.errors import EngineError, unknown_name
 from tile_engine.expr import Axis, Expr, Op, counter, variable, walk
 from tile_engine.folds import Fold, State
@@ -37,6 +37,7 @@ class Schedule:
         if any(definition.axes != self.kept for definition in definitions):
             raise EngineError("the outputs of one kernel have the same axes.")
 
+        _check_staged_names(definitions, partitioning)
         values = [
             inline(definition.value, {stage.source for stage in partitioning.stages}) for definition in definitions
         ]
@@ -143,19 +144,25 @@ class Schedule:
             name = max((use.read.data[0] for use in waiting), key=_generation).name
             stage = stages.pop(name)
             position = self._position(stage)
-            # A window that is filled ahead cannot read one that belongs to the current step.
-            visible = {other for other in stages if self._position(stages[other]) + (stage.depth > 1) <= position}
+            visible = {other: at for other in stages if (at := self._position(stages[other])) <= position}
             fixed = {digit.variable for digit in (*self.tiling.of_kind("cubes"), *self.loops[:position])}
             own = [use for use in waiting if use.read.data[0].name == name]
             windows.insert(0, made := window(stage, own, visible, fixed, position, self.target))
             uses += [Use(read, made.coordinates) for read in reads_in([made.value]) if read.data[0].name in visible]
-        for name in stages:
-            known = {
-                read.data[0].name for read in reads_in([*self.steps, *at_the_end, *(made.value for made in windows)])
-            }
-            reason = "nothing inside that level reads it." if name in known else unknown_name("read of", name, known)
-            raise EngineError(f"stages.{name}: {reason}")
+        # Any other stage that is left has no reader in this launch, and needs no memory.
+        for read in reads_in([*self.steps, *at_the_end, *(made.value for made in windows)]):
+            if (name := read.data[0].name) in stages:
+                raise EngineError(f"stages.{name}: nothing inside that level reads it. Stage it further out.")
         return windows
+
+
+def _check_staged_names(definitions: Sequence[Definition], partitioning: Partitioning) -> None:
+    names = [source.name for source in sources_of(definitions)] if partitioning.stages else []
+    for stage in partitioning.stages:
+        if stage.source not in names:
+            raise EngineError(f"stages.{stage.source}: {unknown_name('read of', stage.source, set(names))}")
+        if names.count(stage.source) > 1:
+            raise EngineError(f"stages.{stage.source}: two different arrays or definitions have that name.")
 
 
 def _generation(source: Source) -> int:

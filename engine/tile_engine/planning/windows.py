@@ -33,6 +33,7 @@ class Window:
     strides: Mapping[Axis, Expr]
     slot_size: Expr
     upstream: frozenset[str]  # The stages that `value` reads.
+    has_holes: bool  # Padding and skipped tiles are never written. A CPU's scratch memory can be loaded regardless.
 
     @property
     def coordinates(self) -> dict[Axis, Expr]:
@@ -58,11 +59,16 @@ def _producer_of(source: Source) -> Definition:
 
 
 def window(
-    stage: Stage, uses: Sequence[Use], visible: set[str], fixed: Collection[Expr], position: int, target: Target
+    stage: Stage,
+    uses: Sequence[Use],
+    visible: Mapping[str, int],
+    fixed: Collection[Expr],
+    position: int,
+    target: Target,
 ) -> Window:
     """The window that covers these uses while every variable but the `fixed` ones runs.
 
-    Its producer may read the `visible` stages.
+    Its producer may read the `visible` stages, which are given with their positions.
     """
     source = uses[0].read.data[0]
     producer = _producer_of(source)
@@ -79,10 +85,13 @@ def window(
     for place, axis in enumerate(reversed([*(axis for axis in producer.axes if axis not in named), *named])):
         strides[axis] = size
         size = simplify(size * (sizes[axis] + (stage.padding if place == 0 else 0)))
-    depth = stage.depth if position else 1  # Outside every loop there is no next window to fill.
     value = sequential(inline(producer.value, visible))
-    upstream = frozenset(visible.intersection(read.data[0].name for read in reads_in([value])))
-    return Window(source, value, block, position, depth, first, tiles, sizes, strides, size, upstream)
+    upstream = frozenset(visible).intersection(read.data[0].name for read in reads_in([value]))
+    # Outside every loop there is no next window, and a stage of the same loop holds only this step's part of it.
+    depth = stage.depth if position > max((visible[name] for name in upstream), default=0) else 1
+    return Window(
+        source, value, block, position, depth, first, tiles, sizes, strides, size, upstream, target.name != "cpu"
+    )
 
 
 def _index(read: Expr, dimension: int) -> Expr:
