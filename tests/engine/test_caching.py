@@ -1,0 +1,100 @@
+"""What is compiled, how often, and what a bad cache costs."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tile_engine import SUM, Array, Axis, Definition, Kernel, Parameter, Partitioning, fold
+from tile_engine.lowering import nest
+
+m, k = Axis("m"), Axis("k")
+TILES = Partitioning().leaf(k=4).vector("k").units(k=4).walk_every("k").stage("x").cubes("m")
+
+
+def sums(device="cpu", factor=1.0, partitioning=TILES):
+    value = Array("x", np.float32, (m, k))[m, k] * factor
+    return Kernel(Definition("out", (m,), fold(SUM, k, value)), partitioning, device)
+
+
+def sums_ones(kernel, rows=2, columns=8, factor=1):
+    return kernel.run({"x": np.ones((rows, columns), np.float32)}).tolist() == [columns * factor] * rows
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILETOOL_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def lowered(folder, monkeypatch):
+    """Gains an entry whenever a kernel is lowered."""
+    calls, lower = [], nest.lower
+    monkeypatch.setattr(nest, "lower", lambda *arguments: calls.append(1) or lower(*arguments))
+    return calls
+
+
+def test_one_compile_serves_all_sizes(device, lowered):
+    kernel = sums(device)
+    # On a GPU the rows' alignment is part of the code.
+    widths = (1, 2, 3, 8, 17, 1001) if device == "cpu" else (3, 5, 17, 1001)
+    assert all(sums_ones(kernel, rows, columns) for rows in (1, 2, 33) for columns in widths)
+    assert len(lowered) == 1
+
+
+def test_a_warm_cache_lowers_nothing(device, lowered):
+    assert sums_ones(sums(device)) and sums_ones(sums(device))
+    assert len(lowered) == 1
+
+
+def test_kernels_that_differ_do_not_share_an_entry(lowered):
+    assert sums_ones(sums()) and sums_ones(sums(factor=2.0), factor=2) and sums_ones(sums(partitioning=Partitioning()))
+    assert sums().run({"x": np.ones((8, 2), np.float32).T}).tolist() == [8, 8]
+    assert len(lowered) == 4
+
+
+def test_another_process_finds_the_entry(folder):
+    script = (
+        "import sys; from tests.engine.test_caching import nest, sums, sums_ones\n"
+        "if sys.argv[1] == '2': del nest.lower\n"
+        "assert sums_ones(sums())"
+    )
+    for seed in "12":  # Sets of strings are ordered differently under each.
+        environment = {**os.environ, "PYTHONHASHSEED": seed, "PYTHONPATH": os.pathsep.join(sys.path)}
+        subprocess.run([sys.executable, "-c", script, seed], env=environment, check=True)
+    assert len(list(folder.iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda entry: b"", lambda entry: entry[:-9], lambda entry: entry[:99] + entry[:98:-1]]
+)
+def test_a_damaged_entry_is_made_again(folder, lowered, damage):
+    assert sums_ones(sums())
+    (entry,) = folder.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert sums_ones(sums()) and sums_ones(sums())
+    assert len(lowered) == 2
+
+
+def test_a_cache_that_cannot_be_made_only_costs_time(folder, lowered):
+    folder.write_text("a file is in the way")
+    assert sums_ones(sums()) and sums_ones(sums())
+    assert len(lowered) == 2
+
+
+def test_a_read_only_cache_is_still_read(folder, lowered, monkeypatch):
+    def refuse(*arguments):
+        raise PermissionError  # Not by the folder's mode, which means nothing to root.
+
+    assert sums_ones(sums())
+    monkeypatch.setattr(type(folder), "write_bytes", refuse)
+    assert sums_ones(sums()) and sums_ones(sums(factor=3.0), factor=3)
+    assert (len(lowered), len(list(folder.iterdir()))) == (2, 1)
+
+
+def test_a_repeated_launch_sees_its_new_numbers():
+    kernel = Kernel(Definition("out", (), 1 / Parameter("x", np.float64)))
+    assert [kernel.run({"x": x}) for x in (0.0, -0.0, 4, 4 + 2**-50)] == [np.inf, -np.inf, 0.25, 1 / (4 + 2**-50)]
