@@ -1,5 +1,6 @@
 """Running the installed command, and making small files for it."""
 
+import json
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -24,11 +25,24 @@ def resample(source, output, options, **keywords):
     return run("resample", source, "-o", output, *options.split(), **keywords)
 
 
+def reduce(source, options, **keywords):
+    return run("reduce", source, *options.split(), **keywords)
+
+
+def lines(process):
+    """Standard output as lines of strict JSON."""
+
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return [json.loads(line, parse_constant=refuse) for line in process.stdout.splitlines()]
+
+
 def messages(process, kind):
     """The errors or the warnings of a run, by the name of the file."""
-    lines = (line.split(": ", 2) for line in process.stderr.splitlines() if line.startswith(kind))
+    parts = (line.split(": ", 2) for line in process.stderr.splitlines() if line.startswith(kind))
     found = {}
-    for _, path, text in lines:
+    for _, path, text in parts:
         found[Path(path).name] = found.get(Path(path).name, "") + text
     return found
 

@@ -37,7 +37,7 @@ def test_bad_files_are_named_and_the_rest_are_written(tmp_path):
     assert files_in(tmp_path / "out") == ["also good.jpg", "good.jpg"]
     assert messages(process, "error") == {
         "half.jpg": f"the file ends after {len(whole) // 2:,} bytes, in the middle of the picture.",
-        "text.jpg": "the content is not JPEG, PNG, WebP, TIFF or .npy.",
+        "text.jpg": "the content is not JPEG, PNG, WebP, TIFF, .npy or .npz.",
         "gone.png": "cannot read it: No such file or directory.",
     }
     assert "2 files written, 3 failed" in process.stderr

@@ -23,8 +23,8 @@ def folder(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("in -o out", "exactly one of --size and --scale"),
-        ("in -o out --size 8 --scale 2", "exactly one of --size and --scale"),
+        ("in -o out", "exactly one of --size, --scale"),
+        ("in -o out --size 8 --scale 2", "exactly one of --size, --scale"),
         ("in --size 8", "-o is missing"),
         ("in -o out --size 0x8", "is not a size"),
         ("in -o out --scale 0", "is not a scale"),
@@ -38,6 +38,15 @@ def folder(tmp_path):
         ("in -o out --size 8 --preset missing", "missing"),
         ("in -o out.png --size 8", "takes one result"),
         ("in/a.png -o out.xyz --size 8", "cannot be written"),
+        ("in -o out --shape 4,0", "is not a shape"),
+        ("in -o out --spacing z=-1", "is not a spacing"),
+        ("in -o out --bin 2 --filter lanczos", "whole blocks"),
+        ("in -o out --scale 2 --filter area --no-antialias", "whole cells"),
+        ("in -o out --scale 2 --filter mode --align-corners", "whole cells"),
+        ("in -o out --scale 2 --axes yy", "different letter"),
+        ("in -o out --scale 2 --nodata some", "nan or none"),
+        ("in -o out --scale 2 --memory 256", "256M"),
+        ("- -o out --scale 2", "standard input has no name"),
         ("empty -o out --size 8", "nothing to do"),
     ],
 )
@@ -85,10 +94,11 @@ def test_a_terminal_gets_a_progress_bar_and_names_without_markup(folder):
     assert files_in(folder / "out") == ["a.png", "b.png"]
 
 
-def test_help_loads_no_compiler_and_no_array_library():
-    process = run("resample", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+@pytest.mark.parametrize("command", ["resample", "reduce", "info"])
+def test_help_loads_no_compiler_and_no_array_library(command):
+    process = run(command, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
-    assert b"--size" in process.stdout
+    assert b"--tensor" in process.stdout
     assert "typer" in imported
     assert not imported & {"llvmlite", "cupy", "numpy"}
 

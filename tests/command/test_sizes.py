@@ -1,13 +1,11 @@
 """`--size`, `--fit` and `--scale`: the sizes chosen, and the samples at those sizes."""
 
-from fractions import Fraction
-
 import numpy as np
 import pytest
 
 from tests import reference
 from tests.command.running import distance, messages, noise, opened, pixels, resample, save
-from tiletool.cli.values import parse_sizing
+from tiletool.cli.sizes import parse_sizing
 
 
 @pytest.mark.parametrize(
@@ -28,14 +26,13 @@ from tiletool.cli.values import parse_sizing
     ],
 )
 def test_a_box_gives_the_size(picture, size, fit, may_enlarge, expected):
-    height, width = parse_sizing(size, None, fit, may_enlarge).place(picture[::-1], "yx")
+    height, width = parse_sizing({"size": size}, fit, may_enlarge).place(picture[::-1], "yx")
     assert (width.final, height.final) == expected
 
 
 def test_a_scale_rounds_half_up_in_decimal():
     # In binary, 45 * 0.7 is just under 31.5.
-    sizing = parse_sizing(None, "0.7", None, True)
-    assert sizing.factors == (("y", Fraction(7, 10)), ("x", Fraction(7, 10)))
+    sizing = parse_sizing({"scale": "0.7"}, None, True)
     assert [axis.final for axis in sizing.place((45, 15, 3), "yxc")] == [32, 11, 3]
 
 

@@ -10,14 +10,9 @@ from tests import reference
 from tests.command.running import deep_pixels, distance, files_in, messages, opened, pixels, resample
 
 REFUSED_TIFFS = {
-    "RGB.byte.tif": "missing samples",
-    "all-nodata.tif": "missing samples",
-    "float_nan.tif": "missing samples",
-    "cogeo.tif": "series",
     "multipage.tiff": "series",
     "shapes_multi_color.tif": "series",
     "shapes_multi_size.tif": "series",
-    **{f"multifile-Z{plane}.ome.tiff": "multi-file" for plane in range(1, 6)},
 }
 
 
@@ -85,10 +80,16 @@ def tiff_samples(path):
     """Upright samples as they should be filtered, with bands last, and whether the last is alpha."""
     with tifffile.TiffFile(path) as tiff:
         page, series = tiff.pages.first, tiff.series[0]
+        if series.is_multifile:
+            return np.stack([pixels(part) for part in sorted(path.parent.iterdir())]), False
+        if path.name == "cogeo.tif":  # its further pages are overviews and masks
+            return np.asarray(opened(path)), False
         if page.dtype in (np.uint8, bool) and len(tiff.pages) == 1:
             with Image.open(path) as picture:
                 return np.asarray(picture.convert({"1": "L", "P": "RGB", "LAB": "RGB"}.get(picture.mode))), False
         samples = imagecodecs.tiff_decode(path.read_bytes(), index=None).reshape(series.shape).astype(float)
+        if series.axes.startswith("S"):
+            samples = np.moveaxis(samples, 0, -1)
         if page.extrasamples[-1:] == (tifffile.EXTRASAMPLE.ASSOCALPHA,):
             samples[..., :3] *= 65535 / np.maximum(samples[..., 3:], 1)
         return samples, any(page.extrasamples)
@@ -98,7 +99,7 @@ def test_tiff_files(images, tmp_path):
     for folder in images.glob("tiff-*"):
         (tmp_path / "in").mkdir(exist_ok=True)
         (tmp_path / "in" / folder.name).symlink_to(folder)
-    errors = messages(resample(tmp_path / "in", tmp_path / "out", "--size 40", status=1), "error")
+    errors = messages(resample(tmp_path / "in", tmp_path / "out", "--size 40 --nodata none", status=1), "error")
     assert errors.keys() == REFUSED_TIFFS.keys()
     assert all(reason in errors[name] for name, reason in REFUSED_TIFFS.items())
     for name in files_in(tmp_path / "out"):
@@ -109,6 +110,9 @@ def test_tiff_files(images, tmp_path):
             continue
         source, has_alpha = tiff_samples(images / name)
         expected = reference.resample(source, result.shape, alpha=has_alpha)
+        if np.isnan(source).any():
+            assert (np.isnan(result) == np.isnan(expected)).all(), name
+            source, result, expected = map(np.nan_to_num, (source, result, expected))
         if has_alpha:
             result, expected = premultiplied(result, 65535), premultiplied(expected, 65535)
         tolerance = 1.2 if has_alpha else 0.6 if result.dtype.kind in "iu" else 1e-5 * np.abs(source).max()

@@ -6,6 +6,7 @@ import numpy as np
 
 from tiletool.errors import InputError
 from tiletool.formats.description import COLOR_CHANNELS, Description
+from tiletool.ops.sample_types import is_float
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,14 @@ def color_values(background: Background, description: Description) -> tuple[floa
 
 
 def _at_range(fraction: float, description: Description) -> float:
-    if description.dtype.kind == "f":
+    if is_float(description.dtype):
         return fraction
     full = 1 if description.dtype.kind == "b" else np.iinfo(description.dtype).max
     return min(round(fraction * full), full)
 
 
 def _checked(number: float, description: Description) -> float:
-    if description.dtype.kind == "f":
+    if is_float(description.dtype):
         return number
     if description.palette is not None:
         lowest, highest = 0, len(description.palette) - 1

@@ -2,12 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from tiletool.formats.registry import BY_EXTENSION, extension_of
+from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, extension_of
 
 Identity = tuple[int, int]
 
@@ -15,6 +15,7 @@ Identity = tuple[int, int]
 class Input(NamedTuple):
     path: str
     relative: str  # its place in an output folder
+    parts: tuple[str, ...] = ()  # every file of a multi-file set
 
 
 @dataclass
@@ -40,11 +41,29 @@ def discover(paths: Sequence[str], output_folder: str | None) -> Discovery:
     found = Discovery()
     excluded = {identity_of(output_folder)} if output_folder else set()
     for path in dict.fromkeys(paths):
-        if _is_folder(path):
+        if path != STANDARD_STREAM and _is_folder(path):
             _search(path, "", excluded | {identity_of(path)}, found)
         else:
             found.inputs.append(Input(path, Path(path).name))
+    found.inputs = list(_with_sets_joined(found.inputs))
     return found
+
+
+def _with_sets_joined(inputs: Sequence[Input]) -> Iterator[Input]:
+    """A multi-file OME set is one input, under the name of the file that describes it."""
+    joined: set[Path] = set()
+    for entry in inputs:
+        if not entry.path.lower().endswith((".ome.tif", ".ome.tiff")):
+            yield entry
+        elif (path := Path(entry.path)) not in joined:
+            from tiletool.formats.ome_sets import files_of_set
+
+            parts = files_of_set(path)
+            if parts and parts[0] in joined:
+                continue
+            joined.update(parts)
+            relative = str(Path(entry.relative).with_name(parts[0].name)) if parts else ""
+            yield Input(str(parts[0]), relative, tuple(map(str, parts))) if parts else entry
 
 
 def _search(folder: str, prefix: str, excluded: set[Identity | None], found: Discovery) -> None:

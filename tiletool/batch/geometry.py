@@ -18,13 +18,28 @@ class Geometry:
     grid: tuple[Sampling, ...]
     final_shape: tuple[int, ...]
     window: tuple[slice, ...] | None  # the part of a padded result that the grid fills
+    dropped: tuple[int, ...]  # samples at the end of each axis that fill no whole bin
+
+    def changes(self, axes: str) -> dict[str, Sampling]:
+        """Where the whole result, padding included, lies on each axis that changes."""
+        changes = {}
+        for axis, (sampling, before, after) in enumerate(
+            zip(self.grid, self.decoded_shape, self.final_shape, strict=True)
+        ):
+            # A lone sample with aligned corners has no step, and stands for the whole axis.
+            placed = sampling if sampling.step else Sampling.spanning(before, 1)
+            padded = self.window[axis].start if self.window else 0
+            if not (placed.is_slice and before == after):
+                changes[axes[axis]] = Sampling(after, placed.step, placed.start - padded * placed.step)
+        return changes
 
 
 # A folder has few different sizes, and fractions are slow enough to show beside a small picture's decoding.
 @functools.lru_cache(maxsize=4096)
 def geometry_of(
-    stored_shape: tuple[int, ...], axes: str, orientation: Orientation, sizing: Sizing, max_shrink: int
+    stored_shape: tuple[int, ...], axes: str, orientation: Orientation, sizing: Sizing, max_shrink: int, aligns: bool
 ) -> Geometry:
+    """With `aligns`, the first and last samples of an axis stay where they are."""
     shape = orientation.ordered(stored_shape, axes)
     placements = sizing.place(shape, axes)
     shrink = max_shrink
@@ -38,16 +53,20 @@ def geometry_of(
         shrink=shrink,
         decoded_shape=tuple(-(-length // divisor) for length, divisor in zip(shape, divisors, strict=True)),
         grid=tuple(
-            _sampling(Fraction(length, divisor), placement, name in orientation.reversed_axes)
+            _sampling(Fraction(length, divisor), placement, name in orientation.reversed_axes, aligns)
             for length, divisor, placement, name in zip(shape, divisors, placements, axes, strict=True)
         ),
         final_shape=tuple(placement.final for placement in placements),
         window=window if is_padded else None,
+        dropped=tuple(placement.dropped for placement in placements),
     )
 
 
-def _sampling(extent: Fraction, placement: Placement, is_reversed: bool) -> Sampling:
+def _sampling(extent: Fraction, placement: Placement, is_reversed: bool, aligns: bool) -> Sampling:
     # A shrunk axis ends in a partly covered pixel. Reversed, it starts with that pixel's empty part.
     origin = -extent % 1 if is_reversed else 0
-    step = extent / placement.resized
+    step = (extent - placement.dropped) / placement.resized
+    if aligns:
+        aligned = Sampling.corners_aligned(int(extent), placement.resized)
+        origin, step = aligned.start, aligned.step
     return Sampling(placement.kept, step, origin + placement.cropped_before * step)

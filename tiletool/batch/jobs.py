@@ -8,16 +8,16 @@ from typing import Literal, NamedTuple, Self
 
 from tiletool.batch.discovery import Identity, Input, identity_of
 from tiletool.errors import UsageError
-from tiletool.formats.registry import BY_EXTENSION, extension_of
+from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, extension_of
 
-STANDARD_OUTPUT = "-"
-_WRITABLE = "jpg, png, webp, tif, ome.tif or npy"
+_WRITABLE = "jpg, png, webp, tif, ome.tif, npy or npz"
 
 
 class Job(NamedTuple):
     input: str
     output: str
     extension: str | None  # of the format to write; None keeps the format of the input's content
+    parts: tuple[str, ...] = ()  # every file of a multi-file input
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Destination:
             raise UsageError(f"--format {format_name} cannot be written. Use {_WRITABLE}.")
         if not output:
             raise UsageError("-o is empty. Give a folder, a file, or - for standard output.")
-        if output == STANDARD_OUTPUT:
+        if output == STANDARD_STREAM:
             return cls(output, "stream", extension)
         if output.endswith(("/", os.sep)) or Path(output).is_dir() or not extension_of(output):
             if Path(output).exists() and not Path(output).is_dir():
@@ -53,19 +53,28 @@ class Destination:
 
     def jobs_for(self, inputs: Sequence[Input]) -> list[Job]:
         if self.kind == "folder":
+            if any(entry.path == STANDARD_STREAM for entry in inputs):
+                raise UsageError(f"standard input has no name to take in the folder {self.path}. Give -o a file.")
             prefix = self.path.rstrip(os.sep) + os.sep
-            return [Job(path, prefix + self._renamed(relative), self.extension) for path, relative in inputs]
+            return [Job(path, prefix + self._renamed(name), self.extension, parts) for path, name, parts in inputs]
         if len(inputs) > 1:
             raise UsageError(
                 f"-o {self.path} takes one result, and there are {len(inputs):,} inputs. Give -o a folder."
             )
-        return [Job(path, self.path, self.extension) for path, _ in inputs]
+        return self.jobs_sharing(inputs)
+
+    def jobs_sharing(self, inputs: Sequence[Input]) -> list[Job]:
+        """Jobs that have no output of their own."""
+        return [Job(path, self.path, self.extension, parts) for path, _, parts in inputs]
 
     def _renamed(self, name: str) -> str:
         if self.extension is None:
             return name
         old = extension_of(name)
         return f"{name[: -len(old) - 1] if old else name}.{self.extension}"
+
+
+NOWHERE = Destination("", "stream", None)  # for results that are printed
 
 
 def check_outputs(jobs: Sequence[Job]) -> None:
@@ -78,11 +87,22 @@ def check_outputs(jobs: Sequence[Job]) -> None:
                 f"{first.input} and {job.input} would both be written to {job.output}. "
                 "Rename one, or run them into different folders."
             )
-        if job.output != STANDARD_OUTPUT and (identity := identity_of(_once_created(job.output))):
+        if job.output != STANDARD_STREAM and (identity := identity_of(_once_created(job.output))):
             existing[identity] = job.output
     for job in jobs if existing else ():
-        if output := existing.get(identity_of(job.input)):
-            raise UsageError(f"{output} would overwrite the input {job.input}. Choose another -o.")
+        _check_spared(existing, job.parts or [job.input])
+
+
+def check_single_output(output: str, inputs: Sequence[Input]) -> None:
+    """Refuse an output, made from all the inputs together, that is one of them."""
+    if output != STANDARD_STREAM and (identity := identity_of(_once_created(output))):
+        _check_spared({identity: output}, [path for entry in inputs for path in entry.parts or [entry.path]])
+
+
+def _check_spared(outputs: dict[Identity | None, str], inputs: Sequence[str]) -> None:
+    for path in inputs:
+        if output := outputs.get(identity_of("/dev/stdin" if path == STANDARD_STREAM else path)):
+            raise UsageError(f"{output} would overwrite the input {path}. Choose another -o.")
 
 
 def _once_created(output: str) -> str:

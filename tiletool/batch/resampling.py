@@ -1,167 +1,121 @@
-"""Resampling one file: planning from its header, then decoding, filtering and encoding."""
+"""Resampling one file: whole if it fits in memory or is a picture, and otherwise in pieces."""
 
 import contextlib
 import math
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Literal
 
 import numpy as np
 
-from tiletool.batch.background import WHITE, Background, color_values, padding_pixel
-from tiletool.batch.geometry import Geometry, geometry_of
+from tiletool.batch.inputs import for_each_tensor
 from tiletool.batch.jobs import Job
-from tiletool.batch.sizing import Sizing
+from tiletool.batch.resample_plan import ResampleOptions, Resampling, plan_resampling
+from tiletool.batch.running import Share
+from tiletool.batch.writing import Result, Target, check_holds, write_results
 from tiletool.errors import InputError
-from tiletool.formats import conversion, exif
-from tiletool.formats.description import Description, Encoding, Samples, Source, Warn
-from tiletool.formats.orientation import ORIENTATIONS, Orientation
-from tiletool.formats.registry import BY_EXTENSION, NPY, WEBP, Format, identify
+from tiletool.formats.description import Samples, Source, Stream, Warn
+from tiletool.formats.opening import blaming_tensor, opened
+from tiletool.formats.registry import BY_EXTENSION
 from tiletool.ops.execution import Execution
-from tiletool.ops.resample import emit_grid, explain_grid, resample_grid
-from tiletool.ops.sampling import Edge, Filter, Method
+from tiletool.ops.resample import emit_grid, explain_grid, resample_grid, resample_pieces
 
-_DEFAULT_QUALITY = 90
-# These filters are defined on whole input pixels, so a decoder may not merge pixels first.
-_EXACT_FILTERS = ("nearest", "area")
+# What passes may hold of each sample between them: two arrays of float64, or of float32 with its weight.
+_INTERMEDIATE_BYTES = 16
 
 
-@dataclass(frozen=True)
-class ResampleOptions:
-    """Everything that decides what a file becomes."""
-
-    sizing: Sizing
-    filter: Filter
-    edge: Edge
-    background: Background | None
-    quality: int | None
-    is_exact: bool
-    orients: bool
-    max_pixels: int
-
-    @property
-    def keeps_labels(self) -> bool:
-        return self.filter == "nearest"
+def resample_file(options: ResampleOptions, job: Job, share: Share, warn: Warn) -> None:
+    with _planned(job, options, warn) as plans, share.budget.reserved(max(_memory_for(plan, share) for plan in plans)):
+        results = (Result(plan.name, plan.result, _runs(plan, share, warn)) for plan in plans)
+        write_results(results, Target(job.output, plans[0].target, plans[0].encoding), share, warn)
 
 
-@dataclass(frozen=True)
-class Resampling:
-    """One file's resampling, planned and checked before any sample is decoded."""
+def describe_resampling(
+    options: ResampleOptions, job: Job, execution: Execution, language: Literal["cuda", "llvm"] | None, warn: Warn
+) -> Iterator[str]:
+    """For each tensor, the plan, or the source in this language."""
+    with _planned(job, options, warn) as plans:
+        for plan in plans:
+            geometry, stored, result = plan.geometry, plan.source.description, plan.result
+            shape, grid = geometry.decoded_shape, geometry.grid
+            if plan.stream:
+                shape, grid = plan.stream.in_stored_order(shape), plan.stream.in_stored_order(grid)
+            if language:
+                yield emit_grid(shape, stored.dtype, grid, plan.method, execution, language)
+                continue
+            name = "" if plan.name is None else f"{plan.name}: "
+            shrunk = f", decoded at 1/{geometry.shrink}" if geometry.shrink > 1 else ""
+            sizes = f"{name}{result.axes} {stored.shape}{shrunk}, to {result.shape} as {plan.target.name}"
+            yield f"{sizes}\n{explain_grid(shape, stored.dtype, grid, plan.method, execution)}"
 
-    source: Source
-    orientation: Orientation
-    geometry: Geometry
-    method: Method
-    padding: tuple[float, ...]
-    result: Description
-    target: Format
-    encoding: Encoding
-    warn: Warn
 
-    @property
-    def working_bytes(self) -> int:
-        """An estimate of the peak: the decoded and the resampled samples, and a codec's copy of each."""
-        decoded = 0 if self.source.is_mapped else math.prod(self.geometry.decoded_shape)
-        return 2 * (decoded + math.prod(self.result.shape)) * self.result.dtype.itemsize
+@contextlib.contextmanager
+def _planned(job: Job, options: ResampleOptions, warn: Warn) -> Iterator[list[Resampling]]:
+    with opened(job.input, options.inputs.tensors, warn) as file:
 
-    def compute(self, execution: Execution) -> Samples:
-        if self.working_bytes > sys.maxsize:
-            raise MemoryError
-        geometry = self.geometry
-        samples = self.orientation.upright(self.source.decode(geometry.shrink), self.source.description.axes)
+        def plan(name: str | None, source: Source) -> Resampling:
+            return plan_resampling(name, source, file.format, job.extension, options, warn)
+
+        check_holds(BY_EXTENSION[job.extension] if job.extension else file.format, len(file.tensors))
+        yield list(for_each_tensor(file, options.inputs, plan, warn))
+
+
+def _whole_bytes(plan: Resampling) -> int:
+    """An estimate of the peak: the decoded and the resampled samples, a codec's copy of each, and what lies between."""
+    before, after = plan.geometry.decoded_shape, plan.result.shape
+    size = 2 * (math.prod(before) * plan.source.description.dtype.itemsize + plan.result.nbytes)
+    return size + _INTERMEDIATE_BYTES * math.prod(map(max, before, after)) if plan.stream else size
+
+
+def _memory_for(plan: Resampling, share: Share) -> int:
+    size = _whole_bytes(plan)
+    if plan.stream is None or size <= share.memory:
+        return size
+    return share.memory + (3 * plan.result.nbytes if plan.target.picture_types else 0)
+
+
+def _runs(plan: Resampling, share: Share, warn: Warn) -> Iterator[Samples]:
+    if plan.result.nbytes > sys.maxsize:
+        raise MemoryError
+    with blaming_tensor(plan.name):
+        if plan.stream is None or _whole_bytes(plan) <= share.memory:
+            yield _whole(plan, share.execution, warn)
+        else:
+            yield from _in_pieces(plan, plan.stream, share, warn)
+
+
+def _whole(plan: Resampling, execution: Execution, warn: Warn) -> Samples:
+    geometry, grid = plan.geometry, plan.geometry.grid
+    canvas = np.empty(plan.result.shape, plan.result.dtype)
+    if plan.padding:
+        canvas[...] = np.array(plan.padding, canvas.dtype)
+    out = canvas[geometry.window or ...]
+    if stream := plan.stream:  # in the order of storage, as pieces are, so that both round alike
+        samples, grid = stream.whole(execution.jobs), stream.in_stored_order(grid)
+        out = out.transpose(stream.in_stored_order(range(out.ndim)))
+    else:
+        samples = plan.orientation.upright(plan.source.decode(geometry.shrink), plan.source.description.axes)
         if samples.shape != geometry.decoded_shape:
             raise InputError(
                 f"the file is damaged: its header gives {geometry.decoded_shape}, its data {samples.shape}."
             )
-        canvas = np.empty(self.result.shape, self.result.dtype)
-        if self.padding:
-            canvas[...] = np.array(self.padding, self.result.dtype)
-        resample_grid(samples, geometry.grid, self.method, execution, out=canvas[geometry.window or ...])
-        return canvas
-
-    def write(self, file: BinaryIO, samples: Samples) -> None:
-        self.target.write(file, samples, self.result, self.encoding, self.warn)
-
-    def explain(self, execution: Execution) -> str:
-        geometry, result = self.geometry, self.result
-        shrunk = f", decoded at 1/{geometry.shrink}" if geometry.shrink > 1 else ""
-        sizes = f"{result.axes} {self.source.description.shape}{shrunk}, to {result.shape} as {self.target.name}"
-        return f"{sizes}\n{explain_grid(geometry.decoded_shape, result.dtype, geometry.grid, self.method, execution)}"
-
-    def emit(self, execution: Execution, language: Literal["cuda", "llvm"]) -> str:
-        geometry = self.geometry
-        return emit_grid(geometry.decoded_shape, self.result.dtype, geometry.grid, self.method, execution, language)
+    resample_grid(samples, grid, plan.method, execution, out, warn)
+    return canvas
 
 
-@contextlib.contextmanager
-def planned(job: Job, options: ResampleOptions, warn: Warn) -> Iterator[Resampling]:
-    """Open a job's input and plan its resampling."""
-    with Path(job.input).open("rb", buffering=0) as file:
-        origin = identify(file)
-        yield _plan(origin.read(file, warn), origin, job.extension, options, warn)
+def _in_pieces(plan: Resampling, stream: Stream, share: Share, warn: Warn) -> Iterator[Samples]:
+    from tiletool.batch.ordering import Sorter
 
-
-def _plan(source: Source, origin: Format, extension: str | None, options: ResampleOptions, warn: Warn) -> Resampling:
-    target = BY_EXTENSION[extension] if extension else origin
-    _check_readable(source.description, origin, options)
-    source = conversion.decodable_for(source, origin, target, options.keeps_labels, warn)
-    decoded = source.description
-
-    orientation = ORIENTATIONS[exif.orientation_of(decoded.metadata.exif) if options.orients else 1]
-    max_shrink = 1 if options.is_exact or options.filter in _EXACT_FILTERS else source.max_shrink
-    geometry = geometry_of(decoded.shape, decoded.axes, orientation, options.sizing, max_shrink)
-
-    is_flattened = decoded.alpha != "none" and not target.has_alpha
-    result = exif.updated(_result(decoded, geometry.final_shape, origin, is_flattened), options.orients, warn)
-    result = conversion.storable(result, target, warn)
-    background, under_alpha = options.background, None
-    if is_flattened:
-        background = WHITE if background is None else background
-        under_alpha = color_values(background, decoded)
-    was_lossless = origin is WEBP and decoded.storage.compression == "lossless"
-    return Resampling(
-        source=source,
-        orientation=orientation,
-        geometry=geometry,
-        method=Method(options.filter, options.edge, decoded.alpha, under_alpha),
-        padding=padding_pixel(background, result) if geometry.window else (),
-        result=result,
-        target=target,
-        encoding=Encoding(
-            quality=options.quality or _DEFAULT_QUALITY,
-            lossless=options.quality is None and (was_lossless or options.keeps_labels),
-            forces_ome=extension is not None and extension.startswith("ome."),
-        ),
-        warn=warn,
-    )
-
-
-def _check_readable(stored: Description, origin: Format, options: ResampleOptions) -> None:
-    width, height = stored.length("x"), stored.length("y")
-    if 0 in stored.shape:
-        raise InputError(f"the header gives a size of {width}x{height}.")
-    if origin is not NPY and width * height > options.max_pixels:
-        raise InputError(
-            f"{width}x{height} is {width * height:,} pixels, over the limit of {options.max_pixels:,}. "
-            "Raise --max-pixels."
+    stored, window = stream.open(share.reading(revisits=True)), plan.geometry.window
+    pieces = resample_pieces(stored, stream.in_stored_order(plan.geometry.grid), plan.method, share.execution, warn)
+    if pieces.in_order and not window and list(stream.order) == sorted(stream.order):
+        yield from (samples for _, samples in pieces)
+        return
+    sorter = Sorter(plan.result.shape, plan.result.dtype, share.slab_size, plan.padding)
+    origin = [part.start for part in window] if window else [0] * len(stream.order)
+    for box, samples in pieces:
+        moved = (
+            slice(at + box[axis].start, at + box[axis].stop) for axis, at in zip(stream.order, origin, strict=True)
         )
-    if stored.metadata.nodata is not None and not options.keeps_labels:
-        raise InputError(
-            f"the value {stored.metadata.nodata:g} marks missing samples, and filtering would mix it into the others. "
-            "Use --filter nearest."
-        )
-
-
-def _result(decoded: Description, shape: tuple[int, ...], origin: Format, is_flattened: bool) -> Description:
-    """What the kernel makes of `decoded`, given the new size of each axis."""
-    if decoded.axes.endswith("c") and shape[-1] != decoded.channels:
-        if origin is not NPY and (decoded.color != "gray" or decoded.alpha != "none"):
-            raise InputError(
-                "the c axis holds a colour's channels, which cannot be resampled. Leave it out of --scale."
-            )
-        return replace(decoded, shape=shape, color="gray")
-    if is_flattened:
-        return replace(decoded, shape=(*shape[:-1], shape[-1] - 1), alpha="none")
-    return replace(decoded, shape=shape, alpha="none" if decoded.alpha == "none" else "straight")
+        sorter.add(tuple(moved), samples.transpose(stream.order))
+    yield from sorter.runs()

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import io
 import itertools
 import os
 import stat
@@ -12,8 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from tiletool.batch.jobs import STANDARD_OUTPUT
 from tiletool.errors import InputError
+from tiletool.formats.registry import STANDARD_STREAM
+from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, temporary_file
 
 
 class Staging:
@@ -27,10 +27,10 @@ class Staging:
         self._is_abandoned = False
 
     @contextlib.contextmanager
-    def output(self, name: str) -> Iterator[BinaryIO]:
-        """A seekable file that becomes the output `name` if the block ends without an error."""
+    def output(self, name: str, is_forward: bool) -> Iterator[BinaryIO]:
+        """A file that becomes the output `name` if the block ends without an error. Unless `is_forward`, it seeks."""
         try:
-            with _standard_output() if name == STANDARD_OUTPUT else self._staged(Path(name)) as file:
+            with _standard_output(is_forward) if name == STANDARD_STREAM else self._staged(Path(name)) as file:
                 yield file
         except BrokenPipeError:
             raise
@@ -90,10 +90,15 @@ def _replaced(final: Path) -> tuple[Path, int | None]:
 
 
 @contextlib.contextmanager
-def _standard_output() -> Iterator[BinaryIO]:
-    # Writers seek, which a pipe cannot, and a failure must not send half a file.
-    buffer = io.BytesIO()
-    yield buffer
+def _standard_output(is_forward: bool) -> Iterator[BinaryIO]:
     # Not `sys.stdout.buffer`: under PYTHONUNBUFFERED, that may write only part of what it is given.
     with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
-        stream.write(buffer.getbuffer())
+        if is_forward:
+            yield stream
+            return
+        with temporary_file() as whole:
+            with blaming_temporary_folder():
+                yield whole
+                whole.seek(0)
+            while chunk := whole.read(CHUNK):
+                stream.write(chunk)

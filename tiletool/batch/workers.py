@@ -68,3 +68,27 @@ class MemoryBudget:
             with self._released:
                 self._free += size
                 self._released.notify()
+
+
+class Sequencer:
+    """Runs numbered actions one at a time, from 0 up, in whatever order they are handed in."""
+
+    def __init__(self, memory: int) -> None:
+        self._free = memory
+        self._next = 0
+        self._waiting: dict[int, tuple[Callable[[], None], int]] = {}
+        self._advanced = threading.Condition()
+
+    def hand_in(self, number: int, action: Callable[[], None], size: int) -> None:
+        """`action` holds `size` bytes until its turn. The caller waits for that only if too much is held."""
+        with self._advanced:
+            self._waiting[number] = action, size
+            self._free -= size
+            while self._next in self._waiting:
+                action, size = self._waiting.pop(self._next)
+                action()
+                self._free += size
+                self._next += 1
+                self._advanced.notify_all()
+            while self._free < 0 and number in self._waiting:
+                self._advanced.wait()

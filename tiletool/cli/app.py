@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from tiletool.cli.info import info
+from tiletool.cli.reduce import reduce
 from tiletool.cli.resample import resample
 from tiletool.cli.streams import print_data
 
@@ -16,6 +18,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.command()(resample)
+app.command()(reduce)
+app.command()(info)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -32,7 +36,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Fast, exact resampling of pictures and tensors, on CPUs and CUDA."""
+    """Fast, exact resampling and reduction of pictures and tensors, on CPUs and CUDA."""
 
 
 @app.command()

@@ -25,12 +25,12 @@ class Reporter:
         self._say: Callable[[str], None] = say
         self._advance: Callable[[], None] = lambda: None
 
-    def record(self, outcome: "Outcome") -> None:
+    def record(self, outcome: "Outcome", is_input: bool = True) -> None:
         with self._lock:
             for warning in () if self._is_quiet else outcome.warnings:
                 self._say(f"warning: {outcome.input}: {warning}")
             if outcome.error is None:
-                self.done += 1
+                self.done += is_input
             else:
                 self.failed += 1
                 self._say(f"error: {outcome.input}: {outcome.error}")
@@ -53,10 +53,10 @@ class Reporter:
             self._advance = lambda: bar.advance(task)
             yield
 
-    def summarize(self, skipped: Counter[str]) -> None:
+    def summarize(self, verb: str, skipped: Counter[str]) -> None:
         if self._is_quiet:
             return
-        parts = [f"{self.done:,} {'file' if self.done == 1 else 'files'} written"]
+        parts = [f"{self.done:,} {'file' if self.done == 1 else 'files'} {verb}"]
         if self.failed:
             parts.append(f"{self.failed:,} failed")
         if skipped:

@@ -3,58 +3,65 @@
 import contextlib
 import re
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, cast, get_args
 
-from tiletool.batch.sizing import Box, Fit, Scale, Sizing
+from tiletool.batch.sizing import Axis
 from tiletool.errors import UsageError
+from tiletool.ops.reduction import Op
 
 if TYPE_CHECKING:
     from tiletool.batch.background import Background
 
-_SIDE = r"(0*[1-9][0-9]*)"
-_FACTOR = re.compile(r"((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?)(%?)")
+AXIS = r"[a-z]|-?[0-9]+"
+_LEAST_MEMORY = 1 << 10
 
 
-def parse_sizing(size: str | None, scale: str | None, fit: Fit | None, may_enlarge: bool) -> Sizing:
-    if size is not None and scale is None:
-        return Box(*_sides(size), fit or "inside", may_enlarge)
-    if scale is not None and size is None:
-        if fit is not None:
-            raise UsageError("--fit says how to fill a --size, and --scale has none. Leave it out.")
-        return Scale(_factors(scale), may_enlarge)
-    raise UsageError("give exactly one of --size and --scale, such as --size 1024 or --scale 50%.")
+def axis_of(text: str) -> Axis:
+    return text if text.isalpha() else int(text)
 
 
-def _sides(text: str) -> tuple[int | None, int | None]:
-    if re.fullmatch(_SIDE, text):
-        return int(text), int(text)
-    match = re.fullmatch(f"{_SIDE}?[xX]{_SIDE}?", text)
-    if match is None or not any(match.groups()):
-        raise UsageError(f"--size {text} is not a size. Use WxH, Wx, xH or N, in whole pixels from 1 up.")
-    width, height = (side and int(side) for side in match.groups())
-    return width or None, height or None
+def parse_axis_list(text: str) -> tuple[Axis, ...]:
+    parts = [part.strip() for part in text.lower().split(",")]
+    if not all(re.fullmatch(AXIS, part) for part in parts):
+        raise UsageError(f"--axis {text} is not a list of axes. Use letters or numbers, such as z, y,x or 0,-1.")
+    axes = tuple(map(axis_of, parts))
+    if len(set(axes)) < len(axes):
+        raise UsageError(f"--axis {text} gives an axis twice.")
+    return axes
 
 
-def _factors(text: str) -> tuple[tuple[str | int, Fraction], ...]:
-    if "=" not in text:
-        return ("y", _factor(text, text)), ("x", _factor(text, text))
-    factors: dict[str | int, Fraction] = {}
-    for part in text.split(","):
-        match = re.fullmatch(r"\s*(?:([a-z])|(-?[0-9]+))\s*=(.*)", part.lower())
-        if match is None:
-            raise UsageError(f"--scale {text}: write each axis as a letter or number and a factor, as in z=2,x=0.5.")
-        axis = match[1] or int(match[2])
-        if axis in factors:
-            raise UsageError(f"--scale {text} gives axis {axis} twice.")
-        factors[axis] = _factor(match[3], text)
-    return tuple(factors.items())
+def parse_axes(text: str | None) -> str | None:
+    names = text and text.lower().replace(",", "")
+    if names is not None and not (re.fullmatch("[a-z]+", names) and len(set(names)) == len(names)):
+        raise UsageError(f"--axes {text} does not name axes. Use a different letter for each, such as zyx.")
+    return names
 
 
-def _factor(text: str, whole: str) -> Fraction:
-    match = _FACTOR.fullmatch(text.strip().lower())
-    if match is None or not Fraction(match[1]):
-        raise UsageError(f"--scale {whole} is not a scale. Use a factor above 0, such as 0.5, 50% or z=2,x=0.5.")
-    return Fraction(match[1]) / (100 if match[2] else 1)
+def parse_ops(text: str) -> tuple[Op, ...]:
+    names = [name.strip() for name in text.lower().split(",")]
+    for name in names:
+        if name not in get_args(Op):
+            raise UsageError(f"there is no op {name!r}. The choices are {', '.join(get_args(Op))}.")
+    return cast(tuple[Op, ...], tuple(dict.fromkeys(names)))
+
+
+def parse_nodata(text: str | None) -> float | Literal["tag"] | None:
+    if text is None:
+        return "tag"
+    if text.lower() == "none":
+        return None
+    try:
+        return int(text) if re.fullmatch("-?[0-9]{1,20}", text) else float(text)  # a float cannot hold every int64
+    except ValueError:
+        raise UsageError(f"--nodata {text} is not a value. Use a number, nan or none.") from None
+
+
+def parse_memory(text: str) -> int:
+    match = re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+) ?(?:([KMGT])I?)?B?", text.upper())
+    size = match and int(Fraction(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+    if not size or size < _LEAST_MEMORY:
+        raise UsageError(f"--memory {text} is not a usable size. Give a number and a unit, such as 256M or 4G.")
+    return size
 
 
 def parse_background(text: str | None) -> "Background | None":

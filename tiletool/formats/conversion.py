@@ -6,9 +6,21 @@ from typing import Any
 from tiletool.errors import InputError
 from tiletool.formats import color
 from tiletool.formats.description import Description, Metadata, Source, Warn
-from tiletool.formats.registry import NPY, PNG, Format
+from tiletool.formats.registry import PNG, Format
 
-_METADATA_NAMES = {"icc": "the ICC profile", "exif": "EXIF", "xmp": "XMP", "iptc": "IPTC", "nodata": "the nodata tag"}
+_METADATA_NAMES = {
+    "icc": "the ICC profile",
+    "exif": "EXIF",
+    "xmp": "XMP",
+    "iptc": "IPTC",
+    "nodata": "the nodata tag",
+    "spacing": "calibration",
+    "channels": "channel names",
+    "geo": "georeferencing",
+    "gdal": "GDAL's metadata",
+    "imagej": "ImageJ's settings",
+    "ome": "the OME image's name and date",
+}
 _NO_METADATA = Metadata()
 
 
@@ -24,7 +36,7 @@ def decodable_for(source: Source, origin: Format, target: Format, keeps_labels: 
     if stored.color == "palette" and not may_stay:
         return color.with_palette_applied(source)
     # An array of booleans is data and not a picture, until it is asked to become one.
-    is_bilevel_picture = stored.dtype.kind == "b" and (origin is not NPY or target.picture_types)
+    is_bilevel_picture = stored.dtype.kind == "b" and (not origin.holds_bare_arrays or target.picture_types)
     if is_bilevel_picture and not (may_stay and stored.channels == 1):
         return color.with_bits_as_bytes(source)
     return source
@@ -40,14 +52,16 @@ def storable(result: Description, target: Format, warn: Warn) -> Description:
     """The result as `target` will store it. Losing samples is an error, and losing metadata a warning."""
     if target.picture_types:
         _check_is_picture(result, target, warn)
-    if target is NPY and result.palette is not None:
-        warn("not kept in .npy: the palette.")
+    if target.holds_bare_arrays and result.palette is not None:
+        warn(f"not kept in {target.name}: the palette.")
     if result.metadata == _NO_METADATA:
         return result
     return replace(result, metadata=_storable_metadata(result.metadata, target, warn))
 
 
 def _check_is_picture(result: Description, target: Format, warn: Warn) -> None:
+    if 0 in result.shape:
+        raise InputError(f"{target.name} cannot hold an empty result, of shape {result.shape}. Use --format npy.")
     for position, (axis, length) in enumerate(zip(result.axes, result.shape, strict=True)):
         if length > 1 and axis not in "yx" and (axis != "c" or position != len(result.axes) - 1):
             raise InputError(
@@ -61,6 +75,8 @@ def _check_is_picture(result: Description, target: Format, warn: Warn) -> None:
         warn("the last band is not marked as alpha, and PNG stores it as alpha.")
     elif result.extra_bands:
         raise InputError(f"{target.name} cannot hold these {result.channels} bands. Use --format tif or npy.")
+    if "y" in result.axes and "x" in result.axes[: result.axes.index("y")]:
+        raise InputError(f"{target.name} needs y before x, and the axes are {result.axes}. Use --format tif or npy.")
     width, height = result.length("x"), result.length("y")
     if max(width, height) > target.max_side:
         raise InputError(

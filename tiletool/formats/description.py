@@ -1,16 +1,24 @@
 """What a file holds, in terms that are the same for every format."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiletool.errors import InputError
 from tiletool.ops.sampling import Alpha
+from tiletool.ops.stored import Stored
 
+if TYPE_CHECKING:
+    from tiletool.formats.geotiff import Georeference
+
+T = TypeVar("T")
 Samples = NDArray[Any]
+Runs = Iterable[Samples]  # C-contiguous arrays of any shape that, laid end to end, are a C-ordered array
 Warn = Callable[[str], None]
 Color = Literal["gray", "rgb", "cmyk", "lab", "palette"]
 
@@ -28,6 +36,13 @@ class Extra:
     label: str | None  # what to call it when it is lost; None if it only states what readers assume anyway
 
 
+class Spacing(NamedTuple):
+    """The distance from one sample to the next."""
+
+    size: Fraction
+    unit: str  # as the file spells it; empty if it gives none
+
+
 @dataclass(frozen=True)
 class Metadata:
     """What travels beside the samples. Empty bytes mean that there is none."""
@@ -38,6 +53,12 @@ class Metadata:
     iptc: bytes = b""
     dpi: tuple[float, float] | None = None  # x, y
     nodata: float | None = None
+    spacing: Mapping[str, Spacing] = field(default_factory=dict)  # by the axis's name
+    channels: tuple[Mapping[str, str], ...] = ()  # each one's attributes, under OME's names
+    geo: "Georeference | None" = None
+    gdal: tuple[str, ...] = ()  # GDAL's <Item> elements
+    imagej: Mapping[str, Any] = field(default_factory=dict)  # settings, other than layout and calibration
+    ome: Mapping[str, str] = field(default_factory=dict)  # the image's name, date and description
     extras: tuple[Extra, ...] = ()
 
 
@@ -80,6 +101,10 @@ class Description:
         return cls(shape, np.dtype(dtype), axes, color, "straight" if has_alpha else "none", palette, metadata, storage)
 
     @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
     def channels(self) -> int:
         return self.shape[-1] if self.axes.endswith("c") else 1
 
@@ -94,6 +119,36 @@ class Description:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What a reader may use, and what it must expect."""
+
+    memory: int = 0  # bytes, for decoded segments that the next box may need too
+    jobs: int = 1
+    revisits: bool = False  # whether boxes may overlap
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A way to read samples a box at a time."""
+
+    open: Callable[[Reading], Stored]
+    order: tuple[int, ...]  # the stored axis behind each described one
+    segment: tuple[int, int] = (0, 0)  # the height and width of what has to be decoded whole
+
+    def in_stored_order(self, values: Iterable[T]) -> tuple[T, ...]:
+        """One value for each described axis, rearranged."""
+        by_axis = dict(zip(self.order, values, strict=True))
+        return tuple(by_axis[axis] for axis in range(len(by_axis)))
+
+    def whole(self, jobs: int = 1) -> Samples:
+        """Every sample, in the order of storage."""
+        stored = self.open(Reading(jobs=jobs))
+        samples = np.empty(stored.shape, stored.dtype)
+        stored.read_into(tuple(slice(0, length) for length in stored.shape), samples)
+        return samples
+
+
+@dataclass(frozen=True)
 class Source:
     """An open input whose header has been read, and whose samples have not.
 
@@ -104,16 +159,32 @@ class Source:
     description: Description
     decode: Callable[[int], Samples]
     max_shrink: int = 1
-    is_mapped: bool = False  # the samples stay in the file, so decoding takes no memory
+    stream: Stream | None = None  # None for a picture that can only be decoded whole
+
+    @classmethod
+    def streamed(cls, description: Description, stream: Stream) -> Self:
+        return cls(description, lambda _shrink: stream.whole().transpose(stream.order), stream=stream)
 
 
 @dataclass(frozen=True)
 class Encoding:
     """Choices that are left to a writer."""
 
-    quality: int
-    lossless: bool  # for a format that has both kinds of coding
-    forces_ome: bool
+    quality: int = 90
+    lossless: bool = False  # for a format that has both kinds of coding
+    forces_ome: bool = False
+    jobs: int = 1
+
+
+def type_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401  (NumPy knows the name once this is loaded)
+    return np.dtype(name)
+
+
+def is_about_metadata(warning: str) -> bool:
+    """Whether it says only that an output would lack some metadata, which matters only where there is an output."""
+    return warning.startswith("not kept")
 
 
 def truncated(size: int, place: str = "the picture") -> InputError:

@@ -1,56 +1,129 @@
 """NumPy's `.npy`, in either byte order and either storage order. Pickles are never loaded."""
 
 import io
-import math
+import os
 import tokenize
-from typing import Any, BinaryIO
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy_format
 
 from tiletool.errors import InputError
-from tiletool.formats.description import UNNAMED_AXIS, Color, Description, Encoding, Samples, Source, Warn, truncated
+from tiletool.formats.description import (
+    UNNAMED_AXIS,
+    Color,
+    Description,
+    Encoding,
+    Reading,
+    Runs,
+    Source,
+    Stream,
+    Warn,
+    truncated,
+    type_named,
+)
+from tiletool.formats.raw import ForwardTensor, RawTensor, bytes_of
+from tiletool.formats.temporary import CHUNK
+from tiletool.ops.sample_types import is_float
+from tiletool.ops.stored import Stored
 
 _MAX_CHANNELS = 4
+_MAX_HEADER = 10_000  # NumPy's own limit
+# NumPy saves ml_dtypes' bfloat16 as two raw bytes with a byte order. Really raw bytes have none: '|V2'.
+_BFLOAT16 = "<V2"
+
+
+@dataclass(frozen=True)
+class Header:
+    description: Description
+    stored_type: np.dtype[Any]
+    is_fortran: bool
+    size: int
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return self.description.shape[::-1] if self.is_fortran else self.description.shape
+
+    def check_within(self, size: int) -> None:
+        if size < self.size + self.description.nbytes:
+            raise truncated(size, f"an array of shape {self.description.shape}")
+
+    def in_file(self, descriptor: int, start: int) -> Source:
+        """The array whose header is at this position."""
+        return self._source(lambda _: RawTensor(descriptor, start + self.size, self.stored_shape, self.stored_type))
+
+    def in_pipe(self, samples: Callable[[], IO[bytes]]) -> Source:
+        """The array whose samples can be read only front to back."""
+
+        def opened(reading: Reading) -> Stored:
+            tensor = ForwardTensor(samples(), self.stored_shape, self.stored_type, self.size)
+            if reading.revisits:
+                tensor.spool()
+            return tensor
+
+        return self._source(opened)
+
+    def _source(self, opened: Callable[[Reading], Stored]) -> Source:
+        order = tuple(range(len(self.description.shape)))
+        return Source.streamed(self.description, Stream(opened, order[::-1] if self.is_fortran else order))
 
 
 def read(file: BinaryIO, warn: Warn) -> Source:
-    shape, is_fortran, dtype = _header(file)
-    if dtype.hasobject:
-        raise InputError("the array holds pickled Python objects, which are never loaded. Save it as numbers.")
-    if dtype.kind not in "biuf" or dtype.itemsize > 8:
-        raise InputError(f"the array's type is {dtype}; integers, booleans and floats up to 64 bits can be read.")
-    if not shape or min(shape) < 1:
-        raise InputError(f"the array's shape is {shape}, so there is nothing to resample.")
-    start = file.tell()
-    if (size := file.seek(0, io.SEEK_END)) < start + math.prod(shape) * dtype.itemsize:
-        raise truncated(size, f"an array of shape {shape}")
-
-    native = dtype.newbyteorder("=")
-
-    def decode(_shrink: int) -> Samples:
-        mapped = np.memmap(file, dtype, "r", start, shape, "F" if is_fortran else "C")
-        return np.require(mapped, native, ["ALIGNED", "ENSUREARRAY"])
-
-    axes = default_axes(shape)
-    color: Color = "rgb" if axes.endswith("c") and shape[-1] >= 3 else "gray"
-    return Source(Description(shape, native, axes, color), decode, is_mapped=dtype.isnative)
+    header = read_header(file)
+    if not file.seekable():
+        return header.in_pipe(lambda: file)
+    header.check_within(os.fstat(file.fileno()).st_size)
+    return header.in_file(file.fileno(), 0)
 
 
-def _header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def read_header(file: IO[bytes]) -> Header:
     try:
         major, _ = npy_format.read_magic(file)
-        return npy_format.read_array_header_1_0(file) if major == 1 else npy_format.read_array_header_2_0(file)
+        length = file.read(2 if major == 1 else 4)
+        text = file.read(min(int.from_bytes(length, "little"), _MAX_HEADER))
+        parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+        shape, is_fortran, dtype = parse(io.BytesIO(length + text))
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
         raise InputError(f"the .npy header is damaged or cut short ({str(error).splitlines()[0]}).") from None
+    if dtype == np.dtype("V2") and repr(_BFLOAT16).encode() in text:
+        dtype = type_named("bfloat16")
+    if dtype.hasobject:
+        raise InputError("the array holds pickled Python objects, which are never loaded. Save it as numbers.")
+    if not (dtype.kind in "biu" or is_float(dtype)) or dtype.itemsize > 8:
+        raise InputError(f"the array's type is {dtype}; integers, booleans and floats up to 64 bits can be read.")
+    if min(shape, default=0) < 0:
+        raise InputError(f"the .npy header is damaged (it gives the shape {shape}).")
+    axes = default_axes(shape)
+    description = Description(shape, dtype if dtype.isnative else dtype.newbyteorder("="), axes, color_of(shape, axes))
+    return Header(description, dtype, is_fortran, npy_format.MAGIC_LEN + len(length) + len(text))
 
 
 def default_axes(shape: tuple[int, ...]) -> str:
     """Names for the axes of an array that has none."""
     names = "zyxc" if len(shape) >= 3 and shape[-1] <= _MAX_CHANNELS else "zyx"
-    return names[-len(shape) :].rjust(len(shape), UNNAMED_AXIS)
+    return names[-len(shape) :].rjust(len(shape), UNNAMED_AXIS) if shape else ""
 
 
-def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:
-    npy_format.write_array_header_1_0(file, npy_format.header_data_from_array_1_0(samples))
-    file.write(samples.data)  # `tofile` would hide the reason for a failed write
+def color_of(shape: tuple[int, ...], axes: str) -> Color:
+    """What a bare array shows as a picture."""
+    return "rgb" if axes.endswith("yxc") and 3 <= shape[-1] <= _MAX_CHANNELS else "gray"
+
+
+def write(file: IO[bytes], runs: Runs, description: Description, encoding: Encoding, warn: Warn) -> None:
+    write_array(file, runs, description)
+
+
+def write_array(file: IO[bytes], runs: Runs, description: Description) -> None:
+    remaining = iter(runs)
+    run = next(remaining, None)  # before the header, so that an early failure sends nothing down a pipe
+    code = _BFLOAT16 if description.dtype.name == "bfloat16" else description.dtype.str
+    npy_format.write_array_header_1_0(file, {"descr": code, "fortran_order": False, "shape": description.shape})
+    while run is not None:
+        memory = bytes_of(run)
+        # Not `tofile`, which would hide the reason for a failed write. In chunks, because a compressor makes a copy.
+        for start in range(0, len(memory), 4 * CHUNK):
+            file.write(memory[start : start + 4 * CHUNK])
+        del memory, run  # or two runs would be alive at once
+        run = next(remaining, None)

@@ -1,9 +1,12 @@
 """The eight EXIF orientations, as views that copy nothing."""
 
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
-from tiletool.formats.description import Samples
+import numpy as np
+
+from tiletool.formats.description import Samples, Stream
+from tiletool.ops.stored import Box, Stored
 
 T = TypeVar("T")
 
@@ -30,6 +33,32 @@ class Orientation:
         if self.reversed_axes:
             samples = samples[tuple(slice(None, None, -1 if axis in self.reversed_axes else 1) for axis in axes)]
         return samples
+
+    def upright_stream(self, stream: Stream, axes: str) -> Stream:
+        order = self.ordered(stream.order, axes)
+        mirrored = tuple(stored for stored, name in zip(order, axes, strict=True) if name in self.reversed_axes)
+        if not mirrored:
+            return replace(stream, order=order)
+        return replace(stream, order=order, open=lambda reading: _Mirrored(stream.open(reading), mirrored))
+
+
+@dataclass(frozen=True)
+class _Mirrored:
+    stored: Stored
+    axes: tuple[int, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.stored.dtype
+
+    def read_into(self, box: Box, out: Samples) -> None:
+        opposite = [slice(size - part.stop, size - part.start) for part, size in zip(box, self.shape, strict=True)]
+        self.stored.read_into(tuple(opposite[i] if i in self.axes else box[i] for i in range(len(box))), out)
+        out[...] = np.flip(out, self.axes)
 
 
 ORIENTATIONS = {

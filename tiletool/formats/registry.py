@@ -4,6 +4,7 @@ import functools
 import importlib
 import re
 import threading
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
 from types import ModuleType
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from tiletool.errors import InputError
 
 if TYPE_CHECKING:
-    from tiletool.formats.description import Description, Encoding, Samples, Source, Warn
+    from tiletool.formats.description import Description, Encoding, Runs, Source, Warn
 
 _EVERYWHERE = frozenset({"icc", "exif", "xmp"})
 _IMPORTING = threading.Lock()
@@ -32,17 +33,28 @@ class Format:
     has_alpha: bool = True
     picture_types: tuple[str, ...] = ()  # empty for a format that holds any array
     max_side: int = 2**31 - 1
+    has_names: bool = False  # whether it holds several tensors, each under a name
+    is_forward: bool = False  # whether it is read and written without seeking
 
-    def read(self, file: BinaryIO, warn: "Warn") -> "Source":
-        """Read the header. The file must stay open until the samples have been decoded."""
-        source: Source = _codec(self.reader).read(file, warn)
-        return source
+    @property
+    def holds_bare_arrays(self) -> bool:
+        """Whether its content is numbers alone, with nothing to say that they are a picture."""
+        return not self.metadata
+
+    def read(self, file: BinaryIO, warn: "Warn") -> "dict[str | None, Callable[[], Source]]":
+        """For each tensor, by its name if it has one, a reader of its header. The file must stay open for both."""
+        codec = _codec(self.reader)
+        return dict(codec.read_named(file)) if self.has_names else {None: lambda: codec.read(file, warn)}
 
     def write(
-        self, file: BinaryIO, samples: "Samples", description: "Description", encoding: "Encoding", warn: "Warn"
+        self, file: BinaryIO, runs: "Runs", description: "Description", encoding: "Encoding", warn: "Warn"
     ) -> None:
-        """Write C-contiguous samples, whose description has been through `conversion.storable`."""
-        _codec(self.writer).write(file, samples, description, encoding, warn)
+        """Write one array, whose description has been through `conversion.storable`. A picture is a single run."""
+        content = next(iter(runs)) if self.picture_types else runs
+        _codec(self.writer).write(file, content, description, encoding, warn)
+
+    def write_named(self, file: BinaryIO, tensors: "Iterable[tuple[str, Description, Runs]]") -> None:
+        _codec(self.writer).write_named(file, tensors)
 
 
 JPEG = Format(
@@ -86,7 +98,7 @@ TIFF = Format(
     reader="tiff_reader",
     writer="tiff_writer",
     colors=frozenset({"gray", "rgb", "cmyk", "palette"}),
-    metadata=_EVERYWHERE | {"iptc", "nodata"},
+    metadata=_EVERYWHERE | {"iptc", "nodata", "spacing", "channels", "geo", "gdal", "imagej", "ome"},
 )
 NPY = Format(
     name=".npy",
@@ -96,10 +108,23 @@ NPY = Format(
     writer="npy",
     colors=frozenset({"gray", "rgb", "cmyk", "palette"}),
     metadata=frozenset(),
+    is_forward=True,
+)
+NPZ = Format(
+    name=".npz",
+    extensions=("npz",),
+    signature=rb"PK\x03\x04|PK\x05\x06",
+    reader="npz",
+    writer="npz",
+    colors=NPY.colors,
+    metadata=frozenset(),
+    has_names=True,
 )
 
-FORMATS = (JPEG, PNG, WEBP, TIFF, NPY)
-FORMAT_NAMES = "JPEG, PNG, WebP, TIFF or .npy"
+FORMATS = (JPEG, PNG, WEBP, TIFF, NPY, NPZ)
+FORMAT_NAMES = "JPEG, PNG, WebP, TIFF, .npy or .npz"
+SIGNATURE_SIZE = 16
+STANDARD_STREAM = "-"  # as a path, standard input or output
 BY_EXTENSION = {extension: entry for entry in FORMATS for extension in entry.extensions}
 _SIGNATURES = re.compile(b"|".join(b"(%b)" % entry.signature for entry in FORMATS), re.DOTALL)
 
@@ -112,10 +137,8 @@ def extension_of(name: str) -> str:
     return PurePath(lowered).suffix[1:]
 
 
-def identify(file: BinaryIO) -> Format:
-    """The format of an open file, by its content."""
-    start = file.read(16)
-    file.seek(0)
+def identify(start: bytes) -> Format:
+    """The format of a file that starts with these bytes."""
     if not start:
         raise InputError("the file is empty.")
     match = _SIGNATURES.match(start)

@@ -1,53 +1,69 @@
 """The tags in which a TIFF keeps its metadata."""
 
+import json
 import mmap
 import re
 import struct
-from typing import BinaryIO
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any, BinaryIO
 
 from tifffile import RESUNIT, TiffFile, TiffPage
 
-from tiletool.formats import exif
-from tiletool.formats.description import Metadata, Warn
+from tiletool.formats import exif, geotiff, imagej, ome
+from tiletool.formats.description import Description, Metadata, Spacing, Warn
 from tiletool.formats.directories import Directories
 
 XMP_TAG, IPTC_TAG, ICC_TAG, NODATA_TAG = 700, 33723, 34675, 42113
-_DESCRIPTION_TAG, _RESOLUTION_TAG, _GDAL_METADATA_TAG = 270, 282, 42112
-_GEO_TAGS = (33550, 33922, 34264, 34735, 50844)
+_DESCRIPTION_TAG, _RESOLUTION_TAG, _GEO_TEXT_TAG = 270, 282, 34737
 _DPI_PER_UNIT: dict[int, float] = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
-_IMAGEJ_LAYOUT_KEYS = frozenset({"ImageJ", "images", "channels", "slices", "frames", "hyperstack", "mode", "loop"})
+_SPACING_NOTE, _CHANNELS_NOTE = "tiletool_spacing", "tiletool_channels"
 
 
-def metadata_in(tiff: TiffFile, file: BinaryIO, warn: Warn) -> Metadata:
+def metadata_in(tiff: TiffFile, file: BinaryIO, axes: str, warn: Warn) -> Metadata:
     page = tiff.pages.first
-    if lost := _not_kept(tiff):
-        warn(f"not kept: {', '.join(lost)}.")
-    nodata = page.tags.valueof(NODATA_TAG)
-    return Metadata(
+    if tiff.is_bigtiff and any(tag in page.tags for tag in _exif_tags(tiff) - {exif.ORIENTATION}):
+        warn("not kept: the EXIF tags of a BigTIFF.")
+    metadata = Metadata(
         icc=_content(page, ICC_TAG, file),
         exif=_exif(tiff, file, warn),
         xmp=_content(page, XMP_TAG, file),
         iptc=_content(page, IPTC_TAG, file),
         dpi=_dpi(page),
-        nodata=None if nodata is None else float(nodata.replace(",", ".")),
+        nodata=_nodata(page),
+        geo=geotiff.Georeference.of(page, _content(page, _GEO_TEXT_TAG, file)),
+        gdal=geotiff.gdal_items(page),
     )
+    if xml := tiff.ome_metadata:
+        return ome.described(metadata, xml, warn)
+    if tiff.is_imagej:
+        return imagej.described(metadata, tiff.imagej_metadata or {}, page, axes, warn)
+    return _with_notes(metadata, tiff.shaped_metadata[0], warn) if tiff.shaped_metadata else metadata
 
 
-def _not_kept(tiff: TiffFile) -> list[str]:
-    page = tiff.pages.first
-    imagej = (tiff.imagej_metadata or {}).keys() - _IMAGEJ_LAYOUT_KEYS
-    shaped = (tiff.shaped_metadata or [{}])[0].keys() - {"shape", "axes"}
-    ome = re.search(r"PhysicalSize|TimeIncrement|<Channel[^>]* Name=|<Plane |Annotation", tiff.ome_metadata or "")
-    exif_tags = _exif_tags(tiff) - {exif.ORIENTATION}
-    present = {
-        "georeferencing": any(tag in page.tags for tag in _GEO_TAGS),
-        "GDAL's band metadata": _GDAL_METADATA_TAG in page.tags,
-        f"ImageJ's calibration and settings ({', '.join(sorted(imagej))})": imagej,
-        "OME calibration, channel names and annotations": ome,
-        f"the description's entries ({', '.join(sorted(shaped))})": shaped,
-        "the EXIF tags of a BigTIFF": tiff.is_bigtiff and any(tag in page.tags for tag in exif_tags),
-    }
-    return [name for name, is_present in present.items() if is_present]
+def _nodata(page: TiffPage) -> float | None:
+    text = page.tags.valueof(NODATA_TAG, "").strip().replace(",", ".")
+    if not text:
+        return None
+    return int(text) if re.fullmatch("-?[0-9]{1,20}", text) else float(text)  # a float cannot hold every int64
+
+
+def notes_on(description: Description, axes: str) -> str:
+    """tifffile's description of a plain TIFF, with entries of our own for what it has no place for."""
+    metadata = description.metadata
+    notes: dict[str, Any] = {"shape": description.shape, "axes": axes}
+    if metadata.spacing:
+        notes[_SPACING_NOTE] = {axis: (float(size), unit) for axis, (size, unit) in metadata.spacing.items()}
+    if metadata.channels:
+        notes[_CHANNELS_NOTE] = metadata.channels
+    return json.dumps(notes)
+
+
+def _with_notes(metadata: Metadata, notes: dict[str, Any], warn: Warn) -> Metadata:
+    if others := notes.keys() - {"shape", "axes", "truncated", _SPACING_NOTE, _CHANNELS_NOTE}:
+        warn(f"not kept: the description's entries ({', '.join(sorted(others))}).")
+    spacing = {axis: Spacing(Fraction(repr(size)), unit) for axis, (size, unit) in notes.get(_SPACING_NOTE, {}).items()}
+    return replace(metadata, spacing=spacing, channels=tuple(notes.get(_CHANNELS_NOTE, ())))
 
 
 def _content(page: TiffPage, code: int, file: BinaryIO) -> bytes:

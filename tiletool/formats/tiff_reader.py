@@ -1,4 +1,4 @@
-"""Reading TIFF pictures and stacks, through tifffile."""
+"""What a TIFF picture or stack holds, through tifffile."""
 
 import contextlib
 import io
@@ -22,11 +22,13 @@ from tiletool.formats.description import (
     Samples,
     Source,
     Storage,
+    Stream,
     Warn,
-    truncated,
 )
 from tiletool.formats.tiff_metadata import metadata_in
+from tiletool.formats.tiff_samples import Layout, TiffTensor
 from tiletool.ops.sampling import Alpha
+from tiletool.ops.stored import Box
 
 _COLORS: dict[int, Color] = {
     PHOTOMETRIC.MINISWHITE: "gray",
@@ -69,16 +71,16 @@ class _Complaints(logging.Handler):
             warn(f"part of the TIFF is irregular ({message}).")
 
 
-_complaints = _Complaints()
-logging.getLogger("tifffile").addHandler(_complaints)
+complaints = _Complaints()
+logging.getLogger("tifffile").addHandler(complaints)
 
 
 def read(file: BinaryIO, warn: Warn) -> Source:
     # tifffile makes many small reads, and large ones that an unbuffered file would cut off at 2 GB.
     file = io.BufferedReader(cast(io.RawIOBase, file))
-    with _complaints.raised(warn):
+    with complaints.raised(warn):
         tiff = TiffFile(file)
-        series = _only_series(tiff)
+        series = _only_series(tiff, warn)
         page = series.keyframe
         axes, order = _axes(series.axes)
         color = _color(page)
@@ -89,31 +91,38 @@ def read(file: BinaryIO, warn: Warn) -> Source:
             color=color,
             alpha=_alpha(page),
             palette=_palette(series) if color == "palette" else None,
-            metadata=metadata_in(tiff, file, warn),
+            metadata=metadata_in(tiff, file, axes, warn),
             storage=Storage(
                 flavor="ome" if tiff.is_ome else "imagej" if tiff.is_imagej else "plain",
                 compression="none" if page.compression == COMPRESSION.NONE else "lossless",
                 bigtiff=tiff.is_bigtiff,
             ),
         )
-    if description.dtype.kind not in "biuf":
-        raise InputError(f"the samples' type is {description.dtype}; integers and floats can be read.")
-    return Source(description, partial(_decode, series, order, description, warn))
+        if description.dtype.kind not in "biuf":
+            raise InputError(f"the samples' type is {description.dtype}; integers and floats can be read.")
+        layout = Layout.of(series, file.fileno())
+    levels, finish = partial(_at_full_range, page.bitspersample, color), partial(_from_black, page, description)
+    tensor = partial(TiffTensor, layout, order, description.dtype, levels, finish)
+    return Source.streamed(description, Stream(tensor, tuple(range(len(order))), layout.segment))
 
 
-def _only_series(tiff: TiffFile) -> TiffPageSeries:
+def _only_series(tiff: TiffFile, warn: Warn) -> TiffPageSeries:
     """The one array in the file. Overviews and thumbnails do not count."""
     if not tiff.pages:
         raise InputError("the TIFF is damaged or cut short (it has no pages).")
-    ome = tiff.ome_metadata or ""
-    if "BinaryOnly" in ome or len(set(re.findall(r'<(?:\w+:)?UUID[^>]*FileName="([^"]*)"', ome))) > 1:
-        raise InputError("this is one part of a multi-file OME set, which cannot be read. Export the set as one file.")
+    if "<BinaryOnly" in (tiff.ome_metadata or ""):
+        raise InputError(
+            "this is one part of a multi-file OME set, and no TIFF beside it describes the set. "
+            "Restore the missing file, or export the set as one file."
+        )
     # tifffile takes any smaller page of the right proportions for an overview, marked as one or not.
     levels = [level for series in tiff.series for level in series.levels]
     arrays = [level for level in levels if not level.keyframe.is_reduced and not level.keyframe.is_subifd] or levels[:1]
-    if len(arrays) > 1:
+    if len(arrays) > 1 and all(array.keyframe.is_mask for array in arrays[1:]):
+        warn("the mask of valid pixels is left out, so every pixel counts as valid.")
+    elif len(arrays) > 1:
         shapes = ", ".join(str(array.shape) for array in arrays[:3]) + (" and more" if len(arrays) > 3 else "")
-        raise InputError(f"this TIFF holds {len(arrays)} series or masks: {shapes}. Split it into one file for each.")
+        raise InputError(f"this TIFF holds {len(arrays)} series: {shapes}. Split it into one file for each.")
     return arrays[0]
 
 
@@ -154,36 +163,22 @@ def _palette(series: TiffPageSeries) -> NDArray[np.uint16]:
     return palette * np.uint16(257) if palette.max() < 256 else palette
 
 
-def _decode(series: TiffPageSeries, order: list[int], description: Description, warn: Warn, _shrink: int) -> Samples:
-    with _complaints.raised(warn):
-        _check_whole(series)
-        samples = series.asarray(maxworkers=1).astype(description.dtype, copy=False).transpose(order)
-    page = series.keyframe
-    if samples.dtype.kind == "u" and description.color != "palette":
-        samples = _at_full_range(samples, page.bitspersample, description.color)
+def _from_black(page: TiffPage, description: Description, box: Box, samples: Samples) -> None:
+    """Invert min-is-white samples in place."""
     # Floats have no white level to count down from, and a missing tag reads as min-is-white.
     if page.photometric == PHOTOMETRIC.MINISWHITE and _PHOTOMETRIC_TAG in page.tags and samples.dtype.kind in "bu":
-        gray = samples[..., 0] if description.channels > 1 else samples
+        gray = samples[..., : int(box[-1].start == 0)] if description.channels > 1 else samples
         if samples.dtype == np.bool_ or page.bitspersample <= 8:
             np.invert(gray, out=gray)
         else:
             gray ^= 2**page.bitspersample - 1
-    return samples
 
 
-def _check_whole(series: TiffPageSeries) -> None:
-    # Some codecs decode a strip that is cut short without complaint.
-    size = series.keyframe.parent.filehandle.size
-    for page in series.pages:
-        if page is None:
-            raise InputError("the TIFF lacks planes that its metadata lists.")
-        if any(start + length > size for start, length in zip(page.dataoffsets, page.databytecounts, strict=False)):
-            raise truncated(size)
-
-
-def _at_full_range(samples: Samples, bits: int, color: Color) -> Samples:
+def _at_full_range(bits: int, color: Color, samples: Samples) -> Samples:
     """Stretch 4-bit or 12-bit pictures to their type, so they look the same. Deep grey values are measurements."""
-    if not isinstance(bits, int) or bits >= min(8 * samples.itemsize, 16) or (bits > 8 and color == "gray"):
+    if samples.dtype.kind != "u" or color == "palette" or not isinstance(bits, int):
+        return samples
+    if bits >= min(8 * samples.itemsize, 16) or (bits > 8 and color == "gray"):
         return samples
     levels: Samples = np.linspace(0, np.iinfo(samples.dtype).max, 2**bits).round().astype(samples.dtype)
     return levels.take(samples)

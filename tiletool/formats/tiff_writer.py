@@ -1,59 +1,102 @@
-"""Writing TIFF pictures and stacks, through tifffile. Compression is always lossless."""
+"""Writing TIFF pictures and stacks a strip at a time, through tifffile. Compression is always lossless."""
 
 import io
-import re
 import struct
-import uuid
-import zlib
 from typing import Any, BinaryIO
 
 import numpy as np
 from tifffile import DATATYPE, TiffWriter
 
 from tiletool.errors import InputError
-from tiletool.formats import exif
-from tiletool.formats.description import UNNAMED_AXIS, Description, Encoding, Metadata, Samples, Warn
+from tiletool.formats import exif, geotiff, imagej, ome
+from tiletool.formats.description import UNNAMED_AXIS, Description, Encoding, Metadata, Runs, Warn
 from tiletool.formats.directories import Directories, Entry, Tree, Value, packed
-from tiletool.formats.tiff_metadata import IPTC_TAG, NODATA_TAG, XMP_TAG
+from tiletool.formats.tiff_metadata import IPTC_TAG, NODATA_TAG, XMP_TAG, notes_on
+from tiletool.formats.tiff_strips import Strips
 
 _PHOTOMETRICS = {"gray": "minisblack", "rgb": "rgb", "cmyk": "separated", "palette": "palette"}
-_CLASSIC_LIMIT = 2**32 - 2**26  # leaves room for tags, and for data that grows when compressed
-_COMPRESSION_LEVEL = 3
+_CLASSIC_LIMIT = 2**32 - 2**26  # leaves room for metadata, and for data that grows when compressed
+_DIRECTORY_SIZE = 256  # of a page after the first
 
 
-def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:
-    if not description.axes.endswith(("yx", "yxc")):
-        raise InputError(f"TIFF needs y and x as the last axes, and these are {description.axes}. Use --format npy.")
+def write(file: BinaryIO, runs: Runs, description: Description, encoding: Encoding, warn: Warn) -> None:
+    if 0 in description.shape or description.dtype.name == "bfloat16":
+        raise InputError(f"TIFF cannot hold {description.dtype} {description.shape}. Use --format npy.")
     storage, metadata = description.storage, description.metadata
-    is_big = storage.bigtiff or samples.nbytes > _CLASSIC_LIMIT
     exif_tags, order = _exif_tags(metadata.exif, warn)
-    if is_big and exif_tags.keys() - {exif.ORIENTATION}:
-        warn("not kept in a BigTIFF: EXIF.")
-    flavor = "ome" if encoding.forces_ome else storage.flavor
-    is_ome, is_imagej = flavor == "ome", flavor == "imagej"
+    strips = Strips.of(description, order)
+    flavor = _flavor(description, encoding, warn)
+    is_large = description.nbytes + strips.pages[0] * _DIRECTORY_SIZE > _CLASSIC_LIMIT
+    # ImageJ does not read BigTIFF. Past 4 GB it writes one directory, with all the planes behind it.
+    has_one_directory = is_large and flavor == "imagej" and strips.are_raw and strips.page_size < _CLASSIC_LIMIT
+    is_big = storage.bigtiff or (is_large and not has_one_directory)
+    if is_large or is_big:
+        if exif_tags.keys() - {exif.ORIENTATION}:
+            warn("not kept in a BigTIFF or past 4 GB: EXIF.")
+        exif_tags = {}
     try:
-        with TiffWriter(file, bigtiff=is_big, byteorder=order, ome=is_ome, imagej=is_imagej) as writer:  # type: ignore[arg-type]
+        options = {
+            "resolution": metadata.dpi,
+            "resolutionunit": "inch" if metadata.dpi else None,
+            **_channel_options(description, strips.pages[3], warn),
+            **_layout_options(description, flavor, strips),
+        }
+        options["extratags"] = [*_extra_tags(metadata), *options.get("extratags", ())]
+        with TiffWriter(file, bigtiff=is_big, byteorder=order, ome=False) as writer:  # type: ignore[arg-type]
             writer.write(
-                samples,
-                **_channel_options(description, warn),
-                **_compression_options(description),
-                metadata=_layout(description, flavor, samples),
+                strips.encoded(runs, encoding.jobs),
+                shape=strips.pages if strips.pages[3] > 1 else strips.pages[:3],
+                dtype=description.dtype,
+                rowsperstrip=None if flavor == "imagej" and strips.are_raw else strips.rows,
+                compression="zlib" if strips.are_compressed else None,
+                predictor=strips.are_predicted,
+                truncate=has_one_directory and not is_big,
+                metadata=None,
                 iccprofile=metadata.icc or None,
-                resolution=metadata.dpi,
-                resolutionunit="inch" if metadata.dpi else None,
-                extratags=_extra_tags(metadata),
                 software="tiletool",
-                maxworkers=1,
+                **options,
             )
     except ValueError as error:
+        if type(error) is not ValueError:  # from the computing of a run
+            raise
         raise InputError(f"a TIFF of this kind cannot hold the result ({error}). Use --format npy.") from None
-    if exif_tags and not is_big:
+    if exif_tags:
         _add_to_first_page(file, exif_tags, order)
 
 
-def _channel_options(description: Description, warn: Warn) -> dict[str, Any]:
+def _flavor(description: Description, encoding: Encoding, warn: Warn) -> str:
+    """The input's flavour if it can hold the result. Otherwise plain, which keeps axes and calibration too."""
+    flavor = "ome" if encoding.forces_ome else description.storage.flavor
+    name = {"ome": "OME", "imagej": "ImageJ", "plain": "a plain"}
+    if flavor != "plain" and (obstacle := (ome if flavor == "ome" else imagej).obstacle(description)):
+        way_out = "--keepdims" if "x" not in description.axes or "y" not in description.axes else "--dtype"
+        if encoding.forces_ome:
+            raise InputError(f"OME-TIFF cannot hold {obstacle}. Use {way_out}, or --format tif.")
+        warn(f"{name[flavor]} cannot hold {obstacle}, so the result is a plain TIFF. See {way_out}.")
+        return "plain"
+    if description.metadata.imagej and flavor != "imagej":
+        warn(f"not kept in {name[flavor]} TIFF: ImageJ's settings.")
+    return flavor
+
+
+def _layout_options(description: Description, flavor: str, strips: Strips) -> dict[str, Any]:
+    """How the pages make up the array. A plain single page needs no description."""
+    axes, metadata = description.axes.upper().replace(UNNAMED_AXIS, "Q"), description.metadata
+    if len(axes) > 2 and axes.endswith("C"):
+        axes = axes[:-1] + "S"
+    if flavor == "ome":
+        return ome.writer_options(description, axes, strips.pages)
+    if flavor == "imagej":
+        return imagej.writer_options(description, axes, strips.byte_order)
+    is_one_page = axes == "YX" or (axes == "YXS" and description.channels > 1)
+    if is_one_page and not metadata.spacing and not metadata.channels:
+        return {}
+    return {"description": notes_on(description, axes)}
+
+
+def _channel_options(description: Description, samples: int, warn: Warn) -> dict[str, Any]:
     options: dict[str, Any] = {"photometric": _PHOTOMETRICS[description.color]}
-    if description.channels > 1:
+    if samples > 1:
         alpha = [] if description.alpha == "none" else ["unassalpha"]
         options |= {"planarconfig": "contig", "extrasamples": ["unspecified"] * description.extra_bands + alpha}
     if (palette := description.palette) is not None:
@@ -65,34 +108,14 @@ def _channel_options(description: Description, warn: Warn) -> dict[str, Any]:
     return options
 
 
-def _compression_options(description: Description) -> dict[str, Any]:
-    if description.storage.compression == "none":
-        return {}
-    # Few readers know the predictor for floats or for 64-bit integers, and indices have no slope to predict.
-    predicts = description.dtype.kind in "iu" and description.dtype.itemsize <= 4 and description.palette is None
-    return {"compression": "zlib", "compressionargs": {"level": _COMPRESSION_LEVEL}, "predictor": predicts}
-
-
-def _layout(description: Description, flavor: str, samples: Samples) -> dict[str, str] | None:
-    """What tifffile needs to describe the axes. A plain single page needs no description."""
-    if flavor == "plain" and (description.axes == "yx" or (description.axes == "yxc" and description.channels > 1)):
-        return None
-    axes = description.axes.upper().replace(UNNAMED_AXIS, "Q")
-    layout = {"axes": re.sub("C$", "S", axes)}
-    if flavor == "ome":
-        # The default identifier comes from the clock, and the same input must give the same bytes.
-        layout["UUID"] = uuid.uuid5(uuid.NAMESPACE_OID, f"{samples.shape} {zlib.crc32(samples.data)}").urn
-    return layout
-
-
 def _extra_tags(metadata: Metadata) -> list[tuple[int, int, int, Any, bool]]:
-    tags: list[tuple[int, int, Any]] = []
+    tags = [*geotiff.gdal_tags(metadata.gdal), *(metadata.geo.tags() if metadata.geo else ())]
     if metadata.xmp:
         tags.append((XMP_TAG, DATATYPE.BYTE, metadata.xmp))
     if metadata.iptc:
         tags.append((IPTC_TAG, DATATYPE.UNDEFINED, metadata.iptc))
-    if metadata.nodata is not None:
-        tags.append((NODATA_TAG, DATATYPE.ASCII, f"{metadata.nodata:.17g}"))
+    if (nodata := metadata.nodata) is not None:
+        tags.append((NODATA_TAG, DATATYPE.ASCII, str(nodata) if isinstance(nodata, int) else f"{nodata:.17g}"))
     extra_tags = [(code, kind, len(value), value, True) for code, kind, value in tags]
     if (orientation := exif.orientation_of(metadata.exif)) != 1:
         extra_tags.append((exif.ORIENTATION, DATATYPE.SHORT, 1, orientation, False))

@@ -1,0 +1,82 @@
+"""What every operation does with an input before it reads a sample."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+from tiletool.errors import InputError
+from tiletool.formats import calibration, exif
+from tiletool.formats.description import Description, Source, Warn
+from tiletool.formats.opening import Opened, blaming_tensor
+from tiletool.formats.orientation import ORIENTATIONS, Orientation
+from tiletool.formats.registry import Format
+from tiletool.ops.sample_types import DType, is_float, limits_of
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """How to see an input."""
+
+    tensors: tuple[str, ...] = ()  # patterns of names
+    axes: str | None = None
+    nodata: float | Literal["tag"] | None = "tag"
+    orients: bool = True
+    max_pixels: int = 1_000_000_000
+
+    def orientation_of(self, description: Description) -> Orientation:
+        has_plane = "y" in description.axes and "x" in description.axes
+        return ORIENTATIONS[exif.orientation_of(description.metadata.exif) if self.orients and has_plane else 1]
+
+    def nodata_of(self, description: Description) -> float | None:
+        """The value of missing samples, or None if no sample can be missing."""
+        nodata = description.metadata.nodata if isinstance(self.nodata, str) else self.nodata
+        return nodata if nodata is not None and can_hold(description.dtype, nodata) else None
+
+    def check_pixels(self, source: Source) -> None:
+        """Refuse what would have to be decoded whole, and is too large for that."""
+        description = source.description
+        height, width = source.stream.segment if source.stream else map(description.length, "yx")
+        if not source.stream and not height * width:
+            raise InputError(f"the header gives a size of {width}x{height}.")
+        if width * height > self.max_pixels:
+            raise InputError(
+                f"{'a strip or tile of ' if source.stream else ''}{width}x{height} is {width * height:,} pixels, "
+                f"over the limit of {self.max_pixels:,}. Raise --max-pixels."
+            )
+
+
+def can_hold(dtype: DType, value: float) -> bool:
+    lowest, highest = limits_of(dtype)
+    if is_float(dtype):  # tags often give the lowest float32 with too few digits, which is a little past it
+        return not highest * (1 + 1e-7) < abs(value) < float("inf")
+    return bool(lowest <= value <= highest and value == int(value))
+
+
+def for_each_tensor(
+    file: Opened, options: InputOptions, plan: Callable[[str | None, Source], T], warn: Warn
+) -> Iterator[T]:
+    for name, read in file.tensors.items():
+        with blaming_tensor(name):
+            planned = plan(name, read() if options.axes is None else _renamed(read(), options.axes, file.format, warn))
+        yield planned
+
+
+def _renamed(source: Source, axes: str, origin: Format, warn: Warn) -> Source:
+    stored = source.description
+    if len(axes) != len(stored.shape):
+        raise InputError(f"--axes {axes} names {len(axes)} axes, and the shape is {stored.shape}. Name each one.")
+    color = stored.color
+    if origin.holds_bare_arrays:
+        from tiletool.formats.npy import color_of
+
+        color = color_of(stored.shape, axes)
+    elif source.stream is None and axes != stored.axes:
+        raise InputError(f"a picture's axes are {stored.axes}, and cannot be renamed. Leave --axes out.")
+    elif stored.axes.endswith("c") != axes.endswith("c"):
+        if stored.alpha != "none" or color not in ("gray", "rgb"):
+            raise InputError(f"the axes are {stored.axes}, and this file's colour needs c as it is. Keep that name.")
+        color = "gray"
+    metadata = calibration.renamed(stored.metadata, dict(zip(stored.axes, axes, strict=True)), warn)
+    return replace(source, description=replace(stored, axes=axes, color=color, metadata=metadata))

@@ -1,0 +1,132 @@
+"""What a tensor becomes under `reduce`, decided and checked from its header."""
+
+import math
+from dataclasses import dataclass, replace
+
+from tiletool.batch.inputs import InputOptions, can_hold
+from tiletool.batch.sizing import Axis, axis_index
+from tiletool.errors import InputError
+from tiletool.formats import calibration, conversion
+from tiletool.formats.description import Description, Metadata, Source, Stream, Warn
+from tiletool.formats.orientation import Orientation
+from tiletool.formats.registry import TIFF, Format
+from tiletool.ops.reduce import result_types
+from tiletool.ops.reduction import Op, Reduction
+from tiletool.ops.sample_types import DType, is_float
+from tiletool.ops.sampling import Sampling
+
+_FLOAT32_IN_TIFF = ("sum", "mean", "var", "std", "norm")  # ImageJ opens no wider type
+_ON_THE_INPUTS_SCALE = ("min", "max", "mean")
+
+
+@dataclass(frozen=True)
+class ReduceOptions:
+    inputs: InputOptions
+    ops: tuple[Op, ...]
+    axes: tuple[Axis, ...] | None  # None for all
+    keeps_axes: bool
+    ddof: float
+    dtype: str | None
+    skips_nan: bool
+
+
+@dataclass(frozen=True)
+class Reducing:
+    name: str | None
+    source: Source
+    orientation: Orientation
+    stream: Stream | None  # upright
+    upright: Description
+    reduction: Reduction  # over the upright axes
+    keeps_axes: bool
+
+    @property
+    def kept(self) -> list[int]:
+        return [axis for axis in range(len(self.upright.shape)) if axis not in self.reduction.axes]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of each result."""
+        lengths = [1 if axis in self.reduction.axes else length for axis, length in enumerate(self.upright.shape)]
+        return tuple(lengths if self.keeps_axes else (lengths[axis] for axis in self.kept))
+
+    @property
+    def in_stored_order(self) -> Reduction:
+        if self.stream is None:
+            return self.reduction
+        return replace(self.reduction, axes=tuple(sorted(self.stream.order[axis] for axis in self.reduction.axes)))
+
+    @property
+    def types(self) -> dict[Op, DType]:
+        return result_types(self.reduction, self.upright.dtype)
+
+    def result(self, op: Op, target: Format, warn: Warn) -> Description:
+        """One op's result, as `target` will store it."""
+        stored, dtype = self.upright, self.types[op]
+        axes = stored.axes if self.keeps_axes else "".join(stored.axes[axis] for axis in self.kept)
+        keeps_channels = axes.endswith("yxc") and self.shape[-1] == stored.channels
+        keeps_color = keeps_channels and stored.color in target.colors - {"palette"}
+        keeps_alpha = keeps_color and stored.alpha == "straight" and target.has_alpha and op in _ON_THE_INPUTS_SCALE
+        color = stored.color if keeps_color else "gray"
+        metadata = self._metadata(op, dtype, target, keeps_color or stored.color == "gray", warn)
+        result = Description(
+            self.shape, dtype, axes, color, "straight" if keeps_alpha else "none", None, metadata, stored.storage
+        )
+        return conversion.storable(result, target, warn)
+
+    def _metadata(self, op: Op, dtype: DType, target: Format, keeps_color: bool, warn: Warn) -> Metadata:
+        """A statistic is not the photograph, so EXIF and the like do not come along."""
+        stored = self.upright
+        if target is not TIFF:  # only the loss of the axes' meaning is worth a warning
+            known = stored.metadata
+            metadata = Metadata(icc=known.icc, spacing=known.spacing, channels=known.channels, geo=known.geo)
+        else:
+            metadata = replace(stored.metadata, exif=b"", xmp=b"", iptc=b"", extras=(), nodata=self._nodata(op, dtype))
+        if not keeps_color or "icc" not in target.metadata:
+            metadata = replace(metadata, icc=b"")
+        if op not in _ON_THE_INPUTS_SCALE:
+            metadata = calibration.with_new_values(metadata, warn)
+        changes = {
+            stored.axes[axis]: Sampling.spanning(stored.shape[axis], 1) if self.keeps_axes else None
+            for axis in self.reduction.axes
+        }
+        return calibration.regridded(metadata, changes, warn)
+
+    def _nodata(self, op: Op, dtype: DType) -> float | None:
+        """What a result is when all its samples are missing, unless that is also an ordinary result."""
+        nodata, has_floats = self.reduction.nodata, is_float(self.upright.dtype)
+        if nodata is None:
+            return None
+        if op in ("argmin", "argmax"):
+            nodata = -1
+        elif op in ("mean", "var", "std") or (has_floats and op in ("min", "max", "absmax")):
+            nodata = math.nan
+        elif op not in ("min", "max"):
+            return None
+        return nodata if can_hold(dtype, nodata) else None
+
+
+def plan_reducing(
+    name: str | None, source: Source, formats: tuple[Format, Format | None], options: ReduceOptions, warn: Warn
+) -> Reducing:
+    """`formats` are the input's and the output's."""
+    stored, inputs = source.description, options.inputs
+    inputs.check_pixels(source)
+    orientation = inputs.orientation_of(stored)
+    metadata = calibration.turned(stored.metadata, orientation, warn) if formats[1] else stored.metadata
+    upright = replace(stored, shape=orientation.ordered(stored.shape, stored.axes), metadata=metadata)
+    axes = [axis_index(axis, stored.axes) for axis in options.axes or range(len(stored.shape))]
+    if len(set(axes)) < len(axes):
+        raise InputError(f"--axis gives one axis twice, by different names; the axes are {stored.axes}.")
+    dtype = options.dtype or ("float32" if formats == (TIFF, TIFF) and options.ops[0] in _FLOAT32_IN_TIFF else None)
+    return Reducing(
+        name=name,
+        source=source,
+        orientation=orientation,
+        stream=source.stream and orientation.upright_stream(source.stream, stored.axes),
+        upright=upright,
+        reduction=Reduction(
+            options.ops, tuple(sorted(axes)), options.ddof, dtype, options.skips_nan, inputs.nodata_of(stored)
+        ),
+        keeps_axes=options.keeps_axes,
+    )

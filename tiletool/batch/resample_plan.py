@@ -1,0 +1,178 @@
+"""What a tensor becomes under `resample`, decided and checked from its header."""
+
+from dataclasses import dataclass, replace
+
+from tiletool.batch.background import WHITE, Background, color_values, padding_pixel
+from tiletool.batch.geometry import Geometry, geometry_of
+from tiletool.batch.inputs import InputOptions, can_hold
+from tiletool.batch.sizing import Sizing, Spacings, axis_name
+from tiletool.errors import InputError
+from tiletool.formats import calibration, conversion, exif
+from tiletool.formats.description import Description, Encoding, Source, Stream, Warn, type_named
+from tiletool.formats.orientation import Orientation
+from tiletool.formats.registry import BY_EXTENSION, JPEG, WEBP, Format
+from tiletool.ops.sampling import Method
+
+_PICTURE_TYPES = {"uint8", "uint16"}
+
+
+@dataclass(frozen=True)
+class ResampleOptions:
+    """Everything that decides what a file becomes."""
+
+    inputs: InputOptions
+    sizing: Sizing | Spacings
+    method: Method  # with the filter, the edge rule and antialiasing; the rest depends on the file
+    aligns_corners: bool
+    dtype: str | None
+    background: Background | None
+    quality: int | None
+    is_exact: bool
+
+    @property
+    def needs_whole_pixels(self) -> bool:
+        """Whether the arithmetic is defined on the input's own pixels, so that a decoder may not merge them first."""
+        method, has_nodata = self.method, self.inputs.nodata not in ("tag", None)
+        return self.is_exact or method.keeps_labels or method.filter == "area" or not method.antialias or has_nodata
+
+
+@dataclass(frozen=True)
+class Resampling:
+    name: str | None
+    source: Source
+    orientation: Orientation
+    stream: Stream | None  # upright
+    geometry: Geometry
+    method: Method
+    padding: tuple[float, ...]
+    result: Description
+    target: Format
+    encoding: Encoding
+
+
+def plan_resampling(
+    name: str | None, source: Source, origin: Format, extension: str | None, options: ResampleOptions, warn: Warn
+) -> Resampling:
+    target, inputs = BY_EXTENSION[extension] if extension else origin, options.inputs
+    nodata = inputs.nodata_of(source.description)
+    decodable = conversion.decodable_for(source, origin, target, options.method.keeps_labels, warn)
+    if nodata is not None and decodable is not source:
+        raise InputError(
+            f"the value {nodata:g} marks missing samples, and converting them to colours would hide which they are. "
+            "Use --filter mode or nearest and a format that keeps the samples, or --nodata none."
+        )
+    source = decodable
+    inputs.check_pixels(source)
+    decoded = source.description
+    if 0 in decoded.shape or not decoded.shape:
+        raise InputError(f"the array's shape is {decoded.shape}, so there is nothing to resample.")
+
+    orientation = inputs.orientation_of(decoded)
+    if is_calibrated := calibration.is_calibrated(decoded.metadata):
+        decoded = replace(decoded, metadata=calibration.turned(decoded.metadata, orientation, warn))
+    geometry = _geometry(decoded, orientation, source.max_shrink, options, warn)
+
+    is_flattened = decoded.alpha != "none" and not target.has_alpha
+    result = _resized(decoded, geometry.final_shape, origin, is_flattened)
+    if is_calibrated:
+        result = replace(result, metadata=calibration.regridded(result.metadata, geometry.changes(result.axes), warn))
+    if options.dtype is not None:
+        result = _retyped(result, options.dtype, warn)
+    if nodata is not None or inputs.nodata is None:
+        result = _with_nodata(result, nodata)
+    background, under_alpha = options.background, None
+    if is_flattened:
+        background = WHITE if background is None else background
+        under_alpha = color_values(background, decoded)
+    padding = padding_pixel(background, result) if geometry.window else ()
+    if decoded.metadata.nodata is None and "nodata" not in target.metadata and nodata is not None:
+        result = _with_nodata(result, None)  # there was no tag to lose
+    result = conversion.storable(exif.updated(result, inputs.orients, warn), target, warn)
+
+    method = options.method
+    changes_depth = options.dtype is not None and {decoded.dtype.name, result.dtype.name} == _PICTURE_TYPES
+    return Resampling(
+        name=name,
+        source=source,
+        orientation=orientation,
+        stream=source.stream and orientation.upright_stream(source.stream, decoded.axes),
+        geometry=geometry,
+        method=replace(
+            method,
+            alpha=decoded.alpha,
+            background=under_alpha,
+            nodata=nodata,
+            dtype=None if options.dtype is None else result.dtype,
+            scales_range=changes_depth and not method.keeps_labels and _is_picture(decoded, origin),
+        ),
+        padding=padding,
+        result=result,
+        target=target,
+        encoding=_encoding(decoded, origin, target, extension, options),
+    )
+
+
+def _geometry(
+    decoded: Description, orientation: Orientation, max_shrink: int, options: ResampleOptions, warn: Warn
+) -> Geometry:
+    sizing, axes = options.sizing, decoded.axes
+    if isinstance(sizing, Spacings):
+        sizing = sizing.as_scale(calibration.spacing_of(decoded), axes)
+    max_shrink = 1 if options.needs_whole_pixels else max_shrink
+    geometry = geometry_of(decoded.shape, axes, orientation, sizing, max_shrink, options.aligns_corners)
+    if any(geometry.dropped):
+        ends = [f"{count} on {axis_name(axis, axes)}" for axis, count in enumerate(geometry.dropped) if count]
+        warn(f"the last samples fill no whole bin and are dropped: {', '.join(ends)}.")
+    return geometry
+
+
+def _resized(decoded: Description, shape: tuple[int, ...], origin: Format, is_flattened: bool) -> Description:
+    """What the kernel makes of `decoded`, given the new size of each axis."""
+    if decoded.axes.endswith("c") and shape[-1] != decoded.channels:
+        if not origin.holds_bare_arrays and (decoded.color != "gray" or decoded.alpha != "none"):
+            raise InputError(
+                "the c axis holds a colour's channels, which cannot be resampled. Leave its size as it is."
+            )
+        return replace(decoded, shape=shape, color="gray")
+    if is_flattened:
+        return replace(decoded, shape=(*shape[:-1], shape[-1] - 1), alpha="none")
+    return replace(decoded, shape=shape, alpha="none" if decoded.alpha == "none" else "straight")
+
+
+def _retyped(result: Description, name: str, warn: Warn) -> Description:
+    dtype = type_named(name)
+    if result.palette is None or dtype == result.dtype:
+        return replace(result, dtype=dtype)
+    if name in _PICTURE_TYPES:
+        return replace(result, dtype=dtype, palette=result.palette[: 256**dtype.itemsize])
+    warn(f"not kept with {name} samples: the palette.")
+    return replace(result, dtype=dtype, color="gray", palette=None)
+
+
+def _with_nodata(result: Description, nodata: float | None) -> Description:
+    if nodata is not None and not can_hold(result.dtype, nodata):
+        raise InputError(f"{result.dtype} cannot hold the nodata value {nodata:g}. Use another --dtype.")
+    return replace(result, metadata=replace(result.metadata, nodata=nodata))
+
+
+def _is_picture(decoded: Description, origin: Format) -> bool:
+    """Whether its samples are shares of white, and not measurements."""
+    if origin.picture_types or origin.holds_bare_arrays:
+        return bool(origin.picture_types)
+    metadata = decoded.metadata
+    is_plain = decoded.storage.flavor == "plain" and metadata.geo is None and metadata.nodata is None
+    return is_plain and decoded.axes == "yxc" and decoded.color != "gray"
+
+
+def _encoding(
+    decoded: Description, origin: Format, target: Format, extension: str | None, options: ResampleOptions
+) -> Encoding:
+    was_lossless = origin is WEBP and decoded.storage.compression == "lossless"
+    lossless = options.quality is None and (was_lossless or options.method.keeps_labels)
+    if options.method.filter == "mode" and (target is JPEG or (target is WEBP and not lossless)):
+        raise InputError(f"{target.name}'s lossy coding would change the labels. Use --format png or tif.")
+    return Encoding(
+        quality=options.quality or Encoding.quality,
+        lossless=lossless,
+        forces_ome=extension is not None and extension.startswith("ome."),
+    )

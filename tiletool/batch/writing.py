@@ -1,0 +1,56 @@
+"""Writing one output file from one or several results."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tiletool.batch.running import Share
+from tiletool.errors import InputError
+from tiletool.formats.description import Description, Encoding, Runs, Samples, Warn
+from tiletool.formats.registry import Format
+
+_UNNAMED_TENSOR = "arr_0"  # as in np.savez
+
+
+class Result(NamedTuple):
+    name: str | None
+    description: Description
+    runs: Runs  # computed as they are asked for
+
+
+class Target(NamedTuple):
+    path: str
+    format: Format
+    encoding: Encoding
+
+
+def check_holds(target: Format, tensors: int) -> None:
+    if tensors > 1 and not target.has_names:
+        raise InputError(
+            f"{target.name} holds one tensor, and there are {tensors:,}. Choose one with --tensor, or use --format npz."
+        )
+
+
+def write_results(results: Iterable[Result], target: Target, share: Share, warn: Warn) -> None:
+    remaining = iter(results)
+    name, description, runs = next(remaining)
+    # Computed before the output is created, so that most failures leave not even an empty folder.
+    runs = [_joined(list(runs))] if target.format.picture_types else _started(iter(runs))
+    with share.staging.output(target.path, target.format.is_forward) as file:
+        if target.format.has_names:
+            named = itertools.chain([Result(name, description, runs)], remaining)
+            target.format.write_named(file, ((each.name or _UNNAMED_TENSOR, *each[1:]) for each in named))
+        else:
+            target.format.write(file, runs, description, replace(target.encoding, jobs=share.execution.jobs), warn)
+
+
+def _joined(runs: list[Samples]) -> Samples:
+    return runs[0] if len(runs) == 1 else np.concatenate(runs, axis=None)
+
+
+def _started(runs: Iterator[Samples]) -> Iterator[Samples]:
+    first = list(itertools.islice(runs, 1))
+    return itertools.chain((first.pop() for _ in range(len(first))), runs)  # popped, to be freed once it is written

@@ -1,0 +1,81 @@
+"""The values of `--size`, `--scale`, `--shape`, `--spacing` and `--bin`."""
+
+import re
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import TypeVar
+
+from tiletool.batch.sizing import PLANE, Axis, Bins, Box, ByAxis, Fit, Scale, Shape, Sizing, Spacings
+from tiletool.cli.values import AXIS, axis_of
+from tiletool.errors import UsageError
+
+T = TypeVar("T")
+
+_COUNT = r"(0*[1-9][0-9]*)"
+_DECIMAL = r"((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?)"
+_ADVICE = {
+    "scale": "is not a scale. Use a factor above 0, such as 0.5, 50% or z=2,x=0.5.",
+    "shape": "is not a shape. Use whole sizes from 1 up, such as 64,128,128 or z=64,x=128.",
+    "spacing": "is not a spacing. Use iso, or distances above 0 by axis, such as z=1,y=0.5,x=0.5.",
+    "bin": "is not a block's size. Use whole sizes from 1 up, such as 2 or z=1,y=2,x=2.",
+}
+
+
+def parse_sizing(values: Mapping[str, str | None], fit: Fit | None, may_enlarge: bool) -> Sizing | Spacings:
+    """`values` has each of the five options that is given, by its name."""
+    given = [(option, text) for option, text in values.items() if text is not None]
+    if len(given) != 1:
+        raise UsageError("give exactly one of --size, --scale, --shape, --spacing and --bin, such as --size 1024.")
+    option, text = given[0]
+    if option == "size":
+        return Box(*_sides(text), fit or "inside", may_enlarge)
+    if fit is not None:
+        raise UsageError(f"--fit says how to fill a --size, and --{option} has none. Leave it out.")
+    if option == "scale":
+        return Scale(_by_axis(option, text, _factor), may_enlarge)
+    if option == "bin":
+        return Bins(_by_axis(option, text, _count))
+    if option == "shape":
+        return Shape(_by_axis(option, text, _count), "=" not in text, may_enlarge)
+    return Spacings(() if text.lower() == "iso" else _by_axis(option, text, _distance), may_enlarge)
+
+
+def _sides(text: str) -> tuple[int | None, int | None]:
+    if re.fullmatch(_COUNT, text):
+        return int(text), int(text)
+    match = re.fullmatch(f"{_COUNT}?[xX]{_COUNT}?", text)
+    if match is None or not any(match.groups()):
+        raise UsageError(f"--size {text} is not a size. Use WxH, Wx, xH or N, in whole pixels from 1 up.")
+    width, height = (side and int(side) for side in match.groups())
+    return width or None, height or None
+
+
+def _by_axis(option: str, text: str, parse: Callable[[str], T | None]) -> ByAxis[T]:
+    pairs: list[tuple[Axis, str]] = []
+    if "=" not in text:
+        pairs += enumerate(text.split(",")) if option == "shape" else [(PLANE, text)]
+    for part in text.lower().split(",") if "=" in text else ():
+        if (match := re.fullmatch(rf"\s*({AXIS})\s*=(.*)", part)) is None:
+            raise UsageError(f"--{option} {text} {_ADVICE[option]}")
+        pairs.append((axis_of(match[1]), match[2]))
+    values: dict[Axis, T] = {}
+    for axis, number in pairs:
+        if axis in values:
+            raise UsageError(f"--{option} {text} gives axis {axis} twice.")
+        if not (value := parse(number.strip().lower())):
+            raise UsageError(f"--{option} {text} {_ADVICE[option]}")
+        values[axis] = value
+    return tuple(values.items())
+
+
+def _count(text: str) -> int | None:
+    return int(text) if re.fullmatch(_COUNT, text) else None
+
+
+def _distance(text: str) -> Fraction | None:
+    return Fraction(text) if re.fullmatch(_DECIMAL, text) else None
+
+
+def _factor(text: str) -> Fraction | None:
+    number = _distance(text.removesuffix("%"))
+    return number and number / (100 if text.endswith("%") else 1)

@@ -1,0 +1,89 @@
+"""Keeping a stack's and a map's metadata true when its axes are turned, resampled or reduced."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tiletool.formats.description import Description, Metadata, Spacing, Warn
+from tiletool.formats.orientation import Orientation
+from tiletool.ops.sampling import Sampling
+
+_IMAGEJ_BY_CHANNEL = frozenset({"LUTs", "Ranges", "mode"})
+# The display range, and the function from a sample to a measurement.
+_IMAGEJ_BY_VALUE = frozenset({"min", "max", "Ranges", "cf", "vunit", "zeroclip", *(f"c{power}" for power in range(5))})
+
+
+def is_calibrated(metadata: Metadata) -> bool:
+    """Whether anything here depends on the axes."""
+    return bool(metadata.spacing or metadata.channels or metadata.geo or metadata.gdal or metadata.imagej)
+
+
+def spacing_of(description: Description) -> dict[str, Spacing]:
+    """The spacing of each axis that has one."""
+    metadata = description.metadata
+    known = {**(metadata.geo.spacing() if metadata.geo else {}), **metadata.spacing}
+    return {axis: known[axis] for axis in description.axes if axis in known}
+
+
+def renamed(metadata: Metadata, names: Mapping[str, str], warn: Warn) -> Metadata:
+    """For axes that take new names, given by their old ones."""
+    spacing = {names[axis]: value for axis, value in metadata.spacing.items() if axis in names}
+    if metadata.geo and (names.get("y"), names.get("x")) != ("y", "x"):
+        warn("not kept: georeferencing, since y and x are renamed.")
+        metadata = replace(metadata, geo=None)
+    if names.get("c") != ("c" if "c" in names.values() else None):
+        metadata = _without_channels(metadata, warn)
+    return replace(metadata, spacing=spacing)
+
+
+def turned(metadata: Metadata, orientation: Orientation, warn: Warn) -> Metadata:
+    if metadata.geo and orientation != Orientation():
+        warn("not kept: georeferencing, since the file's orientation is applied. --no-orient keeps it.")
+        metadata = replace(metadata, geo=None)
+    if not orientation.is_transposed or not metadata.spacing:
+        return metadata
+    swap = {"x": "y", "y": "x"}
+    return replace(metadata, spacing={swap.get(axis, axis): value for axis, value in metadata.spacing.items()})
+
+
+def regridded(metadata: Metadata, changes: Mapping[str, Sampling | None], warn: Warn) -> Metadata:
+    """`changes` has the new grid of each axis that changes, or None for one that goes."""
+    spacing, settings, geo = dict(metadata.spacing), dict(metadata.imagej), metadata.geo
+    for axis, sampling in changes.items():
+        origin = f"{axis}origin"
+        if sampling is None:
+            spacing.pop(axis, None)
+            settings.pop(origin, None)
+            continue
+        if axis in spacing:
+            spacing[axis] = spacing[axis]._replace(size=spacing[axis].size * sampling.step)
+        if isinstance(settings.get(origin), int | float):
+            settings[origin] = float((settings[origin] - sampling.start) / sampling.step)
+    if changes.keys() - {"y", "x"} and settings.pop("Labels", None):
+        warn("not kept: ImageJ's labels of the planes.")
+    if geo:
+        y, x = (changes.get(axis, Sampling.spanning(1, 1)) for axis in "yx")
+        geo = geo.moved(y, x) if y and x else None
+        if geo is None:
+            warn("not kept: georeferencing, which needs y and x. --keepdims keeps it.")
+    metadata = replace(metadata, spacing=spacing, imagej=settings, geo=geo)
+    return _without_channels(metadata, warn) if "c" in changes else metadata
+
+
+def with_new_values(metadata: Metadata, warn: Warn) -> Metadata:
+    """For samples that are no longer on the input's scale, such as sums and indices."""
+    gdal = tuple(item for item in metadata.gdal if not any(f'role="{role}"' in item for role in ("scale", "offset")))
+    if gdal != metadata.gdal or "cf" in metadata.imagej:
+        warn("not kept: the conversion from samples to measurements, which does not hold for the result.")
+    return replace(metadata, icc=b"", gdal=gdal, imagej=_without(metadata.imagej, _IMAGEJ_BY_VALUE))
+
+
+def _without_channels(metadata: Metadata, warn: Warn) -> Metadata:
+    gdal = tuple(item for item in metadata.gdal if " sample=" not in item)
+    if metadata.channels or any('role="colorinterp"' not in item for item in set(metadata.gdal) - set(gdal)):
+        warn("not kept: the channels' names and settings, since the c axis changes.")
+    return replace(metadata, channels=(), gdal=gdal, imagej=_without(metadata.imagej, _IMAGEJ_BY_CHANNEL))
+
+
+def _without(settings: Mapping[str, Any], keys: frozenset[str]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in keys}

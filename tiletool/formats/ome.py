@@ -1,0 +1,80 @@
+"""OME-XML: calibration, channels, and the files of a multi-file set."""
+
+import contextlib
+import re
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+from xml.etree import ElementTree
+
+from tifffile import OmeXml, OmeXmlError
+
+from tiletool.formats.description import Description, Metadata, Spacing, Warn
+from tiletool.formats.units import ome_unit
+
+_SPACING_KEYS = {"x": "PhysicalSizeX", "y": "PhysicalSizeY", "z": "PhysicalSizeZ", "t": "TimeIncrement"}
+_TYPES = ("bool", "int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")
+_KEPT_ELEMENTS = frozenset(
+    {"OME", "Image", "AcquisitionDate", "Description", "Pixels", "Channel", "TiffData", "UUID", "BinData"}
+)
+
+
+def described(metadata: Metadata, xml: str, warn: Warn) -> Metadata:
+    """`metadata` with what the XML says of its first image."""
+    root = ElementTree.fromstring(xml)
+    image, pixels = root.find("{*}Image"), root.find("{*}Image/{*}Pixels")
+    if image is None or pixels is None:
+        return metadata
+    if lost := _not_kept(root):
+        warn(f"not kept: OME's {', '.join(lost)}.")
+    spacing = {}
+    for axis, key in _SPACING_KEYS.items():
+        with contextlib.suppress(ValueError):
+            if (size := Fraction(repr(float(pixels.get(key, ""))))) > 0:
+                spacing[axis] = Spacing(size, pixels.get(f"{key}Unit", "s" if axis == "t" else "µm"))
+    channels = tuple(
+        {key: value for key, value in channel.attrib.items() if key not in ("ID", "SamplesPerPixel")}
+        for channel in pixels.iterfind("{*}Channel")
+    )
+    notes = {key: image.findtext(f"{{*}}{key}") for key in ("AcquisitionDate", "Description")}
+    notes["Name"] = re.sub(r"^Image:?[0-9]+$", "", image.get("Name", ""))  # a placeholder is no name
+    return replace(
+        metadata,
+        spacing=spacing,
+        channels=channels if any(channels) else (),
+        ome={key: note for key, note in notes.items() if note},
+    )
+
+
+def _not_kept(element: ElementTree.Element) -> list[str]:
+    """The kinds of element that say something and are left out, such as Plane and Instrument."""
+    name = element.tag.rpartition("}")[2]
+    if name in _KEPT_ELEMENTS:
+        return sorted({lost for child in element for lost in _not_kept(child)})
+    says_something = len(element) or element.attrib.keys() - {"ID", "TheC", "TheT", "TheZ"}
+    return [name] if says_something else []
+
+
+def obstacle(result: Description) -> str | None:
+    """What OME cannot hold of this array, if anything."""
+    if result.dtype.name not in _TYPES:
+        return f"{result.dtype} samples"
+    return None if result.axes.endswith(("yx", "yxc")) else f"the axes {result.axes or 'of a single value'}"
+
+
+def writer_options(result: Description, axes: str, pages: tuple[int, int, int, int]) -> dict[str, Any]:
+    """The description, given tifffile's names for the axes and the count, height, width and samples of the pages."""
+    metadata = result.metadata
+    values: dict[str, Any] = dict(metadata.ome)
+    for axis, key in _SPACING_KEYS.items():
+        if spacing := metadata.spacing.get(axis):
+            values |= {key: float(spacing.size), f"{key}Unit": ome_unit(spacing.unit, axis)}
+    if len(metadata.channels) == (result.length("c") if "C" in axes else 1):
+        values["Channel"] = [dict(channel) for channel in metadata.channels]
+    xml = OmeXml(Creator="tiletool")
+    try:
+        xml.addimage(result.dtype, result.shape, (pages[0], 1, 1, *pages[1:]), axes=axes, **values)
+    except OmeXmlError as error:
+        raise ValueError(error) from None
+    # The identifier is optional in a single file, and comes from the clock: the same input must give the same bytes.
+    return {"description": re.sub(r'\s+UUID="[^"]*"', "", xml.tostring(declaration=True), count=1).encode()}

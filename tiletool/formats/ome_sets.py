@@ -1,0 +1,34 @@
+"""The files of a multi-file OME-TIFF set."""
+
+import html
+import re
+from pathlib import Path
+
+from tifffile import TiffFile
+
+from tiletool.errors import InputError
+from tiletool.formats.tiff_reader import complaints
+
+
+def files_of_set(path: Path) -> list[Path]:
+    """Every file of the set that this one belongs to, starting with one that describes it. Empty if there is none."""
+    xml = _xml_in(path)
+    if described_in := re.search(r'<(?:\w+:)?BinaryOnly[^>]*\bMetadataFile="([^"]*)"', xml):
+        head = path.parent / html.unescape(described_in[1])
+        xml = _xml_in(head)
+    else:
+        head = path
+    names = re.findall(r'<(?:\w+:)?UUID[^>]*\bFileName="([^"]*)"', xml)
+    parts = dict.fromkeys(head.parent / html.unescape(name) for name in names)
+    return list(dict.fromkeys([head, *parts])) if len(parts) > 1 and path in parts else []
+
+
+def _xml_in(path: Path) -> str:
+    """Nothing for a file that cannot be read, which fails by name when its turn comes."""
+    try:
+        if not path.is_file():  # looking into a pipe would use it up
+            return ""
+        with complaints.raised(lambda _: None), TiffFile(path) as tiff:
+            return tiff.ome_metadata or ""
+    except (InputError, OSError):
+        return ""

@@ -1,0 +1,90 @@
+"""Opening an input, which may be a pipe, and choosing among its tensors."""
+
+import contextlib
+import fnmatch
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from tile_engine.errors import unknown_name
+from tiletool.errors import InputError
+from tiletool.formats.description import Source, Warn
+from tiletool.formats.registry import SIGNATURE_SIZE, STANDARD_STREAM, Format, identify
+from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, discard, named, temporary_file
+
+
+@dataclass(frozen=True)
+class Opened:
+    format: Format
+    tensors: dict[str | None, Callable[[], Source]]  # each one's reader, by its name if the format has names
+
+
+class _Replayed(io.RawIOBase):
+    """A pipe, with the bytes that were taken from it put back."""
+
+    def __init__(self, taken: bytes, pipe: io.FileIO) -> None:
+        self._taken, self._pipe = io.BytesIO(taken), pipe
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._taken.readinto(buffer) or self._pipe.readinto(buffer)
+
+
+@contextlib.contextmanager
+def opened(path: str, patterns: Sequence[str], warn: Warn) -> Iterator[Opened]:
+    """A file, or standard input. Of named tensors, only those that match a pattern are kept, if there are patterns."""
+    with contextlib.ExitStack() as stack:
+        raw = stack.enter_context(named(io.FileIO(0, closefd=False)) if path == STANDARD_STREAM else io.FileIO(path))
+        is_file = raw.seekable() and not raw.tell()
+        start = b""
+        while len(start) < SIGNATURE_SIZE and (more := raw.read(SIGNATURE_SIZE - len(start))):
+            start += more
+        origin = identify(start)
+        file: BinaryIO = raw
+        if is_file:
+            raw.seek(0)
+        else:
+            file = io.BufferedReader(_Replayed(start, raw))
+            if not origin.is_forward:
+                stack.callback(discard, copy := temporary_file())
+                file = _copied(file, copy)
+        yield Opened(origin, _chosen(origin, origin.read(file, warn), patterns))
+
+
+def _copied(pipe: BinaryIO, copy: BinaryIO) -> BinaryIO:
+    with blaming_temporary_folder():
+        while chunk := pipe.read(CHUNK):
+            copy.write(chunk)
+        copy.seek(0)
+    return named(io.FileIO(copy.fileno(), closefd=False))
+
+
+def _chosen(
+    origin: Format, tensors: dict[str | None, Callable[[], Source]], patterns: Sequence[str]
+) -> dict[str | None, Callable[[], Source]]:
+    if not patterns:
+        return tensors
+    if not origin.has_names:
+        raise InputError(f"--tensor chooses among named tensors, and {origin.name} has none. Leave it out.")
+    names = [name for name in tensors if name is not None]
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matches = [name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)]
+        if not matches:
+            raise InputError(unknown_name("tensor", pattern, names))
+        chosen.update(matches)
+    return {name: tensors[name] for name in names if name in chosen}
+
+
+@contextlib.contextmanager
+def blaming_tensor(name: str | None) -> Iterator[None]:
+    """Say which of a file's tensors an error is about."""
+    try:
+        yield
+    except InputError as error:
+        if name is None:
+            raise
+        raise InputError(f"tensor {name}: {error}") from None
