@@ -118,7 +118,8 @@ def main():
     (FOLDER / "julia-16bit.png").write_bytes(imagecodecs.png_encode(julia_set(288, 448), level=9))
 
     stack = (4095 * cells(random, (8, 320, 320), count=70)).astype(np.uint16)
-    tifffile.imwrite(FOLDER / "science/cells.tif", stack, imagej=True, metadata={"axes": "ZYX"}, compression="zlib")
+    calibration = {"resolution": (2, 2), "metadata": {"axes": "ZYX", "spacing": 1.5, "unit": "um"}}
+    tifffile.imwrite(FOLDER / "science/cells.tif", stack, imagej=True, compression="zlib", **calibration)
     y, x = grid(160, 320)
     waves = sum(np.cos(70 * np.hypot(y - 0.5, x - source)) for source in (0.8, 1.2))
     np.save(FOLDER / "science/waves.npy", waves.astype(np.float32))
