@@ -23,7 +23,7 @@ def test_a_million_rows_keep_their_mean_and_have_no_spread():
     assert results["std"].tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("columns", [1, 130], ids=["inner", "outer"])
+@pytest.mark.parametrize("columns", [1, 130], ids=["inner", "narrow"])
 @pytest.mark.parametrize(("mean", "first"), [(1e15, 1e15), (0, 1e9), (1e12, 0)])
 def test_a_variance_survives_a_huge_mean_and_an_outlying_first_value(columns, mean, first):
     values = mean + np.random.default_rng(0).integers(-(2**20), 2**20, 70_001) / 2**18

@@ -1,5 +1,7 @@
 """Partitionings from a user's preset, the plan, the generated source and the self-check."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from tiletool.ops.execution import Execution
 from tiletool.ops.presets import preset_text
 from tiletool.ops.reduce import emit_reduction, explain_reduction
 from tiletool.ops.reducing import self_check
+from tiletool.ops.reducing.stages import Layout
 from tiletool.ops.reduction import Reduction
 
 BLOCK_FOR_A_ROW = """
@@ -75,11 +78,11 @@ def test_a_wrong_table_is_refused_before_any_data(tmp_path, table, text, message
         Execution.choose(preset=preset_file(tmp_path, table, text))
 
 
-@pytest.mark.parametrize("layout", self_check.FAMILIES)
-def test_the_self_check_runs_each_layout_and_passes(layout):
-    shape = self_check.FAMILIES[layout]
-    assert f"[reduce.{layout}.cpu]" in explain_reduction(shape, "f4", Reduction(("sum",), (1,)), Execution.choose())
-    assert self_check.fault_in(shape, "cpu") is None
+@pytest.mark.parametrize("layout", get_args(Layout))
+def test_the_self_check_runs_each_layout_and_passes(device, layout):
+    shape, reduction = self_check.FAMILIES[layout], Reduction(("sum",), (1,))
+    assert f"[reduce.{layout}.{device}]" in explain_reduction(shape, np.float32, reduction, Execution.choose(device))
+    assert self_check.fault_in(shape, device) is None
 
 
 def test_the_self_check_sees_a_wrong_result(monkeypatch):

@@ -6,19 +6,23 @@ from typing import Literal, NamedTuple
 
 Layout = Literal["short", "small", "inner", "channels", "narrow", "outer"]
 MOST_CHANNELS = 4  # An axis this short is compiled in.
-_LONG_ROW = 128  # In samples. Shorter ones have tables of their own.
+_SMALL_BELOW = 128  # Samples for the lanes to run along.
 
 
-class _Chunking(NamedTuple):
+class _Sizes(NamedTuple):
     """A long fold with few results is cut in chunks, so that workers can share it and memory can hold a piece of it."""
 
     rows_for_lanes: int  # In a chunk whose lanes run along the reduced axis.
     samples: int  # In any other, if that makes at least `fewest_rows`.
     fewest_rows: int
     enough_results: int  # To occupy every worker without chunks.
+    narrow_below: int
 
 
-_CHUNKING = {"cpu": _Chunking(1 << 16, 1 << 16, 1024, 1 << 14), "cuda": _Chunking(1 << 12, 0, 256, 1 << 19)}
+_SIZES = {
+    "cpu": _Sizes(rows_for_lanes=1 << 16, samples=1 << 16, fewest_rows=1024, enough_results=1 << 14, narrow_below=1024),
+    "cuda": _Sizes(rows_for_lanes=1 << 12, samples=0, fewest_rows=256, enough_results=1 << 19, narrow_below=128),
+}
 
 
 class Cut(NamedTuple):
@@ -111,7 +115,7 @@ def plan_stages(shape: Sequence[int], weights: Mapping[int, int], target: str) -
             inner *= size
             continue
         while size > 1:
-            stages.append(stage := _stage(outer, size, inner, weight, _CHUNKING[target]))
+            stages.append(stage := _stage(outer, size, inner, weight, _SIZES[target]))
             size, weight = stage.chunks, weight * stage.chunk
     return tuple(stages) or (Stage("short", results, 1, 1, 1, 0),)
 
@@ -127,19 +131,19 @@ def _groups_from_the_innermost(shape: Sequence[int], weights: Mapping[int, int])
     return groups
 
 
-def _stage(outer: int, reduced: int, inner: int, weight: int, chunking: _Chunking) -> Stage:
-    layout, rows = _layout(outer, reduced, inner), reduced
+def _stage(outer: int, reduced: int, inner: int, weight: int, sizes: _Sizes) -> Stage:
+    layout, rows = _layout(outer, reduced, inner, sizes), reduced
     if inner <= MOST_CHANNELS:
-        rows = chunking.rows_for_lanes
-    elif layout == "narrow" or outer * inner < chunking.enough_results:
-        rows = max(chunking.fewest_rows, chunking.samples // inner)
+        rows = sizes.rows_for_lanes
+    elif outer * inner < sizes.enough_results:
+        rows = max(sizes.fewest_rows, sizes.samples // inner)
     return Stage(layout, outer, reduced, inner, min(rows, reduced), weight)
 
 
-def _layout(outer: int, reduced: int, inner: int) -> Layout:
+def _layout(outer: int, reduced: int, inner: int, sizes: _Sizes) -> Layout:
     if inner > MOST_CHANNELS:
-        return "narrow" if inner < _LONG_ROW else "outer"
+        return "narrow" if inner < sizes.narrow_below else "outer"
     # With so few rows nothing is gained by telling their lengths apart, and a folder of mixed sizes compiles once.
-    if outer <= MOST_CHANNELS or reduced * inner >= _LONG_ROW:
+    if outer <= MOST_CHANNELS or reduced * inner >= _SMALL_BELOW:
         return "inner" if inner == 1 else "channels"
     return "short" if reduced <= MOST_CHANNELS else "small"
