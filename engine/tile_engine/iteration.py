@@ -14,17 +14,16 @@ def iterate(
     """Replace the state by `step(*state)` until `until(*state)` holds, or `at_most` times. `step` may hold folds."""
     first = tuple(map(as_expr, start))
 
-    def advance(state: State, *_: Expr) -> State:
+    def advance(state: State) -> State:
         is_running, *values = state
         stepped = [where(is_running, new, old) for new, old in zip(step(*values), values, strict=True)]
         return is_running & ~until(*stepped), *stepped
 
     resume = (~until(*first), *first)
     monoid = Monoid(
-        start=lambda *_: [constant(0, item.dtype) for item in resume],
+        start=lambda: [constant(0, item.dtype) for item in resume],
         step=advance,
         merge=lambda left, right: left,  # Never used: a fold that resumes is not shared.
         finish=lambda state: state[1:],
     )
-    # A trial step tells `fold` how deeply folds nest inside this one.
-    return fold(monoid, Axis(ITERATION, at_most), *advance(resume), resume=resume)
+    return fold(monoid, Axis(ITERATION, at_most), resume=resume)

@@ -10,11 +10,11 @@ from tile_engine.lowering.access import View
 from tile_engine.lowering.filling import at_step, fill, stage_view
 from tile_engine.lowering.leaf import Leaf, interior_or_edge
 from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
-from tile_engine.lowering.reduction import Reduction, States, span
+from tile_engine.lowering.reduction import Reduction, States
 from tile_engine.lowering.sequencing import Sequencer
 from tile_engine.planning.memory import BlockMemory, Buffer, Layout, stride_parameter
 from tile_engine.planning.schedule import Schedule
-from tile_engine.planning.tiling import Digit, origin
+from tile_engine.planning.tiling import Digit, origin, span
 from tile_engine.planning.windows import Window
 from tile_engine.simplify import all_of, ceil_divide, product, simplify, static
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
-from tile_engine.expr import Axis, Expr, Op, constant, counter, where
+from tile_engine.expr import Expr, Op, constant, counter, where
 from tile_engine.folds import Fold, Recurrence, State
 from tile_engine.functions import clip, minimum
 from tile_engine.lowering.access import load
@@ -17,17 +17,10 @@ from tile_engine.planning.block import Block, Cell, Lanes
 from tile_engine.planning.memory import Buffer
 from tile_engine.planning.merging import merged
 from tile_engine.planning.schedule import Schedule
-from tile_engine.planning.tiling import Digit
-from tile_engine.simplify import TRUE, ceil_divide, simplify, static, total
+from tile_engine.planning.tiling import Digit, span
+from tile_engine.simplify import TRUE, ceil_divide, simplify, static
 
 States: TypeAlias = list[State]  # For each vector of a block, the states of all the folds, end to end.
-
-
-def span(block: Block, digits: Sequence[Digit], axis: Axis) -> Expr:
-    """How far a block reaches along an axis while these digits run."""
-    return total(
-        [block.sizes.get(axis, 1), *((digit.count - 1) * digit.stride for digit in digits if digit.axis is axis)]
-    )
 
 
 class Reduction:

@@ -12,6 +12,7 @@ from tile_engine.planning.block import Block
 from tile_engine.planning.evaluation import evaluator
 from tile_engine.planning.memory import BlockMemory
 from tile_engine.planning.schedule import Schedule
+from tile_engine.planning.tiling import span
 from tile_engine.simplify import TRUE, all_of, product, simplify
 
 
@@ -135,8 +136,9 @@ def _describe(schedule: Schedule, memory: BlockMemory, parameters: Mapping[str, 
     yield block_row("registers", tiling.block)
     if loops := {node.data[0][0] for node in walk(schedule.values) if node.op is Op.LOOP}:
         yield row("folds", sorted({f"{loop.name.partition('#')[0]} {number(loop.extent):,}" for loop in loops}))
-    ragged = [axis.name for axis, size in axes.items() if size % tiling.block.sizes.get(axis, 1)]
-    yield row("ragged", ragged)
+    yield row(
+        "ragged", [axis.name for axis, size in axes.items() if number(span(tiling.block, tiling.digits, axis)) > size]
+    )
     for window in schedule.windows:
         order = sorted(window.sizes, key=list(window.strides).index, reverse=True)
         size = number(window.slot_size) * window.depth * window.source.dtype.itemsize

@@ -6,7 +6,6 @@ from typing import Literal
 
 from tile_engine.errors import EngineError
 from tile_engine.expr import Axis, Counter, Expr, constant, counter
-from tile_engine.linear import Linear
 from tile_engine.partitioning import Level, Partitioning, Size
 from tile_engine.planning.block import Block, find_axes, in_elements, register_block
 from tile_engine.simplify import ceil_divide, simplify, static, total
@@ -30,6 +29,13 @@ class Digit:
 
 def origin(axis: Axis, digits: Iterable[Digit]) -> Expr:
     return total(digit.variable * digit.stride for digit in digits if digit.axis is axis)
+
+
+def span(block: Block, digits: Sequence[Digit], axis: Axis) -> Expr:
+    """How far a block reaches along an axis while these digits run."""
+    return total(
+        [block.sizes.get(axis, 1), *((digit.count - 1) * digit.stride for digit in digits if digit.axis is axis)]
+    )
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ def tile(kept: Sequence[Axis], reduced: Sequence[Axis], partitioning: Partitioni
             _add_digit(inner_first, position, level, axis, covered, closed)
 
     digits = tuple(digit for digit in reversed(inner_first) if static(digit.count) != 1)
-    ragged = frozenset(axis for axis in axes if not _ends_evenly(axis, block, digits))
+    ragged = frozenset(axis for axis in axes if static(simplify(span(block, digits, axis) - axis.extent)) != 0)
     return Tiling(block, digits, ragged, {axis: covered[axis] for axis in axes if axis not in closed})
 
 
@@ -111,9 +117,3 @@ def _add_digit(
 
 def _last_digit(digits: Sequence[Digit], axis: Axis) -> tuple[int, Digit]:
     return next((place, digit) for place, digit in reversed(list(enumerate(digits))) if digit.axis is axis)
-
-
-def _ends_evenly(axis: Axis, block: Block, digits: Sequence[Digit]) -> bool:
-    spans = ((digit.count - 1) * digit.stride for digit in digits if digit.axis is axis)
-    overhang = Linear.of(simplify(total(spans) + block.sizes.get(axis, 1) - axis.extent))
-    return overhang.common_factor == 0
