@@ -149,9 +149,9 @@ def test_a_stage_that_reads_a_stage_of_its_own_loop_is_not_filled_ahead(device):
 
 
 def test_lanes_down_a_stage_do_not_load_its_padding(device):
-    j, data = Axis("j", 2), DATA[:2].T.copy()
-    out = Definition("out", (i,), Array("x", np.float32, (i, j))[i, 0])
-    check(out, BY_FOURS.stage("x", padding=1), device, {"x": data}, data[:, 0])
+    x, data = Array("x", np.float32, (i, 2)), DATA[:2].T.copy()
+    by_pairs = P.leaf(i=2).vector("i").cubes("i").stage("x", padding=1)
+    check(Definition("out", (i,), x[i, 0] + x[i, 1]), by_pairs, device, {"x": data}, data.sum(1))
 
 
 def test_numpy_arguments_give_numpy_results_and_fill_the_views_given(device):

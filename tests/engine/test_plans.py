@@ -33,6 +33,11 @@ def test_a_plan_prints_its_numbers():
     ]
 
 
+def test_an_axis_is_ragged_when_any_level_passes_its_end():
+    assert "ragged    m, k" in str(plans(SUMS, WARPS.cubes("m"), 9, 132)[0])
+    assert "ragged    none" in str(plans(SUMS, WARPS.cubes("m"), 16, 256)[0])
+
+
 def test_blocks_that_share_a_fold_need_a_second_launch():
     first, second = plans(SUMS, WARPS.cubes("m", across={"k": 5}), 1000, 3001)
     assert (first.blocks, second.blocks) == (125 * 5, 8)
