@@ -73,7 +73,7 @@ class Stage:
     depth: int = 1  # Slots in a ring: the next windows are filled while this one is read.
     order: tuple[str, ...] = ()  # Its axes in memory, outermost first.
     padding: int = 0  # Elements added to each row, which moves rows apart in the memory's banks.
-    align: int = 1  # The window starts at a multiple of this, along the first vector axis.
+    align: int = 1  # Along the first vector axis, the window's start and its size in memory are multiples of this.
     tile: Tile = field(default_factory=Tile)
 
     def __post_init__(self) -> None:

@@ -94,7 +94,8 @@ def test_a_monoid_may_fold_in_its_step(device):
 
 
 @pytest.mark.parametrize("partitioning", [P, BY_FOURS], ids=["scalar", "vector"])
-def test_an_iteration_stops_when_told_or_at_its_limit(device, partitioning):
+@pytest.mark.parametrize("at_most", [18, 1 << 60])
+def test_an_iteration_stops_when_told_or_at_its_limit(device, partitioning, at_most):
     def collatz(number):
         return 0 if number == 1 else 1 + collatz(3 * number + 1 if number % 2 else number // 2)
 
@@ -102,9 +103,9 @@ def test_an_iteration_stops_when_told_or_at_its_limit(device, partitioning):
         (i + 1, 0),
         lambda n, steps: (where((n % 2).eq(0), n // 2, 3 * n + 1), steps + 1),
         until=lambda n, _: n.eq(1),
-        at_most=18,
+        at_most=at_most,
     )
-    check(along_i(steps), partitioning, device, {}, [[min(collatz(n), 18) for n in range(1, 31)]])
+    check(along_i(steps), partitioning, device, {}, [[min(collatz(n), at_most) for n in range(1, 31)]])
 
 
 @pytest.mark.parametrize("partitioning", [P, P.leaf(k=4).vector("k").units(k=2).walk_every("k").cubes("m")])

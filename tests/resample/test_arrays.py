@@ -110,6 +110,7 @@ def test_a_cupy_array_is_not_moved_behind_its_owners_back(cuda):
         ({"out": np.broadcast_to(0.0, (2, 2))}, "writable"),
         ({"a": np.ones((4, 4), complex)}, "complex128"),
         ({"a": np.ones((4, 4), bool)}, "cannot be averaged"),
+        ({"a": np.broadcast_to(0.0, (2, 2**31)), "shape": (2, 2**31 - 1)}, "too fine a ratio"),
         ({"a": np.ones((4, 0))}, "no samples"),
         ({"a": np.ma.masked_all((4, 4))}, "mask would be lost"),
     ],

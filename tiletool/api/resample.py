@@ -16,6 +16,7 @@ from tiletool.api import is_cupy
 from tiletool.errors import UsageError
 from tiletool.ops.execution import Execution
 from tiletool.ops.resample import resample_grid
+from tiletool.ops.sample_types import named_type
 from tiletool.ops.sampling import Edge, Filter, Method, Sampling
 
 
@@ -47,7 +48,7 @@ def resample(
         raise UsageError("a masked array's mask would be lost. Fill it first, with `filled`.")
     grid = _grid(source.shape, tuple(map(operator.index, shape)), align_corners)
     method = _method(
-        filter, edge, alpha, antialias and not align_corners, nodata, None if dtype is None else np.dtype(dtype)
+        filter, edge, alpha, antialias and not align_corners, nodata, None if dtype is None else named_type(dtype)
     )
     return resample_grid(source, grid, method, Execution.choose(device, jobs, preset), out, _warn)
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from tile_engine import DeviceError
 from tile_engine.cpu.workers import usable_cores
@@ -36,6 +36,13 @@ class Execution:
         if preset is not None:
             _check_preset(loaded)
         return cls(device, jobs or usable_cores(), loaded)
+
+    def home_of(self, array: Any) -> str:
+        """The device of a CuPy array, which is where it is worked on."""
+        home = f"cuda:{array.device.id}"
+        if self.device not in ("auto", "cuda", home):
+            raise UsageError(f"the array is on {home}, and the device asked for is {self.device}. Move it there first.")
+        return home
 
 
 def gpu_index(device: str) -> int:

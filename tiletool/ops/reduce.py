@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tile_engine.expr import DType
-from tiletool.errors import UsageError
 from tiletool.ops.execution import Execution
 from tiletool.ops.reducing.budget import plan_budget
 from tiletool.ops.reducing.cascade import Cascade
@@ -18,10 +17,10 @@ from tiletool.ops.reducing.describing import sketches
 from tiletool.ops.reducing.feeds import StoredView, read_ahead, slices_of, storage_order
 from tiletool.ops.reducing.formulas import Formulas
 from tiletool.ops.reducing.job import Job, plan_job
-from tiletool.ops.reducing.numbers import named_type
 from tiletool.ops.reducing.partial import Partial
 from tiletool.ops.reducing.places import Host, OnGpu, Place
 from tiletool.ops.reduction import Op, Reduction
+from tiletool.ops.sample_types import named_type
 from tiletool.ops.stored import Stored
 
 __all__ = [
@@ -43,7 +42,7 @@ def reduce_array(array: Any, reduction: Reduction, execution: Execution) -> dict
     """`array` is any view of a NumPy or a CuPy array. The results are of the same kind, without the reduced axes."""
     array, reduction, logical_order = _as_stored(array, reduction, range(array.ndim))
     is_resident = not isinstance(array, np.ndarray)
-    device = _home_of(array, execution.device) if is_resident else _device(execution)
+    device = execution.home_of(array) if is_resident else _device(execution)
     job = plan_job(array.shape, array.dtype, reduction, logical_order, execution.preset, device)
     job.formulas.check_count(job.samples)
     results = _whole(job, array, execution, finishes=True, is_resident=is_resident)
@@ -178,10 +177,3 @@ def _by_op(job: Job, results: Sequence[Any]) -> dict[Op, Any]:
 def _device(execution: Execution) -> str:
     # A reduction touches each sample once, so the host finishes it in less time than the transfer would take.
     return "cpu" if execution.device == "auto" else execution.device
-
-
-def _home_of(array: Any, asked: str) -> str:
-    home = f"cuda:{array.device.id}"
-    if asked not in ("auto", "cuda", home):
-        raise UsageError(f"the array is on {home}, and the device asked for is {asked}. Move it there first.")
-    return home

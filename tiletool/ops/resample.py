@@ -47,7 +47,7 @@ def resample_grid(
         order = StorageOrder.of(source, keeps_last=method.alpha != "none", may_flip=not method.keeps_labels)
         source, target = order.view(source), order.view(target)
         job = job._replace(shape=source.shape, rulers=order.rulers(job.rulers))
-    job = on_chosen_device(job, execution.device) if library is np else _at_home(job, source, execution.device)
+    job = on_chosen_device(job, execution.device) if library is np else job._replace(device=execution.home_of(source))
     launches, count = [each.launch for each in passes_of(job)], _warning_once(warn, dtype)
     if not launches:
         target[...] = source if target.size else 0
@@ -154,13 +154,6 @@ def _warning_once(warn: Warn, dtype: DType) -> Counter:
 
 def _as_stored(array: Any) -> Any:
     return array.view(stored_as(array.dtype)) if is_bfloat16(array.dtype) else array
-
-
-def _at_home(job: Job, source: Any, asked: str) -> Job:
-    home = f"cuda:{source.device.id}"
-    if asked not in ("auto", "cuda", home):
-        raise UsageError(f"the array is on {home}, and the device asked for is {asked}. Move it there first.")
-    return job._replace(device=home)
 
 
 def _empty_beside(source: Any, shape: tuple[int, ...], dtype: DType) -> Any:

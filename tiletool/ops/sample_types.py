@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tile_engine import Expr, maximum, minimum, rint, where
+from tile_engine.expr import FLOAT32
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -15,6 +16,21 @@ def is_bfloat16(dtype: DType) -> bool:
 
 def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or is_bfloat16(dtype)
+
+
+def named_type(name: Any) -> DType:
+    """NumPy knows the name "bfloat16" only once ml_dtypes is loaded."""
+    if isinstance(name, str) and name == "bfloat16":
+        import ml_dtypes
+
+        name = ml_dtypes.bfloat16
+    dtype: DType = np.dtype(name)
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def is_supported(dtype: DType) -> bool:
+    # By the scalar type, since some of the 8-bit floats of ml_dtypes have the kind of NumPy's own.
+    return is_bfloat16(dtype) or ((dtype.kind in "biu" or issubclass(dtype.type, np.floating)) and dtype.itemsize <= 8)
 
 
 def stored_as(dtype: DType) -> DType:
@@ -29,6 +45,16 @@ def limits_of(dtype: DType) -> tuple[Any, Any]:
     return -highest, highest
 
 
+def as_sample(number: float, dtype: DType) -> float | None:
+    """The value that `number` has when it is stored in this type, or None if no sample can equal it."""
+    if is_float(dtype):
+        with np.errstate(over="ignore"):
+            stored = float(np.float64(number).astype(dtype))
+        return stored if np.isfinite(stored) or stored == number else None
+    lowest, highest = limits_of(dtype)
+    return int(number) if lowest <= number <= highest and number == int(number) else None
+
+
 def loaded(stored: Expr, dtype: DType) -> Expr:
     """The value of a stored sample of this type."""
     return (stored.astype(np.uint32) << 16).view(np.float32) if is_bfloat16(dtype) else stored
@@ -36,10 +62,11 @@ def loaded(stored: Expr, dtype: DType) -> Expr:
 
 def rounded(value: Expr, dtype: DType) -> Expr:
     """`value` as a stored sample of this type: the nearest one, and for integers the nearest in range."""
+    if is_float(dtype) and dtype.itemsize == 2 and value.dtype != FLOAT32:
+        value = _rounded_to_odd(value.astype(np.float64))
     if is_bfloat16(dtype):
-        single = value.astype(np.float32)
-        bits = single.view(np.uint32)
-        return where(single.ne(single), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
+        bits = value.view(np.uint32)
+        return where(value.ne(value), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
     if dtype.kind == "f":
         return value.astype(dtype)
     if value.dtype.kind == "f":
@@ -48,6 +75,14 @@ def rounded(value: Expr, dtype: DType) -> Expr:
     return (
         value if value.dtype.kind == "b" else maximum(minimum(value, min(highest, most)), max(lowest, least))
     ).astype(dtype)
+
+
+def _rounded_to_odd(value: Expr) -> Expr:
+    """A float32 whose last bit records any remainder, so that rounding it further is rounding `value` once."""
+    nearest = value.astype(FLOAT32)
+    bits = nearest.view(np.uint32)
+    truncated = where(abs(nearest) > abs(value), bits - 1, bits)
+    return where(nearest.eq(value), bits, truncated | 1).view(FLOAT32)
 
 
 def is_saturated(value: Expr, dtype: DType) -> Expr:

@@ -84,6 +84,7 @@ class _Statements:
         starts = [code.value(loop.first), *(code.value(item.start, item.variable.lanes) for item in loop.carried)]
         # A loop that surely runs has one way out. Given two, LLVM moves the code that follows into the loop.
         runs = simplify(loop.first < loop.stop)
+        runs = runs & loop.active.start if loop.active else runs
         stop, entering, before = code.value(loop.stop), code.typed(runs), code.label
         code.lines.append(f"  br label %{body}" if runs is TRUE else f"  br {entering}, label %{body}, label %{done}")
         code.start(body)
@@ -93,7 +94,9 @@ class _Statements:
             self.body(loop.body)
             carried = [code.value(item.next, item.variable.lanes) for item in loop.carried]
             nexts = [code.assign(f"add nsw i64 {names[0]}, {loop.step}"), *carried]
-        code.lines.append(f"  br i1 {code.assign(f'icmp slt i64 {nexts[0]}, {stop}')}, label %{body}, label %{done}")
+            again = code.assign(f"icmp slt i64 {nexts[0]}, {stop}")
+            again = code.assign(f"and i1 {again}, {code.value(loop.active.next)}") if loop.active else again
+        code.lines.append(f"  br i1 {again}, label %{body}, label %{done}")
         phis = [
             f"phi {kind} [{start}, %{before}], [{following}, %{code.label}]"
             for kind, start, following in zip(kinds, starts, nexts, strict=True)

@@ -84,7 +84,8 @@ def _loop(code: Values, loop: Loop) -> None:
     lowest, highest = value_range(loop.stop)
     # Only a short loop of constant length is worth the registers that unrolling takes.
     code.line("#pragma unroll" if lowest == highest <= _MOST_STEPS_UNROLLED * loop.step else "#pragma unroll 1")
-    with code.scope(f"for (long long {index} = {first}; {index} < {stop}; {index} += {loop.step})"):
+    active = f" && {code.value(loop.active.variable)}" if loop.active else ""
+    with code.scope(f"for (long long {index} = {first}; {index} < {stop}{active}; {index} += {loop.step})"):
         code.known[loop.variable, 0] = index
         _body(code, loop.body)
         # Copied first, since one value may take what another held.

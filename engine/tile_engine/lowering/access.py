@@ -14,6 +14,7 @@ from tile_engine.planning.memory import Buffer
 from tile_engine.simplify import FALSE, TRUE, simplify, static, substitute, total
 
 _WIDEST_SPREAD = 4  # Lanes within this many vectors of memory are loaded together and shuffled, not gathered.
+_MOST_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,10 @@ class View:
     """Where a source's elements are: at `base + sum((index - first) * stride)` in a buffer."""
 
     buffer: Buffer
-    shape: tuple[Expr, ...]
     strides: tuple[Expr, ...]
     first: tuple[Expr, ...]
     base: Expr
+    granules: tuple[int, ...]  # For each dimension, the elements that are there to be read together or not at all.
     has_holes: bool = False  # Between its rows there may be memory that was never written, and must not be loaded.
 
     def offset(self, indices: Sequence[Expr]) -> Expr:
@@ -57,13 +58,12 @@ class View:
 
     def _widened(self, indices: Sequence[Expr], lowest: int, highest: int, lanes: int) -> tuple[int, int]:
         """One channel of several pixels is best taken from the load of all their channels, which is made anyway."""
-        for index, extent, stride in zip(indices, self.shape, self.strides, strict=True):
-            # The extent is a whole number of pixels, so every pixel that is touched is in bounds.
+        for index, granule, stride in zip(indices, self.granules, self.strides, strict=True):
             linear = Linear.of(index)
-            pixel = math.gcd(Linear.of(simplify(extent)).common_factor, *linear.terms.values())
-            if static(stride) == 1 and pixel and self.buffer.space == "array":
+            pixel = math.gcd(granule, *linear.terms.values())
+            if static(stride) == 1 and pixel:
                 before, after = min(linear.offsets) % pixel, -(max(linear.offsets) + 1) % pixel
-                if before + highest - lowest + 1 + after == lanes > 1:
+                if before + highest - lowest + 1 + after == (lanes if lanes > 1 else min(pixel, _MOST_CHANNELS)):
                     return lowest - before, highest + after
         return lowest, highest
 

@@ -1,9 +1,11 @@
 """Fills a stage: the block's threads share out the tiles of its window."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 from tile_engine.expr import Axis, Counter, Expr, constant, counter
+from tile_engine.linear import Linear
 from tile_engine.lowering.access import View
 from tile_engine.lowering.leaf import Leaf, interior_or_edge
 from tile_engine.lowering.program import Body, If, Loop
@@ -23,8 +25,11 @@ def at_step(window: Window, variable: Counter, step: Expr) -> Window:
 
 def stage_view(window: Window, buffer: Buffer, step: Expr) -> View:
     strides = tuple(window.strides[axis] for axis in window.first)
+    granules = tuple(
+        math.gcd(window.block.sizes[axis], Linear.of(first).common_factor) for axis, first in window.first.items()
+    )
     slot = simplify(step % window.depth * window.slot_size)
-    return View(buffer, window.source.shape, strides, tuple(window.first.values()), slot, window.has_holes)
+    return View(buffer, strides, tuple(window.first.values()), slot, granules, window.has_holes)
 
 
 def fill(window: Window, stage: View, sources: Mapping[str, View], thread: Counter, sequencer: Sequencer) -> Body:

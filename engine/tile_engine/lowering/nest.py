@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tile_engine.expr import Expr, Parameter, constant, counter
 from tile_engine.functions import minimum
+from tile_engine.linear import Linear
 from tile_engine.lowering import reduction
 from tile_engine.lowering.access import View
 from tile_engine.lowering.filling import at_step, fill, stage_view
@@ -44,8 +45,9 @@ def _array_view(schedule: Schedule, name: str, layout: Layout) -> View:
         for dimension, stride in enumerate(layout.strides)
     )
     prefetch = dict(schedule.partitioning.prefetched).get(name, 0)
+    granules = tuple(1 if written else Linear.of(simplify(extent)).common_factor for extent in array.shape)
     buffer = Buffer(name, array.dtype, "array", alignment=layout.alignment, written=written, prefetch=prefetch)
-    return View(buffer, array.shape, strides, (constant(0),) * len(strides), constant(0))
+    return View(buffer, strides, (constant(0),) * len(strides), constant(0), granules)
 
 
 def _digits_of(number: Expr, digits: Sequence[Digit]) -> Body:

@@ -44,6 +44,7 @@ class Loop:
     body: "Body"
     carried: tuple[Carried, ...] = ()
     step: int = 1
+    active: Carried | None = None  # One of `carried`. The loop ends early once it is false.
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tile_engine.expr import Expr, Op, counter, variable, walk
+from tile_engine.expr import BOOL, Expr, Op, counter, variable, walk
 from tile_engine.folds import Recurrence
+from tile_engine.iteration import ITERATION
 from tile_engine.lowering.program import Body, Carried, Let, Loop, Statement, Store
-from tile_engine.simplify import FALSE, Substitution
+from tile_engine.planning.expansion import axis_name
+from tile_engine.simplify import FALSE, Substitution, all_of
 
 
 class Sequencer:
@@ -68,7 +70,17 @@ class Sequencer:
             carried += list(map(Carried, own, loop.start, steps))
         body, nexts = self._run_loops([item.next for item in carried])
         carried = [replace(item, next=value) for item, value in zip(carried, nexts, strict=True)]
-        return Loop(index, shared.first, shared.stop, tuple(body), tuple(carried))
+        active = None
+        if axis_name(shared.variable) == ITERATION:
+            flags = {results[Recurrence.of(node).results()[0]] for node in nodes}
+            running = [item for item in carried if item.variable in flags]
+            start, following = _any([item.start for item in running]), _any([item.next for item in running])
+            carried.append(active := Carried(variable(f"active@{next(self._serial)}", BOOL), start, following))
+        return Loop(index, shared.first, shared.stop, tuple(body), tuple(carried), active=active)
+
+
+def _any(flags: Sequence[Expr]) -> Expr:
+    return ~all_of(~(flag if flag.lanes == 1 else Expr(Op.ANY_LANE, BOOL, [flag])) for flag in flags)
 
 
 def _ready_loops(values: Sequence[Expr]) -> list[Expr]:

@@ -111,7 +111,7 @@ def _cover(needed: Interval, axis: Axis, step: int, align: int) -> tuple[Expr, E
     most = ceil_divide(size, step)
     # A constant count suits the compilers; tiles beyond the array's end are skipped as they come.
     now = ceil_divide(minimum(needed.highest + 1, extent) - first, step)
-    return first, now if static(most) is None else most, simplify(most * step)
+    return first, now if static(most) is None else most, simplify(ceil_divide(most * step, align) * align)
 
 
 def _fill_block(stage: Stage, axes: Sequence[Axis], target: Target) -> Block:

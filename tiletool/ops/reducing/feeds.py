@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tiletool.ops.reducing.numbers import named_type
-from tiletool.ops.sample_types import stored_as
+from tiletool.ops.sample_types import named_type, stored_as
 from tiletool.ops.stored import Box, Stored, shape_of
 
 Pieces: TypeAlias = Generator[Any, None, None]  # Each is valid until the next is asked for.

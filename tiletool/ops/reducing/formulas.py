@@ -15,9 +15,9 @@ from tile_engine.folds import State
 from tiletool.errors import InputError, UsageError
 from tiletool.ops.reducing import accumulators
 from tiletool.ops.reducing.accumulators import NOWHERE, Accumulator
-from tiletool.ops.reducing.numbers import as_sample, converted, is_supported, named_type, working_type
+from tiletool.ops.reducing.numbers import converted, working_type
 from tiletool.ops.reduction import Op, Reduction
-from tiletool.ops.sample_types import is_float, limits_of
+from tiletool.ops.sample_types import as_sample, is_float, is_supported, limits_of, named_type
 
 _POSITIONS: frozenset[Op] = frozenset({"argmin", "argmax"})
 _COUNTS: frozenset[Op] = _POSITIONS | {"count_nonzero"}

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tile_engine import EngineError
 from tiletool.errors import InputError
 from tiletool.ops.presets import Preset
@@ -14,12 +12,13 @@ from tiletool.ops.resampling.grouping import Job
 from tiletool.ops.resampling.passes import Pass
 from tiletool.ops.resampling.planning import plan_passes
 from tiletool.ops.resampling.taps import Ruler
-from tiletool.ops.sample_types import DType, is_bfloat16, is_float, limits_of
+from tiletool.ops.sample_types import DType, as_sample, is_float, is_supported, named_type
 from tiletool.ops.sampling import Method, Sampling
 from tiletool.ops.stored import Box, shape_of
 
 # About a second of one core's work, which is what starting CUDA and moving the data are taken to cost.
 _MULTIPLY_ADDS_FOR_A_GPU = 2e10
+_FINEST_RULER = 1 << 58  # Positions a few lengths beyond an axis must still fit in 64 bits.
 
 
 class Request(NamedTuple):
@@ -30,8 +29,8 @@ class Request(NamedTuple):
 
 
 def request_of(shape: Sequence[int], dtype: DType, grid: Sequence[Sampling], method: Method, preset: Preset) -> Request:
-    dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
-    out = dtype if method.dtype is None else np.dtype(method.dtype).newbyteorder("=")
+    dtype = named_type(dtype)
+    out = dtype if method.dtype is None else named_type(method.dtype)
     _check_types(dtype, out, method, is_filtered=not all(sampling.is_slice for sampling in grid))
     counts = [sampling.count for sampling in grid]
     if 0 in shape and 0 not in counts:
@@ -53,6 +52,8 @@ def request_of(shape: Sequence[int], dtype: DType, grid: Sequence[Sampling], met
     for sampling, size in zip(grid, shape, strict=True):
         first = sampling.start.numerator
         rulers.append(None if sampling.is_slice else Ruler.of(sampling, size, method.antialias))
+        if rulers[-1] and rulers[-1].unit * size >= _FINEST_RULER:
+            raise InputError(f"{size:,} samples to {sampling.count:,} is too fine a ratio: their product passes 2^58.")
         crop.append(slice(0, size) if rulers[-1] else slice(first, first + sampling.count))
     job = Job(shape_of(tuple(crop)), dtype, tuple(rulers), method, preset, "cpu")
     return Request(tuple(crop), job, tuple(counts), out)
@@ -80,7 +81,7 @@ def on_chosen_device(job: Job, asked: str) -> Job:
 
 def _check_types(source: DType, out: DType, method: Method, is_filtered: bool) -> None:
     for dtype in (source, out):
-        if (dtype.kind not in "biuf" or dtype.itemsize > 8) and not is_bfloat16(dtype):
+        if not is_supported(dtype):
             raise InputError(f"samples of type {dtype} cannot be resampled. Only integers and floats can.")
     if out.kind == "b" and source.kind != "b":
         raise InputError(f"{source} samples cannot be kept as true and false. Choose a type of numbers.")
@@ -98,8 +99,4 @@ def _checked_nodata(nodata: Any, source: DType, out: DType) -> Any:
 
 
 def _holds(dtype: DType, value: Any) -> bool:
-    lowest, highest = limits_of(dtype)
-    if is_float(dtype):
-        with np.errstate(over="ignore"):
-            return not math.isfinite(value) or math.isfinite(dtype.type(value))
-    return bool(lowest <= value <= highest and value == int(value))
+    return is_float(dtype) if math.isnan(value) else as_sample(value, dtype) is not None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache, reduce
+from typing import Literal
 
 import numpy as np
 
@@ -25,12 +26,15 @@ class _Grid:
         self.cells = list(map(Cells, names))
         self._source = Array("source", stored_as(dtype), (self.batch, *self.sizes[:-1], self.sizes[-1] * self.c.extent))
 
-    def read(self, samples: Sequence[Expr]) -> Expr:
-        *outer, x = (maximum(minimum(sample, size - 1), 0) for sample, size in zip(samples, self.sizes, strict=True))
-        return self._source.read(self.batch, *outer, x * self.c.extent + self.c)
+    def read(self, samples: Sequence[Expr], boundary: Literal["zero"] | None = None) -> Expr:
+        *outer, x = samples
+        return self._source.read(self.batch, *outer, x * self.c.extent + self.c, boundary=boundary)
 
     def under_the_centre(self) -> list[Expr]:
         return [cells.sample_at(cells.centre(output)) for cells, output in zip(self.cells, self.outputs, strict=True)]
+
+    def read_nearest(self, samples: Sequence[Expr]) -> Expr:
+        return self.read([maximum(minimum(at, size - 1), 0) for at, size in zip(samples, self.sizes, strict=True)])
 
     def result(self, value: Expr) -> Definition:
         return Definition("out", (self.batch, *self.outputs, self.c), value)
@@ -41,20 +45,20 @@ def nearest(dtype: DType, channels: int | None) -> Definition:
     """None stands for any number of channels."""
     grid = _Grid(dtype, 2, channels)
     (row, column), x = grid.under_the_centre(), grid.outputs[-1]
-    return grid.result(grid.read([row, Definition("column", (x,), column)[x]]))
+    return grid.result(grid.read_nearest([row, Definition("column", (x,), column)[x]]))
 
 
 @cache
 def mode(dtype: DType, rank: int, channels: int | None, has_nodata: bool) -> Definition:
     """The value that covers most of each output's cell. A tie goes to the nearest sample, or else to the smallest."""
     grid = _Grid(dtype, rank, channels)
-    taps = [Axis(f"{cells.name}.tap", (cells.step - 1) // cells.unit + 2) for cells in grid.cells]
+    taps = [Axis(f"{cells.name}_tap", (cells.step - 1) // cells.unit + 2) for cells in grid.cells]
     samples, shares = [], []
     for cells, output, tap, size in zip(grid.cells, grid.outputs, taps, grid.sizes, strict=True):
         samples.append(sample := cells.sample_at(cells.centre(output) - cells.step) + tap)
         shares.append(where(sample < size, cells.overlap(output, sample), 0))
     area = reduce(Expr.__mul__, shares)
-    stored, near = grid.read(samples), grid.read(grid.under_the_centre())
+    stored, near = grid.read(samples, "zero"), grid.read_nearest(grid.under_the_centre())
     key, counts = _ordered(stored, dtype), area > 0
     if has_nodata:
         nodata = Parameter("nodata.bits", f"u{dtype.itemsize}").view(stored.dtype)
@@ -72,11 +76,13 @@ def mode(dtype: DType, rank: int, channels: int | None, has_nodata: bool) -> Def
     # The nearest sample usually covers most of the cell. If not, the others are visited in rising order.
     valid, near_area = fold(SUM, taps, area, where=counts), area_of(_ordered(near, dtype))
     _, best, _, _ = iterate(
-        (fold(MIN, taps, key, where=counts), _ordered(near, dtype), near_area, valid - near_area),
+        (key.dtype.type(limits_of(key.dtype)[0]), _ordered(near, dtype), near_area, valid - near_area),
         consider,
         until=lambda candidate, best, most, unseen: unseen <= most,
-        at_most=math.prod(tap.extent for tap in taps),
+        at_most=math.prod(tap.extent for tap in taps) + 1,
     )
+    # This changes nothing, but a sum that stands outside the loop can be partitioned, and so run in vectors.
+    best = where(2 * near_area >= valid, _ordered(near, dtype), best)
     result = _ordered(best, dtype).view(stored.dtype) if is_float(dtype) else best
     return grid.result(where(2 * valid < fold(SUM, taps, area), nodata, result) if has_nodata else result)
 
