@@ -70,13 +70,15 @@ def test_boxes_of_a_tiff(tmp_path, shape, options):
         check_boxes(stored, np.moveaxis(array, 1, -1) if options.get("planarconfig") == "separate" else array)
 
 
-def test_a_tile_is_decoded_once_and_only_if_it_is_touched(tmp_path, monkeypatch):
+@pytest.mark.parametrize("memory", [1 << 16, 1000])
+def test_a_tile_is_decoded_once_and_only_if_it_is_touched(tmp_path, monkeypatch, memory):
     tifffile.imwrite(tmp_path / "in.tif", noise(128, 128), tile=(32, 32), compression="zlib")
     decoded, decode = [], tiff_samples._decoded
     monkeypatch.setattr(tiff_samples, "_decoded", lambda *arguments: decoded.append(arguments[2]) or decode(*arguments))
-    with stored_in(tmp_path / "in.tif") as stored:
+    with stored_in(tmp_path / "in.tif", Reading(memory)) as stored:
         for row in range(0, 60, 5):
-            read(stored, (slice(row, row + 9), slice(40, 70)))
+            box = np.s_[row : row + 9, 40:70]
+            assert np.array_equal(read(stored, box), noise(128, 128)[box])
     assert sorted(decoded) == [1, 2, 5, 6]
 
 

@@ -2,8 +2,8 @@
 
 import itertools
 import math
+import struct
 import weakref
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
@@ -16,6 +16,7 @@ from tiletool.ops.sample_types import DType
 from tiletool.ops.stored import Box, shape_of
 
 _MIN_SLAB = 256 << 10
+_NO_BLOCK = -1
 
 
 class Sorter:
@@ -34,7 +35,10 @@ class Sorter:
             max(1, min(length, room // max(1, math.prod(shape[axis + 1 :])))) for axis, length in enumerate(shape)
         )
         self._whole = self._blank(tuple(slice(0, length) for length in shape)) if math.prod(shape) <= room else None
-        self._blocks: defaultdict[tuple[int, ...], list[tuple[int, Box]]] = defaultdict(list)  # by slab
+        # A list of the blocks could outgrow memory, so each starts with its box and the position of its slab's last.
+        self._heading = struct.Struct(f"{1 + 2 * len(shape)}q")
+        self._latest: dict[tuple[int, ...], int] = {}  # by slab
+        self._size = 0
         self._file: BinaryIO | None = None
 
     def add(self, box: Box, samples: Samples) -> None:
@@ -45,13 +49,16 @@ class Sorter:
             self._file = temporary_file()
             weakref.finalize(self, discard, self._file)
         touched = (range(p.start // size, -(-p.stop // size)) for p, size in zip(box, self._slab, strict=True))
-        for place in itertools.product(*touched):
-            slab = self._box_of(place)
-            common = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, slab, strict=True))
-            self._blocks[place].append((self._file.tell(), _within(common, slab)))
-            with blaming_temporary_folder():
-                self._file.write(bytes_of(np.ascontiguousarray(samples[_within(common, box)])))
-                self._file.flush()
+        with blaming_temporary_folder():
+            for place in itertools.product(*touched):
+                slab = self._box_of(place)
+                both = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, slab, strict=True))
+                ends = (end for part in _within(both, slab) for end in (part.start, part.stop))
+                heading = self._heading.pack(self._latest.get(place, _NO_BLOCK), *ends)
+                self._latest[place] = self._size
+                self._size += self._file.write(heading)
+                self._size += self._file.write(bytes_of(np.ascontiguousarray(samples[_within(both, box)])))
+            self._file.flush()
 
     def runs(self) -> Iterator[Samples]:
         if self._whole is not None:
@@ -60,13 +67,22 @@ class Sorter:
         counts = (range(-(-length // size)) for length, size in zip(self._shape, self._slab, strict=True))
         for place in itertools.product(*counts):
             slab = self._blank(self._box_of(place))
-            for position, box in self._blocks.pop(place, ()):
-                assert self._file is not None
-                block = slab[box] if slab[box].flags.c_contiguous else np.empty(shape_of(box), self._dtype)
-                read_at(self._file.fileno(), position, bytes_of(block))
-                if block.base is None:
-                    slab[box] = block
+            position = self._latest.pop(place, _NO_BLOCK)
+            while position != _NO_BLOCK:
+                position = self._read_block(position, slab)
             yield slab
+
+    def _read_block(self, position: int, slab: Samples) -> int:
+        """Returns the position of the slab's block before this one."""
+        assert self._file is not None
+        read_at(self._file.fileno(), position, heading := memoryview(bytearray(self._heading.size)))
+        previous, *ends = self._heading.unpack(heading)
+        target = slab[tuple(map(slice, ends[::2], ends[1::2]))]
+        block = target if target.flags.c_contiguous else np.empty(target.shape, self._dtype)
+        read_at(self._file.fileno(), position + len(heading), bytes_of(block))
+        if block is not target:
+            target[...] = block
+        return int(previous)
 
     def _box_of(self, place: Sequence[int]) -> Box:
         sizes = zip(place, self._slab, self._shape, strict=True)

@@ -97,8 +97,10 @@ def plan_resampling(
         orientation=orientation,
         stream=source.stream and orientation.upright_stream(source.stream, decoded.axes),
         geometry=geometry,
-        method=replace(
-            method,
+        method=Method(
+            filter=method.filter,
+            edge=method.edge,
+            antialias=method.antialias,
             alpha=decoded.alpha,
             background=under_alpha,
             nodata=nodata,

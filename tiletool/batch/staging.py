@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tiletool.errors import InputError
+from tiletool.formats.raw import widen_pipe
 from tiletool.formats.registry import STANDARD_STREAM
 from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, temporary_file
 
@@ -93,6 +94,7 @@ def _replaced(final: Path) -> tuple[Path, int | None]:
 def _standard_output(is_forward: bool) -> Iterator[BinaryIO]:
     # Not `sys.stdout.buffer`: under PYTHONUNBUFFERED, that may write only part of what it is given.
     with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+        widen_pipe(stream.fileno())
         if is_forward:
             yield stream
             return

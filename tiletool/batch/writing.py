@@ -38,13 +38,16 @@ def write_results(results: Iterable[Result], target: Target, share: Share, warn:
     remaining = iter(results)
     name, description, runs = next(remaining)
     # Computed before the output is created, so that most failures leave not even an empty folder.
-    runs = [_joined(list(runs))] if target.format.picture_types else _started(iter(runs))
+    if target.format.picture_types:
+        runs, encoding = [_joined(list(runs))], target.encoding
+    else:
+        runs, encoding = _started(iter(runs)), replace(target.encoding, jobs=share.execution.jobs)
     with share.staging.output(target.path, target.format.is_forward) as file:
         if target.format.has_names:
             named = itertools.chain([Result(name, description, runs)], remaining)
             target.format.write_named(file, ((each.name or _UNNAMED_TENSOR, *each[1:]) for each in named))
         else:
-            target.format.write(file, runs, description, replace(target.encoding, jobs=share.execution.jobs), warn)
+            target.format.write(file, runs, description, encoding, warn)
 
 
 def _joined(runs: list[Samples]) -> Samples:

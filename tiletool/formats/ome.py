@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from tifffile import OmeXml, OmeXmlError
 
-from tiletool.formats.description import Description, Metadata, Spacing, Warn
+from tiletool.formats.description import UNNAMED_AXIS, Description, Metadata, Spacing, Warn
 from tiletool.formats.units import ome_unit
 
 _SPACING_KEYS = {"x": "PhysicalSizeX", "y": "PhysicalSizeY", "z": "PhysicalSizeZ", "t": "TimeIncrement"}
@@ -59,6 +59,8 @@ def obstacle(result: Description) -> str | None:
     """What OME cannot hold of this array, if anything."""
     if result.dtype.name not in _TYPES:
         return f"{result.dtype} samples"
+    if result.axes.count(UNNAMED_AXIS) > 1:
+        return f"the unnamed axes of {result.axes}"
     return None if result.axes.endswith(("yx", "yxc")) else f"the axes {result.axes or 'of a single value'}"
 
 

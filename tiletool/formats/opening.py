@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from tile_engine.errors import unknown_name
 from tiletool.errors import InputError
 from tiletool.formats.description import Source, Warn
+from tiletool.formats.raw import widen_pipe
 from tiletool.formats.registry import SIGNATURE_SIZE, STANDARD_STREAM, Format, identify
 from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, discard, named, temporary_file
 
@@ -47,6 +48,7 @@ def opened(path: str, patterns: Sequence[str], warn: Warn) -> Iterator[Opened]:
         if is_file:
             raw.seek(0)
         else:
+            widen_pipe(raw.fileno())
             file = io.BufferedReader(_Replayed(start, raw))
             if not origin.is_forward:
                 stack.callback(discard, copy := temporary_file())
@@ -79,12 +81,14 @@ def _chosen(
     return {name: tensors[name] for name in names if name in chosen}
 
 
-@contextlib.contextmanager
-def blaming_tensor(name: str | None) -> Iterator[None]:
+def blaming_tensor(name: str | None) -> contextlib.AbstractContextManager[None]:
     """Say which of a file's tensors an error is about."""
+    return contextlib.nullcontext() if name is None else _blaming(name)
+
+
+@contextlib.contextmanager
+def _blaming(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if name is None:
-            raise
         raise InputError(f"tensor {name}: {error}") from None

@@ -3,9 +3,12 @@
 They are read and never mapped: a map's pages count as resident memory, and a file that shrinks under one kills the run.
 """
 
+import contextlib
+import fcntl
 import io
 import math
 import os
+import sys
 import threading
 import weakref
 from dataclasses import dataclass
@@ -37,6 +40,13 @@ def read_at(descriptor: int, position: int, buffer: memoryview) -> None:
         if not count:
             raise truncated(os.fstat(descriptor).st_size, "its samples")
         position, buffer = position + count, buffer[count:]
+
+
+def widen_pipe(descriptor: int) -> None:
+    """With the usual 64 KB, the two ends of a pipe spend most of their time waking each other."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # it is no pipe, or the user's allowance is spent
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, CHUNK)
 
 
 def _is_run(box: Box, shape: tuple[int, ...]) -> bool:

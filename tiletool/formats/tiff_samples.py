@@ -3,8 +3,6 @@
 import contextlib
 import itertools
 import math
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,9 +16,8 @@ from tiletool.errors import InputError
 from tiletool.formats.description import Reading, Samples, truncated
 from tiletool.formats.raw import RawTensor, read_at
 from tiletool.formats.temporary import CHUNK
+from tiletool.formats.tiff_caches import cache_for
 from tiletool.ops.stored import Box, shape_of
-
-_CACHE_ENTRY_SIZE = 512  # bytes that Python spends on a cached segment, which matter when it is tiny
 
 
 class _Page(NamedTuple):
@@ -98,27 +95,6 @@ def _segment_shape(page: TiffPage) -> tuple[int, int, int, int]:
     return 1, 1, min(page.rowsperstrip, page.imagelength), page.imagewidth
 
 
-class _Segments:
-    """The latest decoded segments, since the next box usually starts in those where the last one ended."""
-
-    def __init__(self, size: int) -> None:
-        self._free = size
-        self._latest: OrderedDict[tuple[int, int], Samples] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, key: tuple[int, int]) -> Samples | None:
-        return self._latest.get(key)
-
-    def put(self, key: tuple[int, int], segment: Samples) -> None:
-        with self._lock:
-            if key not in self._latest:
-                self._free -= segment.nbytes + _CACHE_ENTRY_SIZE
-            self._latest[key] = segment
-            self._latest.move_to_end(key)
-            while self._free < 0 and len(self._latest) > 1:
-                self._free += self._latest.popitem(last=False)[1].nbytes + _CACHE_ENTRY_SIZE
-
-
 class _Task(NamedTuple):
     """Some segments of one page, and the part of that page which is wanted."""
 
@@ -145,7 +121,10 @@ class TiffTensor:
         self._layout, self._levels, self._finish, self._jobs = layout, levels, finish, reading.jobs
         self._to_stored = np.argsort(order).tolist()
         self._is_coded = layout.segment != (0, 0)
-        self._segments = _Segments(reading.memory)
+        planes, *_, width, samples = layout.series.keyframe.shaped
+        segment = _segment_shape(layout.series.keyframe)
+        segment_size = math.prod(segment) * samples * dtype.itemsize
+        self._segments = cache_for(segment_size, planes * -(-width // segment[-1]), reading.memory)
 
     def read_into(self, box: Box, out: Samples) -> None:
         tasks = list(self._tasks(box, out)) if out.size else []
@@ -198,10 +177,12 @@ class TiffTensor:
                 if not page.offsets[index] or not page.sizes[index]:  # a sparse file leaves out what is empty
                     task.out[*target] = page.coding.nodata
                     continue
-                if (segment := self._segments.get((task.number, index))) is None:
+                wanted = (*source[1:], task.box[-1])
+                if (part_of_it := self._segments.get((task.number, index), wanted)) is None:
                     segment = self._levels(_decoded(descriptor, page, index))
-                self._segments.put((task.number, index), segment)
-                task.out[*target] = segment[None, *source[1:], task.box[-1]]
+                    self._segments.put((task.number, index), segment)
+                    part_of_it = segment[wanted]
+                task.out[*target] = part_of_it[None]
 
 
 def _read_raw(descriptor: int, page: _Page, box: Box, out: Samples) -> None:

@@ -69,9 +69,10 @@ def _flavor(description: Description, encoding: Encoding, warn: Warn) -> str:
     flavor = "ome" if encoding.forces_ome else description.storage.flavor
     name = {"ome": "OME", "imagej": "ImageJ", "plain": "a plain"}
     if flavor != "plain" and (obstacle := (ome if flavor == "ome" else imagej).obstacle(description)):
-        way_out = "--keepdims" if "x" not in description.axes or "y" not in description.axes else "--dtype"
+        has_plane = "y" in description.axes and "x" in description.axes
+        way_out = "--dtype and --axes" if has_plane else "--keepdims"
         if encoding.forces_ome:
-            raise InputError(f"OME-TIFF cannot hold {obstacle}. Use {way_out}, or --format tif.")
+            raise InputError(f"OME-TIFF cannot hold {obstacle}. See {way_out}, or use --format tif.")
         warn(f"{name[flavor]} cannot hold {obstacle}, so the result is a plain TIFF. See {way_out}.")
         return "plain"
     if description.metadata.imagej and flavor != "imagej":
