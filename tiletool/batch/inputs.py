@@ -10,7 +10,7 @@ from tiletool.formats.description import Description, Source, Warn
 from tiletool.formats.opening import Opened, blaming_tensor
 from tiletool.formats.orientation import ORIENTATIONS, Orientation
 from tiletool.formats.registry import Format
-from tiletool.ops.sample_types import DType, is_float, limits_of
+from tiletool.ops.sample_types import can_hold
 
 T = TypeVar("T")
 
@@ -45,13 +45,6 @@ class InputOptions:
                 f"{'a strip or tile of ' if source.stream else ''}{width}x{height} is {width * height:,} pixels, "
                 f"over the limit of {self.max_pixels:,}. Raise --max-pixels."
             )
-
-
-def can_hold(dtype: DType, value: float) -> bool:
-    lowest, highest = limits_of(dtype)
-    if is_float(dtype):  # tags often give the lowest float32 with too few digits, which is a little past it
-        return not highest * (1 + 1e-7) < abs(value) < float("inf")
-    return bool(lowest <= value <= highest and value == int(value))
 
 
 def for_each_tensor(

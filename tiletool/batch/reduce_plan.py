@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from tiletool.batch.inputs import InputOptions, can_hold
+from tiletool.batch.inputs import InputOptions
 from tiletool.batch.sizing import Axis, axis_index
 from tiletool.errors import InputError
 from tiletool.formats import calibration, conversion
@@ -12,7 +12,7 @@ from tiletool.formats.orientation import Orientation
 from tiletool.formats.registry import TIFF, Format
 from tiletool.ops.reduce import result_types
 from tiletool.ops.reduction import Op, Reduction
-from tiletool.ops.sample_types import DType, is_float
+from tiletool.ops.sample_types import DType, can_hold, is_float
 from tiletool.ops.sampling import Sampling
 
 _FLOAT32_IN_TIFF = ("sum", "mean", "var", "std", "norm")  # ImageJ opens no wider type

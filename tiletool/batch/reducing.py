@@ -18,9 +18,8 @@ from tiletool.formats.opening import blaming_tensor, opened
 from tiletool.formats.registry import BY_EXTENSION, Format
 from tiletool.ops.execution import Execution
 from tiletool.ops.reduce import Partial, emit_reduction, explain_reduction, partial_of, reduce_array, reduce_pieces
-from tiletool.ops.reducing.feeds import boxes_of
 from tiletool.ops.reduction import Op
-from tiletool.ops.stored import shape_of
+from tiletool.ops.stored import boxes_of, shape_of
 
 _MAX_PRINTED = 10_000
 _STATE_BYTES = 32  # the most that one op holds for each result

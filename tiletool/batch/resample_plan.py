@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 from tiletool.batch.background import WHITE, Background, color_values, padding_pixel
 from tiletool.batch.geometry import Geometry, geometry_of
-from tiletool.batch.inputs import InputOptions, can_hold
+from tiletool.batch.inputs import InputOptions
 from tiletool.batch.sizing import Sizing, Spacings, axis_name
 from tiletool.errors import InputError
 from tiletool.formats import calibration, conversion, exif
-from tiletool.formats.description import Description, Encoding, Source, Stream, Warn, type_named
+from tiletool.formats.description import Description, Encoding, Source, Stream, Warn
 from tiletool.formats.orientation import Orientation
 from tiletool.formats.registry import BY_EXTENSION, JPEG, WEBP, Format
+from tiletool.ops.sample_types import can_hold, named_type
 from tiletool.ops.sampling import Method
 
 _PICTURE_TYPES = {"uint8", "uint16"}
@@ -142,7 +143,7 @@ def _resized(decoded: Description, shape: tuple[int, ...], origin: Format, is_fl
 
 
 def _retyped(result: Description, name: str, warn: Warn) -> Description:
-    dtype = type_named(name)
+    dtype = named_type(name)
     if result.palette is None or dtype == result.dtype:
         return replace(result, dtype=dtype)
     if name in _PICTURE_TYPES:

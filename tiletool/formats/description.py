@@ -176,12 +176,6 @@ class Encoding:
     jobs: int = 1
 
 
-def type_named(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
-        import ml_dtypes  # noqa: F401  (NumPy knows the name once this is loaded)
-    return np.dtype(name)
-
-
 def is_about_metadata(warning: str) -> bool:
     """Whether it says only that an output would lack some metadata, which matters only where there is an output."""
     return warning.startswith("not kept")

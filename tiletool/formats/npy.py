@@ -22,11 +22,10 @@ from tiletool.formats.description import (
     Stream,
     Warn,
     truncated,
-    type_named,
 )
 from tiletool.formats.raw import ForwardTensor, RawTensor, bytes_of
 from tiletool.formats.temporary import CHUNK
-from tiletool.ops.sample_types import is_float
+from tiletool.ops.sample_types import is_float, named_type
 from tiletool.ops.stored import Stored
 
 _MAX_CHANNELS = 4
@@ -88,7 +87,7 @@ def read_header(file: IO[bytes]) -> Header:
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
         raise InputError(f"the .npy header is damaged or cut short ({str(error).splitlines()[0]}).") from None
     if dtype == np.dtype("V2") and repr(_BFLOAT16).encode() in text:
-        dtype = type_named("bfloat16")
+        dtype = named_type("bfloat16")
     if dtype.hasobject:
         raise InputError("the array holds pickled Python objects, which are never loaded. Save it as numbers.")
     if not (dtype.kind in "biu" or is_float(dtype)) or dtype.itemsize > 8:

@@ -55,6 +55,10 @@ def as_sample(number: float, dtype: DType) -> float | None:
     return int(number) if lowest <= number <= highest and number == int(number) else None
 
 
+def can_hold(dtype: DType, number: float) -> bool:
+    return is_float(dtype) if number != number else as_sample(number, dtype) is not None
+
+
 def loaded(stored: Expr, dtype: DType) -> Expr:
     """The value of a stored sample of this type."""
     return (stored.astype(np.uint32) << 16).view(np.float32) if is_bfloat16(dtype) else stored

@@ -1,5 +1,7 @@
 """A tensor that is read a box at a time, because it may be larger than memory."""
 
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -23,3 +25,20 @@ class Stored(Protocol):
 
 def shape_of(box: Box) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in box)
+
+
+def boxes_of(shape: Sequence[int], start: int, stop: int) -> Iterator[Box]:
+    """The fewest boxes that cover a run of flat indices, in order."""
+    if not shape:
+        yield ()
+        return
+    row = math.prod(shape[1:])
+    while start < stop:
+        index, offset = divmod(start, row)
+        if not offset and (rows := (stop - start) // row):
+            yield slice(index, index + rows), *(slice(0, size) for size in shape[1:])
+            start += rows * row
+        else:
+            end = min(row, offset + stop - start)
+            yield from ((slice(index, index + 1), *box) for box in boxes_of(shape[1:], offset, end))
+            start += end - offset

@@ -96,7 +96,7 @@ class _Statements:
             nexts = [code.assign(f"add nsw i64 {names[0]}, {loop.step}"), *carried]
             again = code.assign(f"icmp slt i64 {nexts[0]}, {stop}")
             again = code.assign(f"and i1 {again}, {code.value(loop.active.next)}") if loop.active else again
-        code.lines.append(f"  br i1 {again}, label %{body}, label %{done}")
+        code.lines.append(f"  br i1 {again}, label %{body}, label %{done}{self._unrolling(loop)}")
         phis = [
             f"phi {kind} [{start}, %{before}], [{following}, %{code.label}]"
             for kind, start, following in zip(kinds, starts, nexts, strict=True)
@@ -104,6 +104,13 @@ class _Statements:
         code.lines[phis_at:phis_at] = [f"  {name} = {phi}" for name, phi in zip(names, phis, strict=True)]
         code.start(done)
         code.known.update(zip(variables[1:], carried if runs is TRUE else map(code.assign, phis[1:]), strict=True))
+
+    def _unrolling(self, loop: Loop) -> str:
+        if not (loop.is_short and loop.carried and not loop.body):  # Other loops are too large to gain by it.
+            return ""
+        number = self._code.fresh("!")
+        self._code.declarations[f'{number} = distinct !{{{number}, !{{!"llvm.loop.unroll.full"}}}}'] = None
+        return f", !llvm.loop {number}"
 
     def _branch(self, branch: If) -> None:
         code = self._code

@@ -3,10 +3,7 @@
 from tile_engine.cuda.syntax import PRELUDE, identifier, type_name
 from tile_engine.cuda.values import Values
 from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
-from tile_engine.ranges import value_range
 from tile_engine.simplify import TRUE
-
-_MOST_STEPS_UNROLLED = 8
 
 
 def entry_name(kernel_name: str) -> str:
@@ -81,9 +78,7 @@ def _loop(code: Values, loop: Loop) -> None:
         code.line(f"{type_name(item.variable.dtype)} {name} = {start};")
         code.known[item.variable, lane] = name
     index, first, stop = code.fresh(loop.variable.name), code.value(loop.first), code.value(loop.stop)
-    lowest, highest = value_range(loop.stop)
-    # Only a short loop of constant length is worth the registers that unrolling takes.
-    code.line("#pragma unroll" if lowest == highest <= _MOST_STEPS_UNROLLED * loop.step else "#pragma unroll 1")
+    code.line("#pragma unroll" if loop.is_short else "#pragma unroll 1")
     active = f" && {code.value(loop.active.variable)}" if loop.active else ""
     with code.scope(f"for (long long {index} = {first}; {index} < {stop}{active}; {index} += {loop.step})"):
         code.known[loop.variable, 0] = index

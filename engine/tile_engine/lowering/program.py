@@ -5,6 +5,9 @@ from typing import TypeAlias
 
 from tile_engine.expr import Counter, Expr, Parameter
 from tile_engine.planning.memory import Buffer
+from tile_engine.ranges import value_range
+
+_MOST_STEPS_UNROLLED = 8
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,12 @@ class Loop:
     carried: tuple[Carried, ...] = ()
     step: int = 1
     active: Carried | None = None  # One of `carried`. The loop ends early once it is false.
+
+    @property
+    def is_short(self) -> bool:
+        """Only a short loop of constant length is worth the registers that unrolling takes."""
+        lowest, highest = value_range(self.stop)
+        return lowest == highest <= _MOST_STEPS_UNROLLED * self.step
 
 
 @dataclass(frozen=True)

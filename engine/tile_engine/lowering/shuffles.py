@@ -8,6 +8,7 @@ from tile_engine.expr import Expr, Op
 
 Lane: TypeAlias = tuple[Expr, int]
 
+_LONGEST_CHAIN = 4
 _SEGMENT_BYTES = 16  # Processors shuffle fastest within, or by whole, 128-bit segments.
 
 
@@ -33,6 +34,10 @@ def assemble(lanes: Sequence[Lane]) -> Expr:
     is_column = len({place for _, place in lanes}) == 1 and all(source.lanes == width for source in sources)
     if is_column and len(sources) == width and width.bit_count() == 1:
         return _transposed(sources)[lanes[0][1]]
+    if len(sources) <= _LONGEST_CHAIN:
+        # The first two go straight to their places, and the others' lanes are filled with anything until their turn.
+        joined = assemble([own if own[0] in sources[:2] else lane(sources[0], 0) for own in lanes])
+        return assemble([lane(joined, place) if own[0] in sources[:2] else own for place, own in enumerate(lanes)])
     halves = [(assemble(part), len(part)) for part in (lanes[: width // 2], lanes[width // 2 :])]
     return assemble([lane(half, place) for half, size in halves for place in range(size)])
 

@@ -1,7 +1,7 @@
 """Gives the first stage its samples, as flat runs of the storage."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, cycle, islice
 from typing import Any, TypeAlias
@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tiletool.ops.sample_types import named_type, stored_as
-from tiletool.ops.stored import Box, Stored, shape_of
+from tiletool.ops.stored import Box, Stored, boxes_of, shape_of
 
 Pieces: TypeAlias = Generator[Any, None, None]  # Each is valid until the next is asked for.
 
@@ -74,20 +74,3 @@ class _Buffer:
             self._source.read_into(box, self._memory[filled : filled + size].reshape(shape))
             filled += size
         return self._memory[:filled].view(stored_as(self._memory.dtype))
-
-
-def boxes_of(shape: Sequence[int], start: int, stop: int) -> Iterator[Box]:
-    """The fewest boxes that cover a run of flat indices, in order."""
-    if not shape:
-        yield ()
-        return
-    row = math.prod(shape[1:])
-    while start < stop:
-        index, offset = divmod(start, row)
-        if not offset and (rows := (stop - start) // row):
-            yield slice(index, index + rows), *(slice(0, size) for size in shape[1:])
-            start += rows * row
-        else:
-            end = min(row, offset + stop - start)
-            yield from ((slice(index, index + 1), *box) for box in boxes_of(shape[1:], offset, end))
-            start += end - offset

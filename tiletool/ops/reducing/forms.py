@@ -6,12 +6,13 @@ from typing import NamedTuple, Self
 
 from tile_engine import Partitioning
 from tile_engine.cpu.processor import host
-from tile_engine.partitioning import Tile
+from tile_engine.partitioning import Level, Tile, vectors_in
 from tile_engine.target import CUDA
 from tiletool.ops.reducing.formulas import Formulas
 from tiletool.ops.reducing.stages import Stage
 
 _MOST_LANES = 64
+_STATE_ROW_BYTES = 256 << 10
 _STATE_VECTORS = {"cpu": 12, "cuda": 16}  # The registers that the states of one vector of inputs may fill.
 
 
@@ -48,10 +49,24 @@ def fitted(partitioning: Partitioning, form: Form, formulas: Formulas, device: s
     while lanes > 1 and math.lcm(lanes, pixel) > most_states:
         lanes //= 2
     tile = _with_width(partitioning.tile, lanes)
+    if form.inner is None and target is not CUDA:
+        partitioning = _with_states_in_cache(partitioning, (tile.width or lanes) * formulas.state_bytes)
     if form.merges:  # States are few and in cache, and what a table says about fetching is meant for samples.
         return replace(partitioning, tile=tile, stages=(), prefetched=())
     stages = tuple(replace(stage, tile=_with_width(stage.tile, loaded)) for stage in partitioning.stages)
     return replace(partitioning, tile=tile, stages=stages)
+
+
+def _with_states_in_cache(partitioning: Partitioning, vector_bytes: int) -> Partitioning:
+    """Long runs of each row read fastest, but large states need shorter ones."""
+    vectors = vectors_in(dict(partitioning.tile.sizes).get("inner", 1)) or 1
+    most = max(1, _STATE_ROW_BYTES // (vectors * vector_bytes))
+
+    def shortened(level: Level) -> Level:
+        counts = ((axis, min(count, most) if axis == "inner" and count else count) for axis, count in level.counts)
+        return replace(level, counts=tuple(counts)) if level.kind == "walk" else level
+
+    return replace(partitioning, levels=tuple(map(shortened, partitioning.levels)))
 
 
 def _with_width(tile: Tile, width: int) -> Tile:

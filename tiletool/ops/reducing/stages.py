@@ -20,7 +20,7 @@ class _Sizes(NamedTuple):
 
 
 _SIZES = {
-    "cpu": _Sizes(rows_for_lanes=1 << 16, samples=1 << 16, fewest_rows=1024, enough_results=1 << 14, narrow_below=1024),
+    "cpu": _Sizes(rows_for_lanes=1 << 16, samples=1 << 16, fewest_rows=1024, enough_results=1 << 17, narrow_below=1024),
     "cuda": _Sizes(rows_for_lanes=1 << 12, samples=0, fewest_rows=256, enough_results=1 << 19, narrow_below=128),
 }
 

@@ -12,7 +12,7 @@ from tiletool.ops.resampling.grouping import Job
 from tiletool.ops.resampling.passes import Pass
 from tiletool.ops.resampling.planning import plan_passes
 from tiletool.ops.resampling.taps import Ruler
-from tiletool.ops.sample_types import DType, as_sample, is_float, is_supported, named_type
+from tiletool.ops.sample_types import DType, can_hold, is_supported, named_type
 from tiletool.ops.sampling import Method, Sampling
 from tiletool.ops.stored import Box, shape_of
 
@@ -91,12 +91,8 @@ def _check_types(source: DType, out: DType, method: Method, is_filtered: bool) -
 
 def _checked_nodata(nodata: Any, source: DType, out: DType) -> Any:
     """None if no sample of the source's type can have this value."""
-    if nodata is None or not _holds(source, nodata):
+    if nodata is None or not can_hold(source, nodata):
         return None
-    if not _holds(out, nodata):
+    if not can_hold(out, nodata):
         raise InputError(f"{out} cannot hold {nodata}, which marks missing samples. Choose a wider type.")
     return math.nan if math.isnan(nodata) else nodata  # One NaN, which the cache of plans can recognise.
-
-
-def _holds(dtype: DType, value: Any) -> bool:
-    return is_float(dtype) if math.isnan(value) else as_sample(value, dtype) is not None

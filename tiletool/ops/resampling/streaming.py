@@ -21,7 +21,7 @@ Samples: TypeAlias = np.ndarray[Any, Any]
 _PIECES_AT_ONCE = 2  # One is read while the other is computed.
 _LARGEST_ARRAY = 64 << 20
 _SMALLEST_LIMIT = 32 << 20  # A window may be this large whatever the budget, which leaves room for that.
-_TOLERABLE_OVERLAP = 1.6  # How much more than once the source may be read, for the sake of writing in order.
+_TOLERABLE_OVERLAP = 1.6  # How much more work is accepted for the sake of writing in order.
 
 
 class Stream:
@@ -109,12 +109,13 @@ class Stream:
         return sizes
 
     def _overlap(self, sizes: Sequence[int]) -> float:
-        """How many times over pieces of these sizes read the source."""
+        """The samples that pieces of these sizes read and write, over those of one whole run."""
         box: Box = tuple(slice(0, size) for size in sizes)
         for each in reversed(self._passes):
             box = each.piece(box).reads
         pieces = math.prod(-(-extent // size) for size, extent in zip(sizes, self.shape, strict=False))
-        return pieces * math.prod(shape_of(box)) / math.prod(self._job.shape[: self._rank])
+        source, result = math.prod(self._job.shape[: self._rank]), math.prod(self.shape[: self._rank])
+        return (pieces * math.prod(shape_of(box)) + result) / (source + result)
 
     def _check_smallest_pieces(self) -> None:
         for each in self._passes:
