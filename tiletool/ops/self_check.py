@@ -30,6 +30,7 @@ FAMILIES = {
     "outer": Family((111, 205), (3, 1), "area"),
     "inner": Family((1025,), (41,), "area"),
     "nearest": Family((111, 205, 3), (3, 5, 1), "nearest"),
+    "mode": Family((111, 205), (3, 5), "mode"),
 }
 
 
@@ -47,7 +48,7 @@ def fault_in(family: Family, device: str) -> str | None:
 
 
 def _with_known_result(counts: list[int], factors: tuple[int, ...]) -> tuple[Any, Any]:
-    """Blocks of one value each, so that a block's mean and its centre are both that value."""
+    """Blocks of one value each, so that a block's mean, mode and centre are all that value."""
     source = expected = np.random.default_rng(0).integers(0, 256, counts, np.uint8)
     for axis, factor in enumerate(factors):
         source = source.repeat(factor, axis)
