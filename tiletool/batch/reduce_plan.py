@@ -39,10 +39,15 @@ class Reducing:
     upright: Description
     reduction: Reduction  # over the upright axes
     keeps_axes: bool
+    guesses_axes: bool  # from the shape, since the file has no names for them
 
     @property
     def kept(self) -> list[int]:
         return [axis for axis in range(len(self.upright.shape)) if axis not in self.reduction.axes]
+
+    @property
+    def kept_names(self) -> str:
+        return "".join(self.upright.axes[axis] for axis in self.kept)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,7 +68,7 @@ class Reducing:
     def result(self, op: Op, target: Format, warn: Warn) -> Description:
         """One op's result, as `target` will store it."""
         stored, dtype = self.upright, self.types[op]
-        axes = stored.axes if self.keeps_axes else "".join(stored.axes[axis] for axis in self.kept)
+        axes = stored.axes if self.keeps_axes else self.kept_names
         keeps_channels = axes.endswith("yxc") and self.shape[-1] == stored.channels
         keeps_color = keeps_channels and stored.color in target.colors - {"palette"}
         keeps_alpha = keeps_color and stored.alpha == "straight" and target.has_alpha and op in _ON_THE_INPUTS_SCALE
@@ -76,12 +81,16 @@ class Reducing:
 
     def _metadata(self, op: Op, dtype: DType, target: Format, keeps_color: bool, warn: Warn) -> Metadata:
         """A statistic is not the photograph, so EXIF and the like do not come along."""
-        stored = self.upright
-        if target is not TIFF:  # only the loss of the axes' meaning is worth a warning
+        stored, nodata = self.upright, self._nodata(op)
+        if nodata is not None and not can_hold(dtype, nodata):
+            warn(f"{dtype} cannot hold {nodata:g}, so nothing marks a result whose samples are all missing.")
+            nodata = None
+        if target is not TIFF:  # only the loss of the axes' meaning, or of a tag that still applies, is worth a warning
             known = stored.metadata
             metadata = Metadata(icc=known.icc, spacing=known.spacing, channels=known.channels, geo=known.geo)
+            metadata = replace(metadata, nodata=nodata if nodata == known.nodata else None)
         else:
-            metadata = replace(stored.metadata, exif=b"", xmp=b"", iptc=b"", extras=(), nodata=self._nodata(op, dtype))
+            metadata = replace(stored.metadata, exif=b"", xmp=b"", iptc=b"", extras=(), nodata=nodata)
         if not keeps_color or "icc" not in target.metadata:
             metadata = replace(metadata, icc=b"")
         if op not in _ON_THE_INPUTS_SCALE:
@@ -92,18 +101,16 @@ class Reducing:
         }
         return calibration.regridded(metadata, changes, warn)
 
-    def _nodata(self, op: Op, dtype: DType) -> float | None:
+    def _nodata(self, op: Op) -> float | None:
         """What a result is when all its samples are missing, unless that is also an ordinary result."""
         nodata, has_floats = self.reduction.nodata, is_float(self.upright.dtype)
         if nodata is None:
             return None
         if op in ("argmin", "argmax"):
-            nodata = -1
-        elif op in ("mean", "var", "std") or (has_floats and op in ("min", "max", "absmax")):
-            nodata = math.nan
-        elif op not in ("min", "max"):
-            return None
-        return nodata if can_hold(dtype, nodata) else None
+            return -1
+        if op in ("mean", "var", "std") or (has_floats and op in ("min", "max", "absmax")):
+            return math.nan
+        return nodata if op in ("min", "max") else None
 
 
 def plan_reducing(
@@ -129,4 +136,5 @@ def plan_reducing(
             options.ops, tuple(sorted(axes)), options.ddof, dtype, options.skips_nan, inputs.nodata_of(stored)
         ),
         keeps_axes=options.keeps_axes,
+        guesses_axes=formats[0].holds_bare_arrays,
     )

@@ -58,6 +58,7 @@ class Total:
         self._options = options
         self._first: tuple[Reducing, Format | None] | None = None
         self._partial: Partial | None = None
+        self._kept_names: str | None = None
 
     def add(self, job: Job, share: Share, warn: Warn) -> Delivery:
         with _planned(job, self._options, warn) as (plans, target), share.budget.reserved(_memory_for(plans, share)):
@@ -72,10 +73,22 @@ class Total:
         def merge() -> None:
             self._first = self._first or (plans[0], target)
             self._partial = _merged(self._partial, own)
+            self._check_names(plans[0])
 
         # A plan holds a picture's coded bytes, which are hardly ever more than its samples.
         held = 0 if plans[0].stream else plans[0].upright.nbytes // 4
         return Delivery(merge, held + sum(state.nbytes for state in own.states))
+
+    def _check_names(self, plan: Reducing) -> None:
+        """Axes of one length may still mean different things, such as one file's times and another's channels."""
+        if plan.guesses_axes:
+            return
+        self._kept_names = self._kept_names or plan.kept_names
+        if plan.kept_names != self._kept_names:
+            raise InputError(
+                f"its kept axes are {plan.kept_names}, and those of the inputs before it {self._kept_names}. "
+                "Reduce the axes that differ too, or give all the inputs the same names with --axes."
+            )
 
     def finish(self, job: Job, share: Share, print_line: Print, warn: Warn) -> None:
         """Write or print the result. Its axes and their calibration are the first input's."""

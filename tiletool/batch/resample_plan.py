@@ -11,7 +11,7 @@ from tiletool.formats import calibration, conversion, exif
 from tiletool.formats.description import Description, Encoding, Source, Stream, Warn
 from tiletool.formats.orientation import Orientation
 from tiletool.formats.registry import BY_EXTENSION, JPEG, WEBP, Format
-from tiletool.ops.sample_types import can_hold, named_type
+from tiletool.ops.sample_types import as_sample, can_hold, is_float, limits_of, named_type
 from tiletool.ops.sampling import Method
 
 _PICTURE_TYPES = {"uint8", "uint16"}
@@ -79,7 +79,9 @@ def plan_resampling(
         result = replace(result, metadata=calibration.regridded(result.metadata, geometry.changes(result.axes), warn))
     if options.dtype is not None:
         result = _retyped(result, options.dtype, warn)
-    if nodata is not None or inputs.nodata is None:
+    if nodata is None and isinstance(inputs.nodata, int | float) and decoded.metadata.nodata is not None:
+        warn(f"not kept: the nodata tag. --nodata replaces it with {inputs.nodata:g}, which no sample can be.")
+    if nodata is not None or inputs.nodata != "tag":
         result = _with_nodata(result, nodata)
     background, under_alpha = options.background, None
     if is_flattened:
@@ -92,6 +94,9 @@ def plan_resampling(
 
     method = options.method
     changes_depth = options.dtype is not None and {decoded.dtype.name, result.dtype.name} == _PICTURE_TYPES
+    scales_range = changes_depth and not method.keeps_labels and _is_picture(decoded, origin)
+    if result.alpha != "none" and not target.holds_bare_arrays and not scales_range:
+        _warn_of_opacity(decoded, result, warn)
     return Resampling(
         name=name,
         source=source,
@@ -106,7 +111,7 @@ def plan_resampling(
             background=under_alpha,
             nodata=nodata,
             dtype=None if options.dtype is None else result.dtype,
-            scales_range=changes_depth and not method.keeps_labels and _is_picture(decoded, origin),
+            scales_range=scales_range,
         ),
         padding=padding,
         result=result,
@@ -152,9 +157,17 @@ def _retyped(result: Description, name: str, warn: Warn) -> Description:
     return replace(result, dtype=dtype, color="gray", palette=None)
 
 
+def _warn_of_opacity(decoded: Description, result: Description, warn: Warn) -> None:
+    before, after = (1 if is_float(dtype) else limits_of(dtype)[1] for dtype in (decoded.dtype, result.dtype))
+    if before != after:
+        warn(f"alpha keeps its values, in which {before} is opaque; in {result.dtype}, readers take {after} as opaque.")
+
+
 def _with_nodata(result: Description, nodata: float | None) -> Description:
     if nodata is not None and not can_hold(result.dtype, nodata):
         raise InputError(f"{result.dtype} cannot hold the nodata value {nodata:g}. Use another --dtype.")
+    if nodata is not None and is_float(result.dtype) and result.dtype.itemsize == 2:
+        nodata = as_sample(nodata, result.dtype)  # readers widen these samples before they compare them with the tag
     return replace(result, metadata=replace(result.metadata, nodata=nodata))
 
 

@@ -27,7 +27,14 @@ def spacing_of(description: Description) -> dict[str, Spacing]:
 
 def renamed(metadata: Metadata, names: Mapping[str, str], warn: Warn) -> Metadata:
     """For axes that take new names, given by their old ones."""
-    spacing = {names[axis]: value for axis, value in metadata.spacing.items() if axis in names}
+    spacing = {}
+    for old, new in names.items():
+        if old not in metadata.spacing:
+            continue
+        if old == new or {old, new}.isdisjoint("tc"):
+            spacing[new] = metadata.spacing[old]
+        else:
+            warn(f"not kept: the spacing of {old}, which does not apply to {new}.")
     if metadata.geo and (names.get("y"), names.get("x")) != ("y", "x"):
         warn("not kept: georeferencing, since y and x are renamed.")
         metadata = replace(metadata, geo=None)
