@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tile_engine.errors import EngineError
+from tile_engine.locks import fork_safe_lock
 
 DType: TypeAlias = np.dtype[Any]
 BOOL: DType = np.dtype(np.bool_)
@@ -72,6 +73,7 @@ class Op(enum.StrEnum):
 
 _ON_DEVICE = frozenset({Op.READ, Op.ITEM})
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
+_interning = fork_safe_lock()
 
 
 def _operator(op: Op, reflected: bool = False) -> Callable[[Expr, Value], Expr]:
@@ -105,7 +107,8 @@ class Expr:
             node = object.__new__(cls)
             node.op, node.dtype, node.args, node.data = op, dtype, args, data
             node.lanes, node.free = _lanes_of(node), _free_in(node)
-            node = _interned.setdefault(key, node)
+            with _interning:  # Two threads must not each keep a node of their own.
+                node = _interned.setdefault(key, node)
         return node  # type: ignore[no-any-return]
 
     @cached_property

@@ -1,5 +1,8 @@
 """Corners of what a definition can say."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -162,3 +165,14 @@ def test_numpy_arguments_give_numpy_results_and_fill_the_views_given(device):
     low, total = kernel.run({"x": DATA[::-1, ::2], "total": memory[::2]})
     assert low.tolist() == DATA[::-1, ::2].min(1).tolist() and total.base is memory
     assert memory.reshape(5, 2).T.tolist() == [DATA[::-1, ::2].sum(1).tolist(), [-1] * 5]
+
+
+def test_threads_that_build_one_expression_get_one_node():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            built = list(pool.map(lambda _: [Parameter(f"p{number}") for number in range(30_000)], range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert all(len(set(nodes)) == 1 for nodes in zip(*built, strict=True))

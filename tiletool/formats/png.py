@@ -19,6 +19,7 @@ from tiletool.formats.png_metadata import Chunk, chunks_of, metadata_in
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_END = b"\0\0\0\0IEND\xaeB`\x82"
 _HEADER_END = 33
 _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGB_ALPHA = 0, 2, 3, 4, 6
 _COLORS: dict[int, Color] = {_GRAY: "gray", _RGB: "rgb", _PALETTE: "palette", _GRAY_ALPHA: "gray", _RGB_ALPHA: "rgb"}
@@ -95,7 +96,7 @@ def _palette(contents: dict[bytes, bytes]) -> NDArray[np.uint16]:
 
 def _decode(data: bytes) -> Samples:
     try:
-        return png_decode(data)
+        return png_decode(data if data.endswith(_END) else data + _END)  # Whole pixels need no end chunk to be valid.
     except (PngError, ValueError) as error:
         raise InputError(f"the PNG is damaged or cut short ({error}).") from None
 

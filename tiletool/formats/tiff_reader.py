@@ -123,6 +123,10 @@ def _only_series(tiff: TiffFile, warn: Warn) -> TiffPageSeries:
     elif len(arrays) > 1:
         shapes = ", ".join(str(array.shape) for array in arrays[:3]) + (" and more" if len(arrays) > 3 else "")
         raise InputError(f"this TIFF holds {len(arrays)} series: {shapes}. Split it into one file for each.")
+    # When an ImageJ stack ends early, tifffile falls back on the pages that it can find.
+    planes, promised = len(arrays[0]), (tiff.imagej_metadata or {}).get("images", 0)
+    if arrays[0].kind == "generic" and isinstance(promised, int) and planes < promised:
+        raise InputError(f"the TIFF is damaged or cut short (it promises {promised:,} planes, and has {planes:,}).")
     return arrays[0]
 
 

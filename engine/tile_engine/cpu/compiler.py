@@ -1,8 +1,6 @@
 """From LLVM IR to a function that can be called."""
 
 import ctypes
-import os
-import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -13,10 +11,9 @@ from llvmlite import binding
 from tile_engine.cache import cached
 from tile_engine.cpu.printer import ENTRY
 from tile_engine.cpu.processor import Processor
+from tile_engine.locks import fork_safe_lock
 
-_lock = threading.Lock()  # LLVM's context is shared, and so is the work if several threads want one kernel.
-if hasattr(os, "register_at_fork"):  # A child forked in the middle of a compile would wait for the lock for ever.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = fork_safe_lock()  # LLVM's context is shared, and so is the work if several threads want one kernel.
 
 
 def load(key: str, source: Callable[[], str], processor: Processor, arrays: int) -> Callable[..., None]:
