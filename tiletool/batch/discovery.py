@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from tiletool.formats.checkpoints.sets import files_of_model, files_of_split
 from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, extension_of
 
 Identity = tuple[int, int]
@@ -50,20 +51,26 @@ def discover(paths: Sequence[str], output_folder: str | None) -> Discovery:
 
 
 def _with_sets_joined(inputs: Sequence[Input]) -> Iterator[Input]:
-    """A multi-file OME set is one input, under the name of the file that describes it."""
+    """A multi-file OME set or a split GGUF is one input, under the name of the file that describes it."""
     joined: set[Path] = set()
     for entry in inputs:
-        if not entry.path.lower().endswith((".ome.tif", ".ome.tiff")):
+        if entry.parts or not entry.path.lower().endswith((".ome.tif", ".ome.tiff", ".gguf")):
             yield entry
         elif (path := Path(entry.path)) not in joined:
-            from tiletool.formats.ome_sets import files_of_set
-
-            parts = files_of_set(path)
+            parts = _files_of_set(path)
             if parts and parts[0] in joined:
                 continue
             joined.update(parts)
             relative = str(Path(entry.relative).with_name(parts[0].name)) if parts else ""
             yield Input(str(parts[0]), relative, tuple(map(str, parts))) if parts else entry
+
+
+def _files_of_set(path: Path) -> Sequence[Path]:
+    if path.suffix.lower() == ".gguf":
+        return files_of_split(path)
+    from tiletool.formats.ome_sets import files_of_set
+
+    return files_of_set(path)
 
 
 def _search(folder: str, prefix: str, excluded: set[Identity | None], found: Discovery) -> None:
@@ -73,6 +80,10 @@ def _search(folder: str, prefix: str, excluded: set[Identity | None], found: Dis
             entries = sorted(listing, key=lambda entry: entry.name)
     except OSError as error:
         found.unreadable.append((folder, error))
+        return
+    if model := files_of_model([entry.name for entry in entries]):
+        name = prefix.rstrip(os.sep) or Path(folder).resolve().name
+        found.inputs.append(Input(folder, f"{name}.safetensors", tuple(str(Path(folder, part)) for part in model)))
         return
     for entry in entries:
         if entry.name.startswith("."):

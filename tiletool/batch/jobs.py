@@ -10,7 +10,7 @@ from tiletool.batch.discovery import Identity, Input, identity_of
 from tiletool.errors import UsageError
 from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, extension_of
 
-_WRITABLE = "jpg, png, webp, tif, ome.tif, npy or npz"
+_WRITABLE = "jpg, png, webp, tif, ome.tif, npy, npz or safetensors"
 
 
 class Job(NamedTuple):
@@ -31,7 +31,7 @@ class Destination:
     @classmethod
     def parse(cls, output: str, format_name: str | None) -> Self:
         extension = None if format_name is None else format_name.lower().removeprefix(".")
-        if extension is not None and extension not in BY_EXTENSION:
+        if extension is not None and not _is_writable(extension):
             raise UsageError(f"--format {format_name} cannot be written. Use {_WRITABLE}.")
         if not output:
             raise UsageError("-o is empty. Give a folder, a file, or - for standard output.")
@@ -41,7 +41,7 @@ class Destination:
             if Path(output).exists() and not Path(output).is_dir():
                 raise UsageError(f"-o {output} stands for a folder, and a file has that name. Choose another name.")
             return cls(output, "folder", extension)
-        if extension is None and extension_of(output) not in BY_EXTENSION:
+        if extension is None and not _is_writable(extension_of(output)):
             raise UsageError(
                 f"-o {output}: .{extension_of(output)} cannot be written. Use {_WRITABLE}, or end a folder with /."
             )
@@ -75,6 +75,10 @@ class Destination:
 
 
 NOWHERE = Destination("", "stream", None)  # for results that are printed
+
+
+def _is_writable(extension: str) -> bool:
+    return extension in BY_EXTENSION and BY_EXTENSION[extension].writer is not None
 
 
 def check_outputs(jobs: Sequence[Job]) -> None:

@@ -1,6 +1,7 @@
 """What a tensor becomes under `resample`, decided and checked from its header."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from tiletool.batch.background import WHITE, Background, color_values, padding_pixel
 from tiletool.batch.geometry import Geometry, geometry_of
@@ -29,6 +30,10 @@ class ResampleOptions:
     background: Background | None
     quality: int | None
     is_exact: bool
+    is_linear: bool = False
+    alpha: Literal["auto", "yes", "no"] = "auto"
+    color: Literal["rgb", "gray"] | None = None
+    strips: bool = False
 
     @property
     def needs_whole_pixels(self) -> bool:

@@ -1,7 +1,7 @@
 """`tiletool resample`."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
@@ -52,6 +52,13 @@ def resample(
     align_corners: Annotated[
         bool, Option("--align-corners", help="Keep the first and last samples in place, without antialiasing.")
     ] = False,
+    linear: Annotated[bool, Option("--linear", help="Filter sRGB pictures in linear light.")] = False,
+    alpha: Annotated[
+        Literal["auto", "yes", "no"], Option(help="Whether the last channel is alpha; auto believes the file.")
+    ] = "auto",
+    color: Annotated[
+        Literal["rgb", "gray"] | None, Option(help="Convert to sRGB or grey, without alpha, through the ICC profile.")
+    ] = None,
     nodata: shared.Nodata = None,
     dtype: shared.DType = None,
     axes: shared.Axes = None,
@@ -63,6 +70,7 @@ def resample(
     quality: Annotated[
         int | None, Option(min=1, max=100, metavar="N", help="For JPEG and WebP.  [default: 90]")
     ] = None,
+    strip: Annotated[bool, Option("--strip", help="Drop EXIF and XMP. ICC and calibration stay.")] = False,
     exact: Annotated[bool, Option("--exact", help="Decode JPEGs at full size.")] = False,
     no_orient: Annotated[bool, Option("--no-orient", help="Do not apply the EXIF or TIFF orientation.")] = False,
     max_pixels: shared.MaxPixels = shared.DEFAULT_MAX_PIXELS,
@@ -101,6 +109,10 @@ def resample(
         background=parse_background(background),
         quality=quality,
         is_exact=exact,
+        is_linear=linear,
+        alpha=alpha,
+        color=color,
+        strips=strip,
     )
     execution = chosen_execution(device, jobs, preset, memory, computes=writes)
     found = found_inputs(inputs, destination.folder if output else None)

@@ -160,6 +160,7 @@ class Source:
     decode: Callable[[int], Samples]
     max_shrink: int = 1
     stream: Stream | None = None  # None for a picture that can only be decoded whole
+    scheme: str | None = None  # how a quantized tensor is stored
 
     @classmethod
     def streamed(cls, description: Description, stream: Stream) -> Self:

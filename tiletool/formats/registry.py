@@ -27,7 +27,7 @@ class Format:
     extensions: tuple[str, ...]  # the usual one first
     signature: bytes  # a regular expression for the first bytes
     reader: str
-    writer: str
+    writer: str | None  # None for a format that is only read
     colors: frozenset[str]
     metadata: frozenset[str]
     has_alpha: bool = True
@@ -51,10 +51,16 @@ class Format:
     ) -> None:
         """Write one array, whose description has been through `conversion.storable`. A picture is a single run."""
         content = next(iter(runs)) if self.picture_types else runs
-        _codec(self.writer).write(file, content, description, encoding, warn)
+        self._writer.write(file, content, description, encoding, warn)
 
     def write_named(self, file: BinaryIO, tensors: "Iterable[tuple[str, Description, Runs]]") -> None:
-        _codec(self.writer).write_named(file, tensors)
+        """Taking a tensor from `tensors` must cost little, since a writer may list them all before it reads a run."""
+        self._writer.write_named(file, tensors)
+
+    @property
+    def _writer(self) -> ModuleType:
+        assert self.writer is not None
+        return _codec(self.writer)
 
 
 JPEG = Format(
@@ -120,9 +126,29 @@ NPZ = Format(
     metadata=frozenset(),
     has_names=True,
 )
+SAFETENSORS = Format(
+    name=".safetensors",
+    extensions=("safetensors",),
+    signature=rb".{4}\0{4}\s*\{",
+    reader="checkpoints.safetensors",
+    writer="checkpoints.safetensors_writer",
+    colors=NPY.colors,
+    metadata=frozenset(),
+    has_names=True,
+)
+GGUF = Format(
+    name="GGUF",
+    extensions=("gguf",),
+    signature=rb"GGUF",
+    reader="checkpoints.gguf",
+    writer=None,
+    colors=NPY.colors,
+    metadata=frozenset(),
+    has_names=True,
+)
 
-FORMATS = (JPEG, PNG, WEBP, TIFF, NPY, NPZ)
-FORMAT_NAMES = "JPEG, PNG, WebP, TIFF, .npy or .npz"
+FORMATS = (JPEG, PNG, WEBP, TIFF, NPY, NPZ, GGUF, SAFETENSORS)
+FORMAT_NAMES = "JPEG, PNG, WebP, TIFF, .npy, .npz, .safetensors or GGUF"
 SIGNATURE_SIZE = 16
 STANDARD_STREAM = "-"  # as a path, standard input or output
 BY_EXTENSION = {extension: entry for entry in FORMATS for extension in entry.extensions}

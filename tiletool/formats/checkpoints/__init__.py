@@ -1,0 +1,1 @@
+"""Model checkpoints: GGUF, and safetensors under each maker's convention."""
