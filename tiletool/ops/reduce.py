@@ -14,14 +14,14 @@ from tiletool.ops.execution import Execution
 from tiletool.ops.reducing.budget import plan_budget
 from tiletool.ops.reducing.cascade import Cascade
 from tiletool.ops.reducing.describing import sketches
-from tiletool.ops.reducing.feeds import StoredView, read_ahead, slices_of, storage_order
+from tiletool.ops.reducing.feeds import read_ahead, slices_of, storage_order
 from tiletool.ops.reducing.formulas import Formulas
 from tiletool.ops.reducing.job import Job, plan_job
 from tiletool.ops.reducing.partial import Partial
 from tiletool.ops.reducing.places import Host, OnGpu, Place
 from tiletool.ops.reduction import Op, Reduction
 from tiletool.ops.sample_types import named_type
-from tiletool.ops.stored import Stored
+from tiletool.ops.stored import Stored, StoredView
 
 __all__ = [
     "Partial",

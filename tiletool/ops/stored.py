@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+
+from tiletool.ops.sample_types import named_type
 
 Box: TypeAlias = tuple[slice, ...]  # A slice for each axis, with a start and a stop, and no step.
 
@@ -21,6 +24,24 @@ class Stored(Protocol):
 
     def read_into(self, box: Box, out: np.ndarray[Any, Any]) -> None:
         """Fill `out`, which is C-ordered and has the box's shape. Several threads may read at once."""
+
+
+@dataclass(frozen=True)
+class StoredView:
+    """Any view of a NumPy array. Reading it absorbs its strides and its byte order."""
+
+    array: np.ndarray[Any, Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.array.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return named_type(self.array.dtype)
+
+    def read_into(self, box: Box, out: np.ndarray[Any, Any]) -> None:
+        np.copyto(out, self.array[box])
 
 
 def shape_of(box: Box) -> tuple[int, ...]:
@@ -42,3 +63,32 @@ def boxes_of(shape: Sequence[int], start: int, stop: int) -> Iterator[Box]:
             end = min(row, offset + stop - start)
             yield from ((slice(index, index + 1), *box) for box in boxes_of(shape[1:], offset, end))
             start += end - offset
+
+
+def whole_box(shape: Sequence[int]) -> Box:
+    return tuple(slice(0, size) for size in shape)
+
+
+def read_box(source: Stored, box: Box) -> np.ndarray[Any, Any]:
+    """The caller must not change the result, which may be a view of the source."""
+    if isinstance(source, StoredView) and source.array.dtype.isnative and source.array[box].flags.c_contiguous:
+        return source.array[box]
+    source.read_into(box, samples := np.empty(shape_of(box), source.dtype))
+    return samples
+
+
+def read_flat(source: Stored, run: slice) -> np.ndarray[Any, Any]:
+    """The same for a run of flat indices."""
+    if isinstance(source, StoredView) and source.array.dtype.isnative and source.array.flags.c_contiguous:
+        return source.array.reshape(-1)[run]
+    return read_run(source, run.start, np.empty(run.stop - run.start, source.dtype))
+
+
+def read_run(source: Stored, start: int, out: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Fill `out`, which has one axis, with the samples from this flat index on."""
+    filled = 0
+    for box in boxes_of(source.shape, start, start + len(out)):
+        size = math.prod(shape := shape_of(box))
+        source.read_into(box, out[filled : filled + size].reshape(shape))
+        filled += size
+    return out

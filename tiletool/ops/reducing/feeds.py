@@ -2,34 +2,15 @@
 
 import math
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain, cycle, islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tiletool.ops.sample_types import named_type, stored_as
-from tiletool.ops.stored import Box, Stored, boxes_of, shape_of
+from tiletool.ops.sample_types import stored_as
+from tiletool.ops.stored import Stored, read_run
 
 Pieces: TypeAlias = Generator[Any, None, None]  # Each is valid until the next is asked for.
-
-
-@dataclass(frozen=True)
-class StoredView:
-    """Any view of a NumPy array. Reading it absorbs its strides and its byte order."""
-
-    array: np.ndarray[Any, Any]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.array.shape)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return named_type(self.array.dtype)
-
-    def read_into(self, box: Box, out: np.ndarray[Any, Any]) -> None:
-        np.copyto(out, self.array[box])
 
 
 def storage_order(array: Any) -> tuple[int, ...]:
@@ -68,9 +49,4 @@ class _Buffer:
     def read(self, run: range) -> np.ndarray[Any, Any]:
         if len(self._memory) < len(run):
             self._memory = np.empty(len(run), self._source.dtype)
-        filled = 0
-        for box in boxes_of(self._source.shape, run.start, run.stop):
-            size = math.prod(shape := shape_of(box))
-            self._source.read_into(box, self._memory[filled : filled + size].reshape(shape))
-            filled += size
-        return self._memory[:filled].view(stored_as(self._memory.dtype))
+        return read_run(self._source, run.start, self._memory[: len(run)]).view(stored_as(self._memory.dtype))

@@ -1,0 +1,127 @@
+"""Decodes quantized tensors: the one way in, for the command and for Python."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from tiletool.ops.decoding.kernels import Launch, launch_of
+from tiletool.ops.decoding.packed import Packed, Piece
+from tiletool.ops.decoding.position import LONGEST_TILE
+from tiletool.ops.execution import Execution
+from tiletool.ops.sample_types import DType, limits_of, stored_as
+from tiletool.ops.stored import Box, shape_of, whole_box
+
+Samples: TypeAlias = np.ndarray[Any, Any]
+Warn: TypeAlias = Callable[[str], None] | None
+
+_LARGEST_PIECE = 1 << 22  # In values. Larger ones leave the cache between being decoded and being written.
+_LARGEST_TRANSPOSED_PIECE = 1 << 26  # These are read as a short run from every row, so fewer are quicker.
+_BYTES_PER_VALUE = 32  # At most, for the packed piece, the decoded one and the writer's.
+
+
+def decode_box(packed: Packed, box: Box, out: Samples, execution: Execution) -> None:
+    """Any box, at the price of decoding what lies around it."""
+    if not out.size:
+        return
+    if packed.grid == packed.shape:
+        around = packed.aligned(box)
+        decoded = np.empty(shape_of(around), out.dtype)
+        _run(packed.piece(around), decoded, execution)
+        out[...] = decoded[tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, around, strict=True))]
+        return
+    ends = zip(*((part.start, part.stop - 1) for part in box), strict=True)
+    first, last = (int(np.ravel_multi_index(end, packed.shape)) for end in ends)
+    piece, start = packed.flat_piece(range(first, last + 1))
+    _run(piece, decoded := np.empty(piece.shape, out.dtype), execution)
+    strides = [math.prod(packed.shape[axis + 1 :]) * out.itemsize for axis in range(out.ndim)]
+    out[...] = np.lib.stride_tricks.as_strided(decoded[start:], out.shape, strides)
+
+
+def decode_runs(
+    packed: Packed, is_transposed: bool, dtype: DType, execution: Execution, warn: Warn = None, into: Any = None
+) -> Iterator[Samples]:
+    """Consecutive runs of the tensor in C order, or of its transpose. They are new arrays, or views of `into`."""
+    done = 0
+    for piece in _pieces(packed, is_transposed, execution.memory):
+        size = math.prod(piece.shape)
+        run = np.empty(size, dtype) if into is None else into[done : done + size]
+        _run(piece, run.reshape(piece.shape[::-1]).T if is_transposed else run, execution, is_transposed)
+        if warn and _may_overflow(packed, dtype) and _count_overflows(piece, dtype, execution):
+            warn(f"some values are beyond what {dtype} holds, and became infinite.")
+            warn = None
+        done += size
+        yield run
+
+
+def explain_decoding(packed: Packed, is_transposed: bool, dtype: DType, execution: Execution) -> str:
+    """The plan of each launch on a tensor that is taken whole. Pieces repeat them on smaller sizes."""
+    launches = _sketches(packed, is_transposed, dtype, execution, _device(execution))
+    plans = [f"{table.origin}\n{plan}" for kernel, table, arguments in launches for plan in kernel.plan(arguments)]
+    return "\n".join(plans)
+
+
+def emit_decoding(
+    packed: Packed, is_transposed: bool, dtype: DType, execution: Execution, language: Literal["cuda", "llvm"]
+) -> str:
+    launches = _sketches(packed, is_transposed, dtype, execution, "cuda" if language == "cuda" else "cpu")
+    return "\n".join(text for kernel, _, arguments in launches for text in kernel.source(arguments))
+
+
+def _pieces(packed: Packed, is_transposed: bool, memory: int) -> Iterator[Piece]:
+    most = max(1, min(memory // _BYTES_PER_VALUE, _LARGEST_TRANSPOSED_PIECE if is_transposed else _LARGEST_PIECE))
+    if 0 in packed.shape:
+        return
+    if packed.is_flat and not is_transposed:
+        total, granule = math.prod(packed.shape), math.lcm(packed.granules[-1], LONGEST_TILE)
+        step = max(1, most // granule) * granule
+        yield from (packed.flat_piece(range(start, min(total, start + step)))[0] for start in range(0, total, step))
+        return
+    turn = slice(None, None, -1 if is_transposed else 1)
+    for box in _boxes_in_order(packed.grid[turn], packed.granules[turn], most):
+        yield packed.piece(box[turn])
+
+
+def _boxes_in_order(shape: tuple[int, ...], granules: tuple[int, ...], most: int) -> Iterator[Box]:
+    """Aligned boxes that follow each other in C order. One is larger than `most` only where a granule is."""
+    row = math.prod(shape[1:])
+    if row > most and granules[0] == 1:
+        for index in range(shape[0]):
+            yield from ((slice(index, index + 1), *box) for box in _boxes_in_order(shape[1:], granules[1:], most))
+        return
+    step = max(1, most // row // granules[0]) * granules[0]
+    for start in range(0, shape[0], step):
+        yield slice(start, min(shape[0], start + step)), *whole_box(shape[1:])
+
+
+def _run(piece: Piece, out: Samples, execution: Execution, is_transposed: bool = False) -> None:
+    piece, layout = (piece, "transposed") if is_transposed else (piece.flattened(), "rows")
+    kernel, _, arguments = launch_of(piece, out.dtype, layout, execution.preset, _device(execution))
+    kernel.run(arguments | {"out": out.view(stored_as(out.dtype)).reshape(-1, piece.shape[-1])}, jobs=execution.jobs)
+
+
+def _may_overflow(packed: Packed, dtype: DType) -> bool:
+    return bool(limits_of(dtype)[1] < limits_of(packed.dtype)[1])
+
+
+def _count_overflows(piece: Piece, dtype: DType, execution: Execution) -> int:
+    kernel, _, arguments = launch_of(piece.flattened(), dtype, "saturation", execution.preset, _device(execution))
+    return int(kernel.run(arguments, jobs=execution.jobs))
+
+
+def _sketches(packed: Packed, is_transposed: bool, dtype: DType, execution: Execution, device: str) -> Iterator[Launch]:
+    if 0 in packed.shape:
+        return
+    piece = packed.piece(whole_box(packed.grid), reads=False)
+    if is_transposed:
+        yield launch_of(piece, dtype, "transposed", execution.preset, device)
+    else:
+        yield launch_of(piece.flattened(), dtype, "rows", execution.preset, device)
+    if _may_overflow(packed, dtype):
+        yield launch_of(piece.flattened(), dtype, "saturation", execution.preset, device)
+
+
+def _device(execution: Execution) -> str:
+    # The host decodes a value in less time than it would take to come back from a GPU.
+    return "cpu" if execution.device == "auto" else execution.device

@@ -1,0 +1,56 @@
+"""The kernels that decode a piece by itself: one writes its values, and one counts those that overflow."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tile_engine import SUM, Axis, Definition, Expr, Kernel, Parameter, fold
+from tiletool.ops.decoding.packed import Piece
+from tiletool.ops.decoding.packing import Packing
+from tiletool.ops.decoding.position import LONGEST_TILE
+from tiletool.ops.presets import Preset, Table
+from tiletool.ops.sample_types import DType, is_saturated, rounded
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    table: Table
+    arguments: dict[str, Any]
+
+
+def launch_of(piece: Piece, dtype: DType, layout: str, preset: Preset, device: str) -> Launch:
+    """The layouts "rows" and "transposed" write `out[row, column]`, where a row stands for all the outer axes."""
+    *outer, width = piece.shape
+    unit = 1 if width % LONGEST_TILE else LONGEST_TILE  # Rows of whole tiles need no code for a ragged end.
+    table = preset.tables["decode", layout, device.partition(":")[0]]
+    kernel = _kernel(piece.packing, len(piece.shape), unit, dtype, layout == "saturation", table, device)
+    sizes = {f"size.{axis}": size for axis, size in enumerate(outer) if axis}
+    return Launch(
+        kernel, table, {**piece.arrays, **piece.phases, **sizes, "row": math.prod(outer), "units": width // unit}
+    )
+
+
+def unravelled(row: Expr, rank: int) -> Sequence[Expr]:
+    """The outer indices of a tensor of this rank."""
+    indices: list[Expr] = []
+    for axis in reversed(range(rank - 1)):
+        size = Parameter(f"size.{axis}", minimum=1)
+        indices.insert(0, row % size if axis else row)
+        row //= size
+    return indices
+
+
+@lru_cache(maxsize=128)
+def _kernel(packing: Packing, rank: int, unit: int, dtype: DType, counts: bool, table: Table, device: str) -> Kernel:
+    row, column = Axis("row"), Axis("column", Parameter("units", minimum=0) * unit)
+    value = packing.value([*unravelled(row, rank), column])
+    value = value.astype(np.float32) if value.dtype.itemsize < 4 else value
+    if counts:
+        definition = Definition("out", (), fold(SUM, (row, column), is_saturated(value, dtype).astype(np.int32)))
+    else:
+        definition = Definition("out", (row, column), rounded(value, dtype))
+    with table.blamed():
+        return Kernel(definition, table.partitioning, device)
