@@ -1,7 +1,8 @@
-"""Paint the sample pictures from a fixed seed: `python samples/make_samples.py`."""
+"""Make the sample pictures and the sample model from a fixed seed: `python samples/make_samples.py`."""
 
 from pathlib import Path
 
+import gguf
 import imagecodecs
 import numpy as np
 import tifffile
@@ -94,6 +95,27 @@ def srgb_profile():
     return bytes(profile)
 
 
+def write_model(path, random):
+    """One layer of a tiny llama, with random weights of several types."""
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_name("tiletool sample")
+    for name, shape, kind in [
+        ("token_embd", (32, 64), "F16"),
+        ("blk.0.attn_q", (64, 64), "Q8_0"),
+        ("blk.0.ffn_gate", (192, 64), "MXFP4"),
+        ("blk.0.ffn_up", (192, 64), "Q5_1"),
+        ("blk.0.ffn_down", (64, 192), "Q4_0"),
+    ]:
+        weights = 0.02 * random.normal(size=shape) * random.lognormal(sigma=0.4, size=(shape[0], 1))
+        stored_type = gguf.GGMLQuantizationType[kind]
+        writer.add_tensor(f"{name}.weight", gguf.quantize(weights, stored_type), raw_dtype=stored_type)
+    writer.add_tensor("output_norm.weight", random.normal(1, 0.05, 64).astype(np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def main():
     random = np.random.default_rng(SEED)
     (FOLDER / "science").mkdir(parents=True, exist_ok=True)
@@ -123,6 +145,8 @@ def main():
     y, x = grid(160, 320)
     waves = sum(np.cos(70 * np.hypot(y - 0.5, x - source)) for source in (0.8, 1.2))
     np.save(FOLDER / "science/waves.npy", waves.astype(np.float32))
+
+    write_model(FOLDER.parent / "model.gguf", np.random.default_rng(SEED))
 
 
 if __name__ == "__main__":

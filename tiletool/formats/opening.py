@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import heapq
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from tiletool.formats.description import Source, Warn
 from tiletool.formats.raw import widen_pipe
 from tiletool.formats.registry import SIGNATURE_SIZE, STANDARD_STREAM, Format, identify
 from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, discard, named, temporary_file
+
+_MOST_NAMES_SHOWN = 12
+_MOST_NAMES_COMPARED = 200
 
 
 @dataclass(frozen=True)
@@ -71,14 +75,32 @@ def _chosen(
         return tensors
     if not origin.has_names:
         raise InputError(f"--tensor chooses among named tensors, and {origin.name} has none. Leave it out.")
+    if len(patterns) == 1 and patterns[0] in tensors:  # A job for each tensor asks this of a list of thousands.
+        return {patterns[0]: tensors[patterns[0]]}
     names = [name for name in tensors if name is not None]
     chosen: set[str] = set()
     for pattern in patterns:
-        matches = [name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)]
+        matches = [pattern] if pattern in tensors else [name for name in names if fnmatch.fnmatchcase(name, pattern)]
         if not matches:
-            raise InputError(unknown_name("tensor", pattern, names))
+            raise InputError(_unknown_tensor(pattern, names))
         chosen.update(matches)
     return {name: tensors[name] for name in names if name in chosen}
+
+
+def _unknown_tensor(pattern: str, names: Sequence[str]) -> str:
+    if len(names) <= _MOST_NAMES_SHOWN:
+        return unknown_name("tensor", pattern, names)
+    import difflib
+
+    def triples(text: str) -> set[str]:
+        return {text[start : start + 3] for start in range(len(text) - 2)}
+
+    # difflib takes seconds over the names of a large model, so it sees only the likeliest.
+    wanted = triples(pattern)
+    likeliest = heapq.nsmallest(_MOST_NAMES_COMPARED, names, key=lambda name: len(wanted ^ triples(name)))
+    if near := difflib.get_close_matches(pattern, likeliest, n=1):
+        return unknown_name("tensor", pattern, near)
+    return f"there is no tensor {pattern!r}. `tiletool info` lists the {len(names):,} names."
 
 
 def blaming_tensor(name: str | None) -> contextlib.AbstractContextManager[None]:

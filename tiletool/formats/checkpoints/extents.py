@@ -1,0 +1,44 @@
+"""Checks of what a header says about its tensors' shapes and places."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from tiletool.errors import InputError
+from tiletool.formats.description import truncated
+
+MAX_RANK = 32
+MAX_NAME = 4096
+_MAX_VALUES = 1 << 48
+
+
+def checked_shape(shape: Any, owner: str) -> tuple[int, ...]:
+    if type(shape) is not list or not all(type(size) is int and size >= 0 for size in shape):
+        raise InputError(f"the shape of {owner} is not a list of sizes.")
+    if len(shape) > MAX_RANK:
+        raise InputError(f"{owner} has {len(shape):,} axes, over the limit of {MAX_RANK}.")
+    # Zeros are left out, since an empty tensor takes no room in the file whatever its other sizes are.
+    if math.prod(filter(None, shape)) > _MAX_VALUES:
+        raise InputError(f"the shape of {owner} is damaged: it has more than 2^48 values.")
+    return tuple(shape)
+
+
+def check_name(name: str) -> None:
+    if len(name) > MAX_NAME:
+        raise InputError(f"a tensor's name has {len(name):,} characters, over the limit of {MAX_NAME:,}.")
+    if not name.isprintable():
+        raise InputError(f"the tensor name {name!r} is not printable text.")
+
+
+def check_extents(extents: Iterable[tuple[int, int, str]], file_size: int) -> None:
+    """Each is a tensor's first byte, the byte after its last, and its name."""
+    end, previous = 0, ""
+    for start, stop, name in sorted(extents):
+        if start > file_size:
+            raise InputError(f"the file ends after {file_size:,} bytes, and tensor {name} starts at byte {start:,}.")
+        if stop > file_size:
+            raise truncated(file_size, f"tensor {name}")
+        if start < stop:
+            if start < end:
+                raise InputError(f"the header is damaged: tensors {previous} and {name} overlap.")
+            end, previous = stop, name

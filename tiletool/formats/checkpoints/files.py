@@ -1,0 +1,116 @@
+"""The files of a checkpoint. Each is open only while it is read, since a model may have hundreds."""
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, Self
+
+from tiletool.errors import InputError
+from tiletool.formats.description import Samples
+from tiletool.formats.raw import RawTensor, read_at
+from tiletool.ops.sample_types import DType
+from tiletool.ops.stored import Box
+
+MAX_HEADER = 100_000_000  # In bytes. The safetensors library has the same limit.
+_CLOCK_TICK = 20_000_000  # In nanoseconds. Two writes this close together can leave the same modification time.
+
+
+class Version(NamedTuple):
+    device: int
+    inode: int
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@dataclass(frozen=True)
+class File:
+    """Equal files have equal content, so one is a key for whatever was parsed from it."""
+
+    place: Path | int  # A descriptor, for a file without a name.
+    version: Version
+    seen: int  # 0, unless the file is so new that it could change again within its version.
+
+    @classmethod
+    def behind(cls, file: BinaryIO) -> Self:
+        """Links are not resolved: in a download cache, a model's files lie side by side only as links."""
+        status, path = os.fstat(file.fileno()), Path(file.name).absolute()
+        has_name = path.exists() and os.path.samestat(status, path.stat())
+        return cls._with_status(path if has_name else file.fileno(), status)
+
+    @classmethod
+    def at(cls, path: Path) -> Self | None:
+        """None if there is no such file."""
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise InputError(f"cannot read {path.name}: {error.strerror}.") from None
+        return cls._with_status(path.absolute(), status) if stat.S_ISREG(status.st_mode) else None
+
+    @classmethod
+    def _with_status(cls, place: Path | int, status: os.stat_result) -> Self:
+        now = time.time_ns()
+        return cls(place, Version.of(status), now if abs(now - status.st_mtime_ns) < _CLOCK_TICK else 0)
+
+    @property
+    def path(self) -> Path | None:
+        return self.place if isinstance(self.place, Path) else None
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else "the input"
+
+    @property
+    def size(self) -> int:
+        return self.version.size
+
+    @contextlib.contextmanager
+    def descriptor(self) -> Iterator[int]:
+        try:
+            descriptor = os.dup(self.place) if isinstance(self.place, int) else os.open(self.place, os.O_RDONLY)
+        except OSError as error:
+            raise InputError(f"cannot read {self.name}: {error.strerror}.") from None
+        try:
+            if Version.of(os.fstat(descriptor)) != self.version:
+                raise InputError(f"{self.name} changed while it was being read. Try again once it is complete.")
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def read(self, start: int, size: int) -> bytearray:
+        content = bytearray(size)
+        with self.descriptor() as descriptor:
+            read_at(descriptor, start, memoryview(content))
+        return content
+
+
+@dataclass(frozen=True)
+class FileTensor:
+    """Little-endian samples in C order."""
+
+    file: File
+    start: int
+    shape: tuple[int, ...]
+    dtype: DType
+
+    def read_into(self, box: Box, out: Samples) -> None:
+        with self.file.descriptor() as descriptor:
+            RawTensor(descriptor, self.start, self.shape, self.dtype).read_into(box, out)
+
+
+@contextlib.contextmanager
+def blaming_file(file: File) -> Iterator[None]:
+    """Say which of a checkpoint's files an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{file.name}: {error}") from None
