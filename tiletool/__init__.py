@@ -1,13 +1,14 @@
-"""Fast, exact resampling and reduction of pictures and tensors. Only the names in `__all__` are public."""
+"""Fast, exact resampling, reduction and decoding of pictures and tensors. Only the names in `__all__` are public."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tiletool.api.decode import decode
     from tiletool.api.reduce import reduce
     from tiletool.api.resample import resample
 
-__all__ = ["reduce", "resample"]
+__all__ = ["decode", "reduce", "resample"]
 
 
 def __getattr__(name: str) -> Any:

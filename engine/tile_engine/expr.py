@@ -52,6 +52,7 @@ class Op(enum.StrEnum):
     EQUAL = enum.auto()
     NOT_EQUAL = enum.auto()
     WHERE = enum.auto()
+    LOOKUP = enum.auto()  # args: an int32 in range, and a power of two of float32 entries, at most 16
     CAST = enum.auto()  # a float must be in range of the integer type it is cast to
     BITCAST = enum.auto()
     NEGATE = enum.auto()  # floats only, from here to LOG

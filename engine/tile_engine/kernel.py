@@ -37,8 +37,9 @@ class Kernel:
         self._outputs = [definition.name for definition in outputs]
         if not outputs or len(set(self._outputs)) < len(outputs):
             raise EngineError("a kernel has one or more definitions, with different names.")
+        self.definitions, self.partitioning, self.device = tuple(outputs), partitioning or Partitioning(), device
         self._runner = _runner_for(device)
-        self._steps = [Step(outputs, partitioning or Partitioning(), self._runner)]
+        self._steps = [Step(outputs, self.partitioning, self._runner)]
         if (first := self._steps[0].schedule).split:
             self._steps.append(Step(*merging_kernel(first, self._outputs), self._runner))
         arrays = {name: array for step in self._steps for name, array in step.schedule.arrays.items()}

@@ -12,8 +12,7 @@ import numpy as np
 from tile_engine.definition import Source
 from tile_engine.errors import EngineError, unknown_name
 from tile_engine.expr import Expr, Value, as_expr, as_index, constant, where
-
-_LONGEST_CONSTANT_TABLE = 16
+from tile_engine.lookups import LONGEST_LOOKUP, lookup
 
 
 def _half(bits: Expr) -> Expr:
@@ -67,12 +66,15 @@ class Field:
     def value(self) -> Expr:
         """An integer or a float32, or of the type of the array that is looked up."""
         bits, width = self._bits(), self._total_width
-        if isinstance(self.reading, Source):
-            return self.reading[bits]
+        if isinstance(table := self.reading, Source):
+            is_small = table.shape == (constant(1 << width),) and 1 << width <= LONGEST_LOOKUP
+            if is_small and table.dtype == np.float32:
+                return lookup(bits, [table[entry] for entry in range(1 << width)])
+            return table[bits]
         if not isinstance(self.reading, str):
-            if len(self.reading) != 1 << width or len(self.reading) > _LONGEST_CONSTANT_TABLE:
+            if len(self.reading) != 1 << width or len(self.reading) > LONGEST_LOOKUP:
                 raise EngineError(f"{width} bits choose among {1 << width} values. Past 16, give them as an array.")
-            return _chosen(bits, self.reading)
+            return lookup(bits, [constant(entry, np.float32) for entry in self.reading])
         if self.reading == "unsigned":
             return bits.astype(np.int32 if width < 32 else np.int64)
         if self.reading == "signed":
@@ -156,11 +158,3 @@ def _value_of(term: Term) -> Expr:
 
 def _as_float(term: Term) -> Expr:
     return _value_of(term).astype(np.float32)
-
-
-def _chosen(bits: Expr, values: Sequence[float]) -> Expr:
-    """A tree of selects, which stays in registers where a lookup would gather."""
-    if len(values) == 1:
-        return constant(values[0], np.float32)
-    half = len(values) // 2
-    return where((bits & half).ne(0), _chosen(bits, values[half:]), _chosen(bits, values[:half]))

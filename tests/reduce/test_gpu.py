@@ -69,8 +69,8 @@ def test_kernels_compile_without_spills(layout, ops, architecture):
     emulator.skip_or_fail(emulator.missing_nvrtc())
     shape, dtype = ALIGNED[layout]
     job = plan_job(shape, np.dtype(dtype), Reduction(ops, (1,)), (0, 1, 2), Execution.choose().preset, "cuda")
-    ((launcher, arguments),) = sketches(job)
-    (source,) = launcher.kernel.source(arguments)
+    ((kernel, _, arguments),) = sketches(job)
+    (source,) = kernel.source(arguments)
     log = compile_cubin(source, architecture).log
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}, log
 

@@ -17,8 +17,8 @@ Samples: TypeAlias = np.ndarray[Any, Any]
 Warn: TypeAlias = Callable[[str], None] | None
 
 _LARGEST_PIECE = 1 << 22  # In values. Larger ones leave the cache between being decoded and being written.
-_LARGEST_TRANSPOSED_PIECE = 1 << 26  # These are read as a short run from every row, so fewer are quicker.
-_BYTES_PER_VALUE = 32  # At most, for the packed piece, the decoded one and the writer's.
+_LARGEST_UNCACHED_PIECE = 1 << 25  # For what stays in memory, or is read as a short run from every stored row.
+_BYTES_PER_VALUE = 24  # At most, for the packed piece, the decoded one and the writer's.
 
 
 def decode_box(packed: Packed, box: Box, out: Samples, execution: Execution) -> None:
@@ -44,7 +44,8 @@ def decode_runs(
 ) -> Iterator[Samples]:
     """Consecutive runs of the tensor in C order, or of its transpose. They are new arrays, or views of `into`."""
     done = 0
-    for piece in _pieces(packed, is_transposed, execution.memory):
+    largest = _LARGEST_PIECE if into is None and not is_transposed else _LARGEST_UNCACHED_PIECE
+    for piece in _pieces(packed, is_transposed, max(1, min(execution.memory // _BYTES_PER_VALUE, largest))):
         size = math.prod(piece.shape)
         run = np.empty(size, dtype) if into is None else into[done : done + size]
         _run(piece, run.reshape(piece.shape[::-1]).T if is_transposed else run, execution, is_transposed)
@@ -69,8 +70,7 @@ def emit_decoding(
     return "\n".join(text for kernel, _, arguments in launches for text in kernel.source(arguments))
 
 
-def _pieces(packed: Packed, is_transposed: bool, memory: int) -> Iterator[Piece]:
-    most = max(1, min(memory // _BYTES_PER_VALUE, _LARGEST_TRANSPOSED_PIECE if is_transposed else _LARGEST_PIECE))
+def _pieces(packed: Packed, is_transposed: bool, most: int) -> Iterator[Piece]:
     if 0 in packed.shape:
         return
     if packed.is_flat and not is_transposed:
@@ -107,7 +107,8 @@ def _may_overflow(packed: Packed, dtype: DType) -> bool:
 
 def _count_overflows(piece: Piece, dtype: DType, execution: Execution) -> int:
     kernel, _, arguments = launch_of(piece.flattened(), dtype, "saturation", execution.preset, _device(execution))
-    return int(kernel.run(arguments, jobs=execution.jobs))
+    count = kernel.run(arguments, jobs=execution.jobs)
+    return int(count if isinstance(count, np.ndarray) else count.get())
 
 
 def _sketches(packed: Packed, is_transposed: bool, dtype: DType, execution: Execution, device: str) -> Iterator[Launch]:

@@ -51,10 +51,11 @@ def gpu_index(device: str) -> int:
 
 @lru_cache(maxsize=16)
 def _check_preset(preset: Preset) -> None:
+    from tiletool.ops.decoding import kernels
     from tiletool.ops.reducing import describing
     from tiletool.ops.resampling import planning
 
-    checks = {"resample": planning.check_table, "reduce": describing.check_table}
+    checks = {"resample": planning.check_table, "reduce": describing.check_table, "decode": kernels.check_table}
     for key, table in preset.tables.items():
         if table is not load_preset(DEFAULT).tables[key]:
             with table.blamed():

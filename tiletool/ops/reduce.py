@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tile_engine.expr import DType
+from tiletool.ops.decoding.packed import Packed
+from tiletool.ops.decoding.views import view_of_run
 from tiletool.ops.execution import Execution
 from tiletool.ops.reducing.budget import plan_budget
 from tiletool.ops.reducing.cascade import Cascade
 from tiletool.ops.reducing.describing import sketches
-from tiletool.ops.reducing.feeds import read_ahead, slices_of, storage_order
+from tiletool.ops.reducing.feeds import read_ahead, read_in_turns, slices_of, storage_order
 from tiletool.ops.reducing.formulas import Formulas
 from tiletool.ops.reducing.job import Job, plan_job
 from tiletool.ops.reducing.partial import Partial
@@ -81,14 +83,13 @@ def partial_of(
     )
 
 
-def explain_reduction(shape: Sequence[int], dtype: DTypeLike, reduction: Reduction, execution: Execution) -> str:
+def explain_reduction(
+    shape: Sequence[int], dtype: DTypeLike, reduction: Reduction, execution: Execution, packed: Packed | None = None
+) -> str:
     """The plan of every launch on a C-ordered array that is taken whole. Pieces repeat them on smaller sizes."""
     job = _job_for(shape, dtype, reduction, execution, _device(execution))
-    return "\n".join(
-        f"{launcher.table.origin}\n{plan}"
-        for launcher, arguments in sketches(job)
-        for plan in launcher.kernel.plan(arguments)
-    )
+    launches = sketches(job, packed=packed)
+    return "\n".join(f"{table.origin}\n{plan}" for kernel, table, given in launches for plan in kernel.plan(given))
 
 
 def emit_reduction(
@@ -97,10 +98,11 @@ def emit_reduction(
     reduction: Reduction,
     execution: Execution,
     language: Literal["cuda", "llvm"],
+    packed: Packed | None = None,
 ) -> str:
     """The generated source of those launches, each kernel once."""
     job = _job_for(shape, dtype, reduction, execution, "cuda" if language == "cuda" else "cpu")
-    texts = (text for launcher, arguments in sketches(job) for text in launcher.kernel.source(arguments))
+    texts = (text for kernel, _, arguments in sketches(job, packed=packed) for text in kernel.source(arguments))
     return "\n".join(dict.fromkeys(texts))
 
 
@@ -167,6 +169,8 @@ def _cascade(
         budget = plan_budget(job, room, is_in_place, finishes)
     if is_dense:
         return Cascade(job, budget, place, execution.jobs, partial(slices_of, source))
+    if isinstance(source, Packed) and 0 not in source.shape:
+        return Cascade(job, budget, place, execution.jobs, partial(read_in_turns, [partial(view_of_run, source)]))
     return Cascade(job, budget, place, execution.jobs, partial(read_ahead, StoredView(source) if is_array else source))
 
 

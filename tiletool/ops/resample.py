@@ -21,6 +21,7 @@ from tiletool.ops.sampling import Method, Sampling
 from tiletool.ops.stored import Box, Stored, shape_of
 
 if TYPE_CHECKING:
+    from tiletool.ops.decoding.packed import Packed
     from tiletool.ops.resampling.streaming import Stream
 
 Warn: TypeAlias = Callable[[str], None] | None
@@ -66,18 +67,24 @@ def resample_pieces(
     source: Stored, grid: Sequence[Sampling], method: Method, execution: Execution, warn: Warn = None
 ) -> "Stream":
     """The same bytes as `resample_grid` gives, in boxes, within `execution.memory`."""
+    from tiletool.ops.decoding.packed import Packed
+    from tiletool.ops.resampling.packed import PackedBox
     from tiletool.ops.resampling.streaming import Stream
 
     crop, job, shape, dtype = request_of(source.shape, source.dtype, grid, method, execution.preset)
     job, count = on_chosen_device(job, execution.device), _warning_once(warn, dtype)
+    passes = passes_of(job)
 
     def read(box: Box) -> Any:
-        samples = np.empty(shape_of(box), source.dtype)
-        moved = (slice(cut.start + own.start, cut.start + own.stop) for cut, own in zip(crop, box, strict=True))
-        source.read_into(tuple(moved), samples)
+        moved = tuple(slice(cut.start + own.start, cut.start + own.stop) for cut, own in zip(crop, box, strict=True))
+        if isinstance(source, Packed) and passes:
+            return PackedBox(source, moved)
+        source.read_into(moved, samples := np.empty(shape_of(box), source.dtype))
         return _as_stored(samples)
 
     def run(launch: Launch, piece: Any, out: Any) -> None:
+        if isinstance(piece, PackedBox):
+            launch, piece = piece.read_by(launch)
         if job.device == "cpu":
             run_on_cpu([launch], piece, out, execution.jobs, count)
         else:
@@ -85,17 +92,22 @@ def resample_pieces(
 
             run_on_host_arrays([launch], piece, out, job.device, count)
 
-    return Stream(job, passes_of(job), (shape, dtype), read, run, execution.memory)
+    return Stream(job, passes, (shape, dtype), read, run, execution.memory)
 
 
 def explain_grid(
-    shape: Sequence[int], dtype: DTypeLike, grid: Sequence[Sampling], method: Method, execution: Execution
+    shape: Sequence[int],
+    dtype: DTypeLike,
+    grid: Sequence[Sampling],
+    method: Method,
+    execution: Execution,
+    packed: "Packed | None" = None,
 ) -> str:
     """The plan of every launch that `resample_grid` would make on a C-ordered array."""
     job = on_chosen_device(request_of(shape, np.dtype(dtype), grid, method, execution.preset).job, execution.device)
     plans = [
         f"{launch.table.origin}\n{plan}"
-        for launch in _every_launch(job)
+        for launch in _every_launch(job, packed)
         for plan in launch.kernel.plan(launch.placeholders)
     ]
     return "\n".join(plans) or "No kernel runs: the samples are copied as they are."
@@ -108,16 +120,22 @@ def emit_grid(
     method: Method,
     execution: Execution,
     language: Literal["cuda", "llvm"],
+    packed: "Packed | None" = None,
 ) -> str:
     """The generated source of those launches, each kernel once."""
     job = request_of(shape, np.dtype(dtype), grid, method, execution.preset).job
-    launches = _every_launch(job._replace(device="cuda" if language == "cuda" else "cpu"))
+    launches = _every_launch(job._replace(device="cuda" if language == "cuda" else "cpu"), packed)
     return "\n".join(dict.fromkeys(text for launch in launches for text in launch.kernel.source(launch.placeholders)))
 
 
-def _every_launch(job: Job) -> Iterator[Launch]:
-    for each in passes_of(job):
-        yield from filter(None, [*each.launch.weights.values(), each.launch, each.launch.saturation])
+def _every_launch(job: Job, packed: "Packed | None") -> Iterator[Launch]:
+    launches = [each.launch for each in passes_of(job)]
+    if packed and launches:
+        from tiletool.ops.resampling.packed import sketched_on
+
+        launches[0] = sketched_on(packed, launches[0])
+    for launch in launches:
+        yield from filter(None, [*launch.weights.values(), launch, launch.saturation])
 
 
 def _through_the_gpu(job: Job, launches: Sequence[Launch], source: Any, out: Any, count: Counter) -> None:

@@ -28,7 +28,10 @@ class Stored(Protocol):
 
 @dataclass(frozen=True)
 class StoredView:
-    """Any view of a NumPy array. Reading it absorbs its strides and its byte order."""
+    """Any view of a NumPy array. Reading it absorbs its strides and its byte order.
+
+    `read_box` and `read_flat` also take a C-ordered CuPy array in one.
+    """
 
     array: np.ndarray[Any, Any]
 
@@ -42,6 +45,40 @@ class StoredView:
 
     def read_into(self, box: Box, out: np.ndarray[Any, Any]) -> None:
         np.copyto(out, self.array[box])
+
+
+@dataclass(frozen=True)
+class Rearranged:
+    """A stored tensor with its axes in another order, or with other axes of length 1."""
+
+    source: Stored
+    axes: tuple[int | None, ...]  # The source's axis behind each of these; None for a new one.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(1 if axis is None else self.source.shape[axis] for axis in self.axes)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.source.dtype
+
+    def read_into(self, box: Box, out: np.ndarray[Any, Any]) -> None:
+        wanted = dict(zip(self.axes, box, strict=True))
+        own = tuple(wanted.get(axis, slice(0, 1)) for axis in range(len(self.source.shape)))
+        order = [axis for axis in self.axes if axis is not None]
+        if order == sorted(order):
+            self.source.read_into(own, out.reshape(shape_of(own)))
+        else:
+            others = [axis for axis in range(len(own)) if axis not in order]
+            out[...] = read_box(self.source, own).transpose(*order, *others).reshape(out.shape)
+
+
+def with_unit_axes(source: Stored, shape: Sequence[int]) -> Stored:
+    """`shape` differs from the source's only by axes of length 1."""
+    if isinstance(source, StoredView):
+        return StoredView(source.array.reshape(shape))
+    long = (axis for axis, size in enumerate(source.shape) if size != 1)
+    return Rearranged(source, tuple(None if size == 1 else next(long) for size in shape))
 
 
 def shape_of(box: Box) -> tuple[int, ...]:
@@ -69,9 +106,13 @@ def whole_box(shape: Sequence[int]) -> Box:
     return tuple(slice(0, size) for size in shape)
 
 
+def _is_dense(array: np.ndarray[Any, Any]) -> bool:
+    return array.dtype.isnative and array.flags.c_contiguous
+
+
 def read_box(source: Stored, box: Box) -> np.ndarray[Any, Any]:
     """The caller must not change the result, which may be a view of the source."""
-    if isinstance(source, StoredView) and source.array.dtype.isnative and source.array[box].flags.c_contiguous:
+    if isinstance(source, StoredView) and _is_dense(source.array):
         return source.array[box]
     source.read_into(box, samples := np.empty(shape_of(box), source.dtype))
     return samples
@@ -79,7 +120,7 @@ def read_box(source: Stored, box: Box) -> np.ndarray[Any, Any]:
 
 def read_flat(source: Stored, run: slice) -> np.ndarray[Any, Any]:
     """The same for a run of flat indices."""
-    if isinstance(source, StoredView) and source.array.dtype.isnative and source.array.flags.c_contiguous:
+    if isinstance(source, StoredView) and _is_dense(source.array):
         return source.array.reshape(-1)[run]
     return read_run(source, run.start, np.empty(run.stop - run.start, source.dtype))
 

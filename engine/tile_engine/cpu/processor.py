@@ -30,6 +30,12 @@ class Processor:
         """The size of the smallest element for which it has masked loads and stores."""
         return 1 if self.has("avx512bw") else 4 if self.has("avx2") else 16
 
+    def permute_of(self, lanes: int) -> str | None:
+        """The intrinsic that rearranges so many float32s by a vector of indices."""
+        if lanes == 16 and self.has("avx512f"):
+            return "llvm.x86.avx512.permvar.sf.512"
+        return "llvm.x86.avx2.permps" if lanes == 8 and self.has("avx2") else None
+
 
 @cache
 def host() -> Processor:

@@ -19,6 +19,7 @@ from tile_engine.cpu.syntax import (
 )
 from tile_engine.expr import BOOL, FLOAT16, Counter, DType, Expr, Op, where
 from tile_engine.linear import Linear
+from tile_engine.lookups import by_selects, halved
 from tile_engine.planning.memory import Buffer
 from tile_engine.ranges import value_range
 from tile_engine.simplify import TRUE
@@ -118,6 +119,8 @@ class Values:
                 return self.assign(
                     f"select {self.typed(args[0])}, {self.typed(args[1], lanes)}, {self.typed(args[2], lanes)}"
                 )
+            case Op.LOOKUP:
+                return self._look_up(node)
             case Op.CAST if FLOAT16 in (node.dtype, args[0].dtype):
                 return self._convert_half(node)
             case Op.CAST:
@@ -142,6 +145,18 @@ class Values:
                     self.assign(f"icmp ne {type_name(dtype, lanes)} {loaded}, zeroinitializer") if is_bool else loaded
                 )
         raise AssertionError(f"{node} reached the printer with no value")
+
+    def _look_up(self, node: Expr) -> str:
+        (index, *entries), lanes = node.args, node.lanes
+        permute = self._processor.permute_of(lanes)
+        if permute is None or index.lanes < lanes or any(entry.lanes > 1 for entry in entries):
+            return self.value(by_selects(node))
+        if len(entries) > lanes:
+            return self.value(halved(node))
+        kind, table = type_name(node.dtype, lanes), "zeroinitializer"
+        for place, entry in enumerate(entries):
+            table = self.assign(f"insertelement {kind} {table}, {self.typed(entry)}, i32 {place}")
+        return self.call(kind, permute, [(kind, table), (type_name(index.dtype, lanes), self.value(index))])
 
     def _convert_half(self, node: Expr) -> str:
         (source,), result = node.args, type_name(node.dtype, node.lanes)

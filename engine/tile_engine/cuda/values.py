@@ -20,6 +20,7 @@ from tile_engine.cuda.syntax import (
 )
 from tile_engine.expr import BOOL, FLOAT32, INDEX, DType, Expr, Op
 from tile_engine.linear import Linear, lane_values
+from tile_engine.lookups import by_selects
 from tile_engine.lowering.program import Program
 from tile_engine.partitioning import UNITS_IN_A_PLANE
 from tile_engine.planning.memory import Buffer
@@ -68,6 +69,8 @@ class Values:
             return self.value(first, place) if place < first.lanes else self.value(node.args[1], place - first.lanes)
         if node.op is Op.LINEAR:
             return self.value(Linear.of(node).spelled_out(), lane)
+        if node.op is Op.LOOKUP:
+            return self.value(by_selects(node), lane)
         if (node, lane) not in self.known:
             self.known[node, lane] = self.assign(type_name(node.dtype), self._compute(node, lane))
         return self.known[node, lane]

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tile_engine import SUM, Axis, Definition, Expr, Kernel, Parameter, fold
+from tile_engine import SUM, Axis, Definition, Expr, Kernel, Parameter, Placeholder, fold
 from tiletool.ops.decoding.packed import Piece
 from tiletool.ops.decoding.packing import Packing
+from tiletool.ops.decoding.plain import elements
 from tiletool.ops.decoding.position import LONGEST_TILE
 from tiletool.ops.presets import Preset, Table
 from tiletool.ops.sample_types import DType, is_saturated, rounded
@@ -31,6 +32,14 @@ def launch_of(piece: Piece, dtype: DType, layout: str, preset: Preset, device: s
     return Launch(
         kernel, table, {**piece.arrays, **piece.phases, **sizes, "row": math.prod(outer), "units": width // unit}
     )
+
+
+def check_table(preset: Preset, layout: str, target: str) -> None:
+    """Plans a large, ragged piece with one table, so that a wrong one is refused at once."""
+    shape, dtype = (100_003, 100_003), np.dtype(np.float32)
+    piece = Piece(Packing(elements, (), (("codes", dtype),)), shape, {"codes": Placeholder(shape, dtype)}, {})
+    kernel, _, arguments = launch_of(piece, np.dtype(np.float16), layout, preset, target)
+    kernel.plan(arguments)
 
 
 def unravelled(row: Expr, rank: int) -> Sequence[Expr]:

@@ -71,7 +71,7 @@ class Position:
         """An element of a part, of whatever type. `groups` is a part that names each value's block, and its axis."""
         indices = self._indices_of(pitches := self._pitches_of(block))
         self._note(part, indices, pitches, groups)
-        return self._number(part, indices)
+        return self._read(self._array(part, len(indices)), indices)
 
     def field(
         self,
@@ -102,12 +102,13 @@ class Position:
     def constant(self, part: str) -> Expr:
         """The only element of a part."""
         self.sizes[part] = 1
-        return self._number(part, [0])
+        return self._read(self._array(part, 1), [0])
 
-    def table(self, part: str, size: int) -> Array:
+    def table(self, part: str, size: int) -> Source:
         """A part to look values up in, as a field's `reading`."""
         self.sizes[part] = size
-        return Array(part, self._types[part], [size])
+        entry, array = Axis("entry", size), Array(part, kernel_type(self._types[part]), [size])
+        return Definition(f"{part} as floats", [entry], self._read(array, [entry]).astype(np.float32))
 
     def _pitches_of(self, block: Block) -> list[Pitch]:
         return [Pitch(length) for length in [*[1] * len(self._indices), *block][len(block) :]]
@@ -132,8 +133,8 @@ class Position:
         shape = [Parameter(f"{part}.{axis}", minimum=1) for axis in range(rank)]
         return Array(part, kernel_type(self._types[part]), shape)
 
-    def _number(self, part: str, indices: Sequence[Expr | int]) -> Expr:
-        array, dtype = self._array(part, len(indices)), self._types[part]
+    def _read(self, array: Array, indices: Sequence[Expr | int]) -> Expr:
+        dtype = self._types[array.name]
         if dtype.name not in _SMALL_FLOATS:
             return array.read(*indices)
         return Field(

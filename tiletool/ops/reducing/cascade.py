@@ -5,6 +5,8 @@ from contextlib import closing
 from typing import Any
 
 from tile_engine.expr import DType
+from tiletool.ops.decoding.fusion import decoding
+from tiletool.ops.decoding.views import View
 from tiletool.ops.reducing.budget import Budget
 from tiletool.ops.reducing.feeds import Pieces
 from tiletool.ops.reducing.job import Job, launch_shapes, without_reduced
@@ -56,7 +58,8 @@ class Cascade:
 
     def _states(self, level: int, outputs: range) -> list[Any]:
         if level < 0:
-            return [self._place.brought_in(next(self._samples))]
+            samples = next(self._samples)
+            return [samples if isinstance(samples, View) else self._place.brought_in(samples)]
         return self._fill(level, outputs, self._empty(outputs, self._job.formulas.state_types), finishes=False)
 
     def _fill(self, level: int, outputs: range, arrays: list[Any], finishes: bool) -> list[Any]:
@@ -75,12 +78,22 @@ def fold_cut(
     """All the arrays are flat. The cut's outputs go at the start of `outputs`."""
     stage, launcher = job.stages[level], job.launcher(level, cut.first > 0, finishes)
     chunks = max(1, -(-cut.rows // stage.chunk))
-    inputs = [array.reshape(cut.batch, cut.rows, cut.width) for array in inputs]
     outputs = [array[: cut.batch * chunks * cut.width].reshape(cut.batch, chunks, cut.width) for array in outputs]
     for rows, kept, shape in launch_shapes(stage, cut):
-        sources = [array[:, rows].reshape(launcher.input_shape(shape)) for array in inputs]
+        sources = [_rows_of(array, cut, rows, shape, launcher.input_shape(shape)) for array in inputs]
         targets = [array[:, kept].reshape(without_reduced(shape)) for array in outputs]
-        launcher.kernel.run(launcher.arguments(sources, targets, job.numbers_for(level, cut, shape[2])), jobs=jobs)
+        kernel, arguments = launcher.kernel, launcher.arguments(sources, targets, job.numbers_for(level, cut, shape[2]))
+        if isinstance(sources[0], View):
+            kernel, arguments = decoding(kernel, arguments, sources[0])
+        kernel.run(arguments, jobs=jobs)
+
+
+def _rows_of(flat: Any, cut: Cut, rows: slice, launched: Sequence[int], shape: tuple[int, ...]) -> Any:
+    """Some rows of each of the cut's batches. `shape` is `launched`, perhaps with its last axes run together."""
+    if not isinstance(flat, View):
+        return flat.reshape(cut.batch, cut.rows, cut.width)[:, rows].reshape(shape)
+    strides = [cut.rows * cut.width, launched[2] * cut.width, cut.width][: len(shape) - 1]
+    return View(flat.piece, flat.offset + rows.indices(cut.rows)[0] * cut.width, shape, (*strides, 1))
 
 
 def _spans(whole: range, step: int) -> Iterator[range]:

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tile_engine.signature import Placeholder
-from tiletool.ops.presets import Preset
+from tile_engine import Kernel, Placeholder
+from tiletool.ops.decoding.fusion import decoding
+from tiletool.ops.decoding.packed import Packed
+from tiletool.ops.decoding.views import sketched
+from tiletool.ops.presets import Preset, Table
 from tiletool.ops.reducing.job import Job, launch_shapes, plan_job, without_reduced
-from tiletool.ops.reducing.kernels import Launcher, finishing_kernel
+from tiletool.ops.reducing.kernels import finishing_kernel
 from tiletool.ops.reduction import Reduction
 from tiletool.ops.sample_types import stored_as
 
@@ -25,11 +28,12 @@ _TRIALS = {
 
 
 class Sketch(NamedTuple):
-    launcher: Launcher
+    kernel: Kernel
+    table: Table
     arguments: dict[str, Any]
 
 
-def sketches(job: Job, resumes: bool = False) -> Iterator[Sketch]:
+def sketches(job: Job, resumes: bool = False, packed: Packed | None = None) -> Iterator[Sketch]:
     """The launches that take each stage's input whole."""
     formulas = job.formulas
     for level, stage in enumerate(job.stages):
@@ -39,7 +43,11 @@ def sketches(job: Job, resumes: bool = False) -> Iterator[Sketch]:
         for _, _, shape in launch_shapes(stage, stage.whole):
             inputs = [Placeholder(launcher.input_shape(shape), dtype) for dtype in read]
             outputs = [Placeholder(without_reduced(shape), dtype) for dtype in job.output_types(finishes)]
-            yield Sketch(launcher, launcher.arguments(inputs, outputs, job.numbers_for(level, stage.whole, shape[2])))
+            kernel = launcher.kernel
+            arguments = launcher.arguments(inputs, outputs, job.numbers_for(level, stage.whole, shape[2]))
+            if packed and not level and 0 not in shape:
+                kernel, arguments = decoding(kernel, arguments, sketched(packed, inputs[0].shape))
+            yield Sketch(kernel, launcher.table, arguments)
 
 
 def check_table(preset: Preset, layout: str, target: str) -> None:
@@ -50,5 +58,5 @@ def check_table(preset: Preset, layout: str, target: str) -> None:
         launcher = finishing_kernel(job.formulas, preset, target)
         launcher.kernel.plan(launcher.arguments([Placeholder((_LARGE,), double)], [Placeholder((_LARGE,), single)], {}))
         return
-    for launcher, arguments in sketches(job, resumes=job.stages[0].steps_by_rows):
-        launcher.kernel.plan(arguments)
+    for kernel, _, arguments in sketches(job, resumes=job.stages[0].steps_by_rows):
+        kernel.plan(arguments)

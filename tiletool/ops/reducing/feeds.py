@@ -1,7 +1,7 @@
 """Gives the first stage its samples, as flat runs of the storage."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import chain, cycle, islice
 from typing import Any, TypeAlias
 
@@ -28,15 +28,18 @@ def slices_of(array: Any, runs: Iterable[range]) -> Pieces:
 
 def read_ahead(source: Stored, runs: Iterator[range]) -> Pieces:
     """Reads in order, each run while the one before is in use."""
-    buffers = _Buffer(source), _Buffer(source)
+    yield from read_in_turns([_Buffer(source).read, _Buffer(source).read], runs)
+
+
+def read_in_turns(reads: Sequence[Callable[[range], Any]], runs: Iterator[range]) -> Pieces:
     first, *second = islice(runs, 2)
-    piece = buffers[1].read(first)
+    piece = reads[-1](first)
     if second:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(1, "tiletool-read") as reader:
-            for buffer, run in zip(cycle(buffers), chain(second, runs)):
-                coming = reader.submit(buffer.read, run)
+            for read, run in zip(cycle(reads), chain(second, runs)):
+                coming = reader.submit(read, run)
                 yield piece
                 piece = coming.result()
     yield piece

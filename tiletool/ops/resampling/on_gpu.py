@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tile_engine.cuda.gpu import Gpu, open_gpu
 from tile_engine.errors import CapacityError
 from tiletool.errors import UsageError
@@ -24,8 +26,9 @@ def run_on_device_arrays(launches: Sequence[Launch], source: Any, out: Any, devi
 def run_on_host_arrays(launches: Sequence[Launch], source: Any, out: Any, device: str, count: Counter) -> None:
     gpu = open_gpu(gpu_index(device))
     with gpu.own_stream():
-        rows = gpu.upload(source.reshape(launches[0].source_shape), _ROW_MULTIPLE)
-        gpu.download(_run(launches, rows, None, gpu, count).reshape(out.shape), out)
+        rows = None if source is None else gpu.upload(source.reshape(launches[0].source_shape), _ROW_MULTIPLE)
+        result = gpu.empty(launches[-1].out.shape, np.dtype(launches[-1].out.dtype))
+        gpu.download(_run(launches, rows, result, gpu, count).reshape(out.shape), out)
 
 
 def _run(launches: Sequence[Launch], source: Any, out: Any, gpu: Gpu, count: Counter) -> Any:

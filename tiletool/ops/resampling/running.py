@@ -24,11 +24,11 @@ def run_launches(
 ) -> Any:
     """The last launch's result, which is `out` if one is given.
 
-    On a GPU, `settle` waits for a new table, which other threads' streams may then read.
+    There is no `source` if the first launch decodes its own. On a GPU, `settle` waits for a new table, which other threads' streams may then read.
     """
     for launch in launches:
-        source = source.reshape(launch.source_shape)
-        arguments = {**launch.arguments, "source": source}
+        given = {} if source is None else {"source": source.reshape(launch.source_shape)}
+        arguments = {**launch.arguments, **given}
         for name, table in launch.weights.items():
             make = _kept_table if math.prod(table.out.shape) <= _LARGEST_TABLE_KEPT else _table
             arguments[name] = make(table, settle)
@@ -36,7 +36,7 @@ def run_launches(
             arguments["out"] = out.reshape(launch.out.shape)
         result = launch.kernel.run(arguments, jobs=jobs)
         if count and (counting := launch.saturation):
-            saturated = counting.kernel.run({**counting.arguments, "source": source}, jobs=jobs)
+            saturated = counting.kernel.run({**counting.arguments, **given}, jobs=jobs)
             count(int(saturated if isinstance(saturated, np.ndarray) else saturated.get()))
         source = result
     return source
@@ -44,13 +44,16 @@ def run_launches(
 
 def run_on_cpu(launches: Sequence[Launch], source: Any, out: Any, jobs: int, count: Counter) -> None:
     """Takes any views. Samples with gaps between them are copied first, which beats gathering them."""
-    rows = source.reshape(launches[0].source_shape)
-    if rows.strides[-1] != rows.itemsize or not (rows.dtype.isnative and rows.flags.aligned):
-        rows = rows.astype(rows.dtype.newbyteorder("="), order="C")
+    rows = None if source is None else _dense_rows(source.reshape(launches[0].source_shape))
     in_place = out.flags.c_contiguous and out.flags.aligned and out.dtype.isnative
     result = run_launches(launches, rows, out if in_place else None, jobs, count)
     if not in_place:
         out[...] = result.reshape(out.shape)
+
+
+def _dense_rows(rows: Any) -> Any:
+    is_dense = rows.strides[-1] == rows.itemsize and rows.dtype.isnative and rows.flags.aligned
+    return rows if is_dense else rows.astype(rows.dtype.newbyteorder("="), order="C")
 
 
 def _table(launch: Launch, settle: Callable[[], None] | None) -> Any:

@@ -1,0 +1,26 @@
+"""Puts a producer in the place of an array that definitions read."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from tile_engine.definition import Array, Definition, Source
+from tile_engine.expr import Expr, Op
+from tile_engine.simplify import Substitution
+
+
+def fused(definitions: Sequence[Definition], producer: Definition) -> list[Definition]:
+    """The same definitions, reading `producer` wherever they read the array of its name."""
+
+    @cache
+    def replaced(source: Source) -> Source:
+        if isinstance(source, Definition):
+            return rewritten(source)
+        return producer if isinstance(source, Array) and source.name == producer.name else source
+
+    def reread(node: Expr, indices: list[Expr]) -> Expr | None:
+        return replaced(node.data[0]).read(*indices, boundary=node.data[1]) if node.op is Op.READ else None
+
+    def rewritten(definition: Definition) -> Definition:
+        return Definition(definition.name, definition.axes, Substitution({}, reread)(definition.value))
+
+    return list(map(rewritten, definitions))

@@ -1,0 +1,52 @@
+"""Random raw quantized arrays, and their values by NumPy."""
+
+import ml_dtypes
+import numpy as np
+
+from tiletool.ops.decoding.packed import Part
+from tiletool.ops.decoding.raw import RawTerms, packed_array
+from tiletool.ops.stored import StoredView
+
+WIDTHS = {"q8": 8, "q4": 4, "q2": 2, "u8": 8, "u4": 4, "u2": 2, "e4m3": 8, "e5m2": 8, "e2m1": 4}
+FLOATS = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2, "e2m1": ml_dtypes.float4_e2m1fn}
+
+
+def random_words(rng, shape, scheme, dtype=np.uint8):
+    """Words for values of this shape."""
+    count = -(-shape[-1] * WIDTHS[scheme] // (8 * np.dtype(dtype).itemsize))
+    return rng.integers(0, 256, (*shape[:-1], count * np.dtype(dtype).itemsize), np.uint8).view(dtype)
+
+
+def fields_of(words, scheme, length=None, table=None):
+    width = WIDTHS[scheme]
+    little = np.ascontiguousarray(words.astype(words.dtype.newbyteorder("<"))).view(np.uint8)
+    bits = np.unpackbits(little, axis=-1, bitorder="little").reshape(*words.shape[:-1], -1, width)
+    fields = (bits.astype(np.int32) << np.arange(width)).sum(-1)[..., :length]
+    if table is not None:
+        return np.asarray(table, np.float32)[fields]
+    if scheme in FLOATS:
+        return fields.astype(np.uint8).view(FLOATS[scheme]).astype(np.float32)
+    return (np.where(fields >> width - 1, fields - (1 << width), fields) if scheme[0] == "q" else fields).astype("f4")
+
+
+def spread(entries, block, shape):
+    """One entry for each value."""
+    for axis, length in enumerate(block, -len(block)):
+        entries = entries.repeat(length, axis)
+    return entries[tuple(map(slice, shape))].astype(np.float32)
+
+
+def grid_of(shape, block):
+    lengths = (*[1] * (len(shape) - len(block)), *block)
+    return tuple(-(-size // length) for size, length in zip(shape, lengths, strict=True))
+
+
+def random_packed(shape, block, scheme="q4", seed=0):
+    """A tensor with a scale and a zero point for each block, and its values."""
+    rng = np.random.default_rng(seed)
+    words, grid = random_words(rng, shape, scheme), grid_of(shape, block)
+    scales, zeros = rng.normal(size=grid).astype(np.float16), rng.integers(-3, 4, grid, np.int8)
+    codes, *terms = (Part("part", StoredView(array)) for array in (words, scales, zeros))
+    packed = packed_array(codes, scheme, RawTerms(terms[0], 0.3, terms[1]), block, shape[-1])
+    fields = fields_of(words, scheme, shape[-1])
+    return packed, (fields - spread(zeros, block, shape)) * (spread(scales, block, shape) * np.float32(0.3))

@@ -1,0 +1,106 @@
+"""`reduce` and `resample` on tensors that stay packed."""
+
+from dataclasses import replace
+
+import gguf
+import numpy as np
+import pytest
+
+from tests.decode.arrays import random_packed
+from tiletool import reduce, resample
+from tiletool.ops.decoding import ggml
+from tiletool.ops.decoding.packed import Packed, Part
+from tiletool.ops.execution import Execution
+from tiletool.ops.reduce import emit_reduction, reduce_pieces
+from tiletool.ops.reduction import Reduction
+from tiletool.ops.resample import emit_grid, resample_pieces
+from tiletool.ops.sampling import Method, Sampling
+from tiletool.ops.stored import StoredView
+
+
+def q4_k(shape):
+    blocks = np.random.default_rng(0).integers(0, 256, (*shape[:-1], shape[-1] // 256, 144), np.uint8)
+    blocks[..., [1, 3]] &= 63  # The two float16 scales stay finite.
+    codes = blocks.reshape(*shape[:-1], -1)
+    packed = Packed.of(shape, {"codes": Part("codes", StoredView(codes))}, ggml.blocks, ggml.BY_TYPE_ID[12])
+    return packed, gguf.dequantize(codes, gguf.GGMLQuantizationType.Q4_K)
+
+
+TENSORS = {
+    "ggml": lambda: q4_k((3, 23, 1024)),
+    "tiles": lambda: random_packed((3, 21, 160), (8, 32)),
+    "ragged": lambda: random_packed((3, 23, 301), (5, 300)),
+}
+
+
+@pytest.fixture
+def never_decoded(monkeypatch):
+    monkeypatch.setattr(Packed, "read_into", lambda *_: pytest.fail("the floats were written to memory"))
+
+
+def reduced(packed, ops, axes, execution):
+    pieces = list(reduce_pieces(packed, Reduction(ops, axes), execution))
+    return {op: np.concatenate([piece[op] for piece in pieces]) for op in ops}
+
+
+def resampled(packed, shape, filter, execution):
+    out = np.full(shape, np.nan, np.float32)
+    for box, samples in resample_pieces(
+        packed, list(map(Sampling.spanning, packed.shape, shape)), Method(filter), execution
+    ):
+        out[box] = samples
+    return out
+
+
+@pytest.mark.parametrize(
+    ("tensor", "axes"),
+    [("ggml", (0, 1, 2)), ("ggml", (0,)), ("tiles", (2,)), ("tiles", (1,)), ("ragged", (0, 1, 2)), ("ragged", (0,))],
+)
+def test_reduce_decodes_in_its_kernel(never_decoded, device, tensor, axes):
+    (packed, values), execution = TENSORS[tensor](), Execution.choose(device)
+    results = reduced(packed, ("absmax", "std"), axes, execution)
+    np.testing.assert_array_equal(results["absmax"], np.abs(values).max(axes).ravel())
+    np.testing.assert_allclose(results["std"], values.std(axes, np.float64).ravel(), rtol=2e-7)
+    if device == "cpu":
+        in_pieces = reduced(packed, ("absmax", "std"), axes, replace(execution, memory=40_000))
+        assert in_pieces["std"].tobytes() == results["std"].tobytes()
+
+
+def test_a_run_across_two_huge_slices_reads_neither_whole(monkeypatch):
+    monkeypatch.setattr("tiletool.ops.decoding.views._TOLERABLE_SURPLUS", 0)
+    packed, values = TENSORS["ragged"]()
+    execution = replace(Execution.choose("cpu"), memory=300_000)
+    assert reduced(packed, ("sum",), (2,), execution)["sum"].tobytes() == reduce(values, "sum", 2).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("tensor", "shape", "filter"),
+    [
+        ("ggml", (3, 9, 300), "lanczos"),
+        ("tiles", (2, 21, 160), "bilinear"),
+        ("ragged", (3, 40, 100), "area"),
+        ("tiles", (3, 10, 50), "nearest"),
+    ],
+)
+def test_resample_decodes_in_its_kernel(never_decoded, device, tensor, shape, filter):
+    packed, values = TENSORS[tensor]()
+    result = resampled(packed, shape, filter, Execution.choose(device))
+    np.testing.assert_array_equal(result, resample(values, shape, filter, device=device))
+
+
+@pytest.mark.parametrize(("tensor", "shape"), [("ggml", (3, 9, 300)), ("tiles", (2, 21, 160)), ("tiles", (3, 21, 160))])
+def test_resampling_in_pieces_gives_the_same_bytes(tensor, shape):
+    packed, values = TENSORS[tensor]()
+    result = resampled(packed, shape, "lanczos", replace(Execution.choose("cpu"), memory=60_000))
+    np.testing.assert_array_equal(result, resample(values, shape))
+
+
+def test_fused_kernels_load_whole_vectors_of_fields():
+    (packed, _), execution = q4_k((512, 1024)), Execution.choose("cpu")
+    grid = [Sampling.spanning(512, 100), Sampling.spanning(1024, 300)]
+    sources = [emit_grid(packed.shape, "f4", grid, Method(), execution, "llvm", packed)]
+    for axes in [(0,), (1,), (0, 1)]:
+        sources.append(emit_reduction(packed.shape, "f4", Reduction(("max",), axes), execution, "llvm", packed))
+    for source in sources:
+        assert " x i8>" in source
+        assert not any("masked.gather" in line and " x i8>" in line for line in source.splitlines())

@@ -1,0 +1,144 @@
+"""`tiletool.decode`."""
+
+import contextlib
+import numbers
+import operator
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tile_engine.errors import unknown_name
+from tiletool.api import is_cupy
+from tiletool.batch.decode_plan import Decoding, RawOptions, plan_decoding, raw_decoding, with_terms_open
+from tiletool.errors import InputError, UsageError
+from tiletool.formats.opening import blaming_tensor, opened
+from tiletool.ops.decoding.packed import Part
+from tiletool.ops.decoding.schemes import RAW_SCHEMES, FloatName, RawScheme
+from tiletool.ops.execution import Execution
+from tiletool.ops.sample_types import DType, is_supported, named_type
+from tiletool.ops.stored import StoredView
+
+
+def decode(
+    source: Any,
+    tensor: str | None = None,
+    out: Any = None,
+    *,
+    dtype: DTypeLike | None = None,
+    scheme: RawScheme | None = None,
+    scales: Any = None,
+    block: int | Sequence[int] | None = None,
+    global_scale: Any = None,
+    zero_point: Any = None,
+    table: Any = None,
+    length: int | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    preset: str | Path | None = None,
+) -> Any:
+    """Decode one tensor of the checkpoint at a path, or, given a `scheme`, a NumPy or CuPy array of packed integers.
+
+    The other arguments are the options of `tiletool decode`. A wrong argument or a bad file raises ValueError.
+    """
+    if out is not None and not isinstance(out, np.ndarray) and not is_cupy(out):
+        raise UsageError(f"out must be an array, not {type(out).__name__}.")
+    wanted = _float_type(dtype, out)
+    terms = {"scales": scales, "global_scale": global_scale, "zero_point": zero_point, "table": table}
+    raw = _raw_options(scheme, terms, block, length)
+    execution = Execution.choose(device, jobs, preset)
+    resident = next(filter(is_cupy, (out, source, *terms.values())), None)
+    if resident is not None:
+        execution = replace(execution, device=execution.home_of(resident))
+    with contextlib.ExitStack() as stack:
+        raw = raw and with_terms_open(raw, stack)
+        if isinstance(source, str | os.PathLike):
+            plan = _planned_from(os.fspath(source), tensor, wanted, raw, stack)
+        elif raw is None or tensor is not None:
+            raise UsageError("an array needs a scheme, and has no tensors to choose among.")
+        else:
+            plan = raw_decoding(_part("the array", source), wanted, raw)
+        return _decoded(plan, execution, out, resident, [source, *terms.values()])
+
+
+def _float_type(dtype: DTypeLike | None, out: Any) -> DType:
+    names = get_args(FloatName)
+    if dtype is None:
+        return named_type(out.dtype if out is not None and out.dtype.name in names else np.float32)
+    with contextlib.suppress(TypeError):
+        if (wanted := named_type(dtype)).name in names:
+            return wanted
+    raise UsageError(f"dtype must be float32, float16 or bfloat16, not {dtype!r}.")
+
+
+def _raw_options(scheme: RawScheme | None, terms: dict[str, Any], block: Any, length: int | None) -> RawOptions | None:
+    if scheme is None:
+        if given := [name for name, value in (terms | {"block": block, "length": length}).items() if value is not None]:
+            raise UsageError(f"{given[0]} describes a raw array, and needs a scheme.")
+        return None
+    if scheme not in RAW_SCHEMES:
+        raise UsageError(unknown_name("scheme", scheme, RAW_SCHEMES))
+    lengths = None if block is None else tuple(map(operator.index, block if np.iterable(block) else [block]))
+    if lengths is not None and min(lengths, default=0) < 1:
+        raise UsageError(f"block must be lengths of at least 1, not {block!r}.")
+    return RawOptions(
+        scheme, **{name: _term(name, value) for name, value in terms.items()}, block=lengths, length=length
+    )
+
+
+def _term(name: str, value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, numbers.Real) and name != "table":
+        return float(value)
+    return None if value is None else _part(name, value)
+
+
+def _part(name: str, value: Any) -> Part:
+    if is_cupy(value):
+        with value.device:
+            return Part(name, StoredView(sys.modules["cupy"].ascontiguousarray(value)))
+    if not is_supported((array := np.asarray(value)).dtype):
+        raise UsageError(f"{name} must be integers or floats, not {array.dtype}.")
+    return Part(name, StoredView(array))
+
+
+def _planned_from(
+    path: str, tensor: str | None, dtype: DType, raw: RawOptions | None, stack: contextlib.ExitStack
+) -> Decoding:
+    try:
+        tensors = stack.enter_context(opened(path, () if tensor is None else [tensor], lambda _: None)).tensors
+        if len(tensors) != 1:
+            raise InputError(f"there are {len(tensors):,} tensors to choose among. Name one.")
+        ((name, read),) = tensors.items()
+        with blaming_tensor(name):
+            return plan_decoding(name, read(), dtype, raw)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _decoded(plan: Decoding, execution: Execution, out: Any, resident: Any, inputs: Sequence[Any]) -> Any:
+    if out is not None and (out.shape != plan.shape or named_type(out.dtype) != plan.dtype):
+        raise UsageError(f"out must be {plan.dtype} {plan.shape}, not {out.dtype} {out.shape}.")
+    library = np if resident is None or isinstance(out, np.ndarray) else sys.modules["cupy"]
+    overlaps = any(
+        type(array) is type(out) and library.may_share_memory(array, out) for array in inputs if out is not None
+    )
+    in_place = out is not None and out.flags.c_contiguous and out.dtype.isnative and not overlaps
+    with contextlib.nullcontext() if library is np else resident.device:
+        result = out if in_place else library.empty(plan.shape, plan.dtype)
+    notes: list[str] = []
+    for _ in plan.runs(execution, notes.append, result.reshape(-1)):
+        pass
+    for note in notes:
+        warnings.warn(note, RuntimeWarning, stacklevel=3)
+    if out is None or in_place:
+        return result
+    out[...] = result
+    return out
