@@ -52,6 +52,19 @@ def files_in(folder):
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
+def records_in(folder):
+    return sorted(folder.glob(".tiletool-resume*"))
+
+
+def outputs_in(folder):
+    """Every file but the resume records, which a failure leaves on purpose."""
+    return [name for name in files_in(folder) if folder / name not in records_in(folder)]
+
+
+def contents(folder):
+    return {name: (folder / name).read_bytes() for name in outputs_in(folder)}
+
+
 def noise(*shape, dtype=np.uint8):
     return np.random.default_rng(shape).integers(0, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.command.running import files_in, messages, noise, opened, resample, run, save, waves
+from tests.command.running import files_in, messages, noise, opened, outputs_in, resample, run, save, waves
+from tiletool.formats.registry import FORMAT_NAMES
 
 
 @pytest.fixture
@@ -34,10 +35,10 @@ def test_bad_files_are_named_and_the_rest_are_written(tmp_path):
     (tmp_path / "in/text.jpg").write_text("not a picture")
     (tmp_path / "in/half.jpg").write_bytes(whole[: len(whole) // 2])
     process = run("resample", tmp_path / "in", tmp_path / "gone.png", "-o", tmp_path / "out", "--size", 16, status=1)
-    assert files_in(tmp_path / "out") == ["also good.jpg", "good.jpg"]
+    assert outputs_in(tmp_path / "out") == ["also good.jpg", "good.jpg"]
     assert messages(process, "error") == {
         "half.jpg": f"the file ends after {len(whole) // 2:,} bytes, in the middle of the picture.",
-        "text.jpg": "the content is not JPEG, PNG, WebP, TIFF, .npy or .npz.",
+        "text.jpg": f"the content is not {FORMAT_NAMES}.",
         "gone.png": "cannot read it: No such file or directory.",
     }
     assert "2 files written, 3 failed" in process.stderr

@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 
-from tests.command.running import TILETOOL, files_in, messages, noise, opened, resample, save
+from tests.command.running import TILETOOL, files_in, messages, noise, opened, outputs_in, resample, save
 from tiletool.batch.workers import MemoryBudget, run_each
 
 
@@ -37,7 +37,7 @@ def test_a_signal_leaves_only_complete_outputs(tmp_path, number):
     out = tmp_path / "out"
     command = [TILETOOL, "resample", first.parent, "-o", out, "--scale", "1", "--format", "png"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
-        while process.poll() is None and not (any(out.glob("*.png")) and any(out.glob(".*"))):
+        while process.poll() is None and not (any(out.glob("*.png")) and any(out.glob(".*.part"))):
             time.sleep(0.002)
         process.send_signal(number)
         assert process.stderr.read() == b""
@@ -47,7 +47,7 @@ def test_a_signal_leaves_only_complete_outputs(tmp_path, number):
     assert {opened(out / name).size for name in finished} == {(700, 700)}
     if number != signal.SIGKILL:
         assert process.returncode == 128 + number
-        assert files_in(out) == finished
+        assert outputs_in(out) == finished
 
 
 def test_a_closed_pipe_ends_the_run_quietly(tmp_path):

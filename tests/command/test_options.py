@@ -9,7 +9,7 @@ from importlib.metadata import version
 import pytest
 
 from tests import reference
-from tests.command.running import TILETOOL, distance, files_in, noise, pixels, resample, run, save
+from tests.command.running import TILETOOL, distance, files_in, noise, outputs_in, pixels, resample, run, save
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def test_a_terminal_gets_a_progress_bar_and_names_without_markup(folder):
     assert status == 1
     assert b"3/3" in shown
     assert b"error: in/[red]c.png" in shown
-    assert files_in(folder / "out") == ["a.png", "b.png"]
+    assert outputs_in(folder / "out") == ["a.png", "b.png"]
 
 
 @pytest.mark.parametrize("command", ["resample", "reduce", "info"])

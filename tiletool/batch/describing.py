@@ -3,9 +3,11 @@
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from tiletool.batch.inputs import InputOptions, for_each_tensor
+from tiletool.errors import InputError
 from tiletool.formats import calibration
 from tiletool.formats.description import Source, Warn, is_about_metadata
 from tiletool.formats.opening import opened
@@ -14,8 +16,8 @@ Facts = dict[str, Any]
 _FLAVORS = {"imagej": "ImageJ TIFF", "ome": "OME-TIFF"}
 
 
-def facts_of(path: str, options: InputOptions, warn: Warn) -> Iterator[Facts]:
-    """For each tensor, what the other commands see: upright, and with its axes named."""
+def facts_of(path: str, options: InputOptions, warn: Warn, fail: Warn) -> Iterator[Facts]:
+    """For each tensor, what the other commands see: upright, and with its axes named. A bad one is told to `fail`."""
 
     def warn_of_damage(note: str) -> None:
         if not is_about_metadata(note):
@@ -34,6 +36,7 @@ def facts_of(path: str, options: InputOptions, warn: Warn) -> Iterator[Facts]:
             "shape": orientation.ordered(stored.shape, stored.axes),
             "axes": stored.axes,
             "dtype": stored.dtype.name,
+            "scheme": source.scheme,
             "spacing": {swap.get(axis, axis): float(size) for axis, (size, _) in spacing.items()} or None,
             "units": {swap.get(axis, axis): unit for axis, (_, unit) in spacing.items()} or None,
             "channels": [channel["Name"] for channel in metadata.channels if "Name" in channel] or None,
@@ -42,7 +45,11 @@ def facts_of(path: str, options: InputOptions, warn: Warn) -> Iterator[Facts]:
         return {key: value for key, value in found.items() if value is not None}
 
     with opened(path, options.tensors, warn_of_damage) as file:
-        yield from for_each_tensor(file, options, facts, warn_of_damage)
+        for name, read in file.tensors.items():
+            try:
+                yield from for_each_tensor(replace(file, tensors={name: read}), options, facts, warn_of_damage)
+            except InputError as error:
+                fail(str(error))
 
 
 def as_json(facts: Facts) -> str:
@@ -52,6 +59,8 @@ def as_json(facts: Facts) -> str:
 def as_text(facts: Facts) -> str:
     name = ": ".join(facts[key] for key in ("input", "tensor") if key in facts)
     parts = [facts["format"], f"{facts['axes']} {facts['shape']}".strip(), facts["dtype"]]
+    if "scheme" in facts:
+        parts.append(f"scheme {facts['scheme']}")
     if "spacing" in facts:
         sizes = (f"{axis}={size:.9g} {facts['units'][axis]}".strip() for axis, size in facts["spacing"].items())
         parts.append(f"spacing {', '.join(sizes)}")

@@ -2,15 +2,31 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tiletool.formats.checkpoints.sets import files_of_model, files_of_split
+from tiletool.batch.tables import Spool, Table
+from tiletool.formats.checkpoints.sets import SPLIT_GGUF, files_of_model, files_of_split
 from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, extension_of
 
 Identity = tuple[int, int]
+
+_MOST_KINDS = 20  # of skipped files; a folder of frame.0001, frame.0002 and so on has no end of them
+_FOLDER, _FILE = "folder", "file"
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What the command line names."""
+
+    paths: tuple[str, ...]
+    listing: str | None = None  # a file of further paths
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.paths if self.listing is None else (*self.paths, self.listing))
 
 
 class Input(NamedTuple):
@@ -19,50 +35,109 @@ class Input(NamedTuple):
     parts: tuple[str, ...] = ()  # every file of a multi-file set
 
 
-@dataclass
-class Discovery:
-    """The files found, in a fixed order, and what was passed over."""
-
-    inputs: list[Input] = field(default_factory=list)
-    skipped: Counter[str] = field(default_factory=Counter)  # by extension, or "hidden"
-    unreadable: list[tuple[str, OSError]] = field(default_factory=list)
-
-
 def identity_of(path: str) -> Identity | None:
     """What two names of one file have in common. None if there is no such file."""
     try:
-        status = Path(path).stat()
+        status = os.stat(path)
     except OSError:
         return None
     return status.st_dev, status.st_ino
 
 
-def discover(paths: Sequence[str], output_folder: str | None) -> Discovery:
-    """Search folders recursively, leaving out the output folder. A file that is named is taken as it is."""
-    found = Discovery()
-    excluded = {identity_of(output_folder)} if output_folder else set()
-    for path in dict.fromkeys(paths):
-        if path != STANDARD_STREAM and _is_folder(path):
-            _search(path, "", excluded | {identity_of(path)}, found)
-        else:
-            found.inputs.append(Input(path, Path(path).name))
-    found.inputs = list(_with_sets_joined(found.inputs))
-    return found
+class Discovery:
+    """The files found, in a fixed order, and what was passed over.
+
+    Folders are searched recursively, leaving out the output folder. A file that is named is taken as it is.
+    """
+
+    def __init__(self, sources: Sources, output_folder: str | None) -> None:
+        self.skipped: Counter[str] = Counter()  # by extension, or by another reason
+        self.unreadable: Spool[tuple[str, OSError]] = Spool()
+        self._output_folder = output_folder
+        self.inputs = Spool(_with_sets_joined(self._found(sources)))
+
+    def _found(self, sources: Sources) -> Iterator[Input]:
+        for path in dict.fromkeys(sources.paths):
+            if path != STANDARD_STREAM and os.path.isdir(path):
+                yield from self._search(path, "", {identity_of(path)})
+            else:
+                yield Input(path, Path(path).name)
+        if sources.listing is not None:
+            yield from self._listed(sources.listing)
+
+    def _listed(self, listing: str) -> Iterator[Input]:
+        from tiletool.batch.listing import listed_paths
+
+        seen = Table()  # `find` lists a folder and its files too
+        for path, relative in listed_paths(listing, self._output_folder, self.skipped):
+            entries: Iterable[Input] = [Input(path, relative)]
+            if os.path.isdir(path):
+                prefix = "" if relative in ("", os.curdir) else relative + os.sep
+                is_output = self._is_output(identity := identity_of(path))
+                entries = () if is_output else self._search(path, prefix, {identity})
+            yield from (entry for entry in entries if seen.claim(os.path.normpath(entry.path)) is None)
+
+    def _search(self, folder: str, prefix: str, above: set[Identity | None]) -> Iterator[Input]:
+        """A symbolic link may lead back to one of the folders `above`."""
+        try:
+            entries, model = self._entries_of(folder)
+        except OSError as error:
+            self.unreadable.append((folder, error))
+            return
+        start = os.path.join(folder, "")
+        if model:
+            name = prefix.rstrip(os.sep) or Path(folder).resolve().name
+            yield Input(folder, f"{name}.safetensors", tuple(start + part for part in model))
+            return
+        for name, kind in entries.in_order():
+            if kind == _FILE:
+                yield Input(start + name, prefix + name)
+            elif kind != _FOLDER:
+                self.skipped[kind if kind in self.skipped or len(self.skipped) < _MOST_KINDS else "other"] += 1
+            elif (identity := identity_of(start + name)) not in above and not self._is_output(identity):
+                yield from self._search(start + name, prefix + name + os.sep, above | {identity})
+
+    def _entries_of(self, folder: str) -> tuple[Table, list[str]]:
+        """Each entry's kind by its name, and the files of the model that the folder is, if it is one."""
+        entries, candidates = Table(), []
+        with os.scandir(folder) as listing:
+            for entry in listing:
+                entries.claim(entry.name, _kind_of(entry))
+                if entry.name.lower().endswith(".safetensors") or entry.name.endswith(("config.json", "index.json")):
+                    candidates.append(entry.name)
+        return entries, files_of_model(candidates)
+
+    def _is_output(self, folder: Identity | None) -> bool:
+        # Looked up each time, since another process of the same batch may create it during the search.
+        return folder is not None and self._output_folder is not None and folder == identity_of(self._output_folder)
 
 
-def _with_sets_joined(inputs: Sequence[Input]) -> Iterator[Input]:
+def _kind_of(entry: os.DirEntry[str]) -> str:
+    """A folder, a file to read, or the reason to skip it. A link that cannot be followed fails later, by name."""
+    if entry.name.startswith("."):
+        return "hidden"
+    if os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir():
+        return _FOLDER
+    if (extension := extension_of(entry.name)) in BY_EXTENSION and (entry.is_symlink() or entry.is_file()):
+        return _FILE
+    return f".{extension}" if extension else "no extension"
+
+
+def _with_sets_joined(inputs: Iterable[Input]) -> Iterator[Input]:
     """A multi-file OME set or a split GGUF is one input, under the name of the file that describes it."""
-    joined: set[Path] = set()
+    joined = Table()
     for entry in inputs:
         if entry.parts or not entry.path.lower().endswith((".ome.tif", ".ome.tiff", ".gguf")):
             yield entry
-        elif (path := Path(entry.path)) not in joined:
-            parts = _files_of_set(path)
-            if parts and parts[0] in joined:
-                continue
-            joined.update(parts)
-            relative = str(Path(entry.relative).with_name(parts[0].name)) if parts else ""
-            yield Input(str(parts[0]), relative, tuple(map(str, parts))) if parts else entry
+        elif joined.get(str(path := Path(entry.path))) is None:
+            if not (parts := _files_of_set(path)):
+                yield entry
+            elif joined.get(str(parts[0])) is None:
+                for part in parts:
+                    joined.claim(str(part))
+                split = SPLIT_GGUF.fullmatch(parts[0].name)
+                name = split["stem"] + split["extension"] if split else parts[0].name
+                yield Input(str(parts[0]), str(Path(entry.relative).with_name(name)), tuple(map(str, parts)))
 
 
 def _files_of_set(path: Path) -> Sequence[Path]:
@@ -71,32 +146,3 @@ def _files_of_set(path: Path) -> Sequence[Path]:
     from tiletool.formats.ome_sets import files_of_set
 
     return files_of_set(path)
-
-
-def _search(folder: str, prefix: str, excluded: set[Identity | None], found: Discovery) -> None:
-    """`excluded` includes the folders above this one, which a symbolic link may lead back to."""
-    try:
-        with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-    except OSError as error:
-        found.unreadable.append((folder, error))
-        return
-    if model := files_of_model([entry.name for entry in entries]):
-        name = prefix.rstrip(os.sep) or Path(folder).resolve().name
-        found.inputs.append(Input(folder, f"{name}.safetensors", tuple(str(Path(folder, part)) for part in model)))
-        return
-    for entry in entries:
-        if entry.name.startswith("."):
-            found.skipped["hidden"] += 1
-        elif _is_folder(entry.path) if entry.is_symlink() else entry.is_dir():
-            if (identity := identity_of(entry.path)) not in excluded:
-                _search(entry.path, prefix + entry.name + os.sep, excluded | {identity}, found)
-        elif (extension := extension_of(entry.name)) in BY_EXTENSION and (entry.is_symlink() or entry.is_file()):
-            found.inputs.append(Input(entry.path, prefix + entry.name))
-        else:
-            found.skipped[f".{extension}" if extension else "no extension"] += 1
-
-
-def _is_folder(path: str) -> bool:
-    """False for a path that cannot be followed, which then fails by name like any unreadable file."""
-    return os.path.isdir(path)  # noqa: PTH112

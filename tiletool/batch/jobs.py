@@ -1,23 +1,40 @@
-"""Pairing each input with its output, and refusing a pairing that would lose a file."""
+"""Pairing each input with its output."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
-from tiletool.batch.discovery import Identity, Input, identity_of
 from tiletool.errors import UsageError
-from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, extension_of
+from tiletool.formats.registry import BY_EXTENSION, FORMATS, SAFETENSORS, STANDARD_STREAM, Format, extension_of
 
-_WRITABLE = "jpg, png, webp, tif, ome.tif, npy, npz or safetensors"
+if TYPE_CHECKING:
+    from tiletool.batch.discovery import Input
+
+_USUAL_EXTENSIONS = [entry.extensions[0] for entry in FORMATS if entry.writer is not None]
+WRITABLE = f"{', '.join(_USUAL_EXTENSIONS)} or ome.tif"
+_FOR_READ_ONLY = SAFETENSORS.extensions[0]
+_READ_ONLY = tuple(f".{extension}" for extension, entry in BY_EXTENSION.items() if entry.writer is None)
 
 
 class Job(NamedTuple):
     input: str
-    output: str
+    output: str  # empty if the result is printed
     extension: str | None  # of the format to write; None keeps the format of the input's content
     parts: tuple[str, ...] = ()  # every file of a multi-file input
+    tensor: str | None = None  # set when an input is several jobs, one for each tensor
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.parts or (self.input,)
+
+    def extension_for(self, origin: Format) -> str | None:
+        """`extension`, once the content is known, which may be of a format that is only read."""
+        return _FOR_READ_ONLY if self.extension is None and origin.writer is None else self.extension
+
+    def target_for(self, origin: Format) -> Format:
+        extension = self.extension_for(origin)
+        return origin if extension is None else BY_EXTENSION[extension]
 
 
 @dataclass(frozen=True)
@@ -25,14 +42,16 @@ class Destination:
     """What `-o` and `--format` ask for."""
 
     path: str
-    kind: Literal["stream", "folder", "file"]
+    kind: Literal["stream", "folder", "file", "nowhere"]
     extension: str | None
 
     @classmethod
-    def parse(cls, output: str, format_name: str | None) -> Self:
+    def parse(cls, output: str | None, format_name: str | None) -> Self:
         extension = None if format_name is None else format_name.lower().removeprefix(".")
         if extension is not None and not _is_writable(extension):
-            raise UsageError(f"--format {format_name} cannot be written. Use {_WRITABLE}.")
+            raise UsageError(f"--format {format_name} cannot be written. Use {WRITABLE}.")
+        if output is None:
+            return cls("", "nowhere", extension)
         if not output:
             raise UsageError("-o is empty. Give a folder, a file, or - for standard output.")
         if output == STANDARD_STREAM:
@@ -43,7 +62,7 @@ class Destination:
             return cls(output, "folder", extension)
         if extension is None and not _is_writable(extension_of(output)):
             raise UsageError(
-                f"-o {output}: .{extension_of(output)} cannot be written. Use {_WRITABLE}, or end a folder with /."
+                f"-o {output}: .{extension_of(output)} cannot be written. Use {WRITABLE}, or end a folder with /."
             )
         return cls(output, "file", extension or extension_of(output))
 
@@ -51,64 +70,41 @@ class Destination:
     def folder(self) -> str | None:
         return self.path if self.kind == "folder" else None
 
-    def jobs_for(self, inputs: Sequence[Input]) -> list[Job]:
+    @property
+    def prefix(self) -> str:
+        """What every output in the folder starts with."""
+        return self.path.rstrip(os.sep) + os.sep
+
+    def job_for(self, entry: "Input") -> Job:
+        if self.kind != "folder":
+            return Job(entry.path, self.path, self.extension, entry.parts)
+        if entry.path == STANDARD_STREAM:
+            raise UsageError(f"standard input has no name to take in the folder {self.path}. Give -o a file.")
+        name = entry.relative
+        extension = self.extension or (_FOR_READ_ONLY if name.lower().endswith(_READ_ONLY) else None)
+        if extension is not None:
+            old = extension_of(name)
+            name = f"{name[: -len(old) - 1] if old else name}.{extension}"
+        return Job(entry.path, self.prefix + name, extension, entry.parts)
+
+    def key_of(self, job: Job) -> str:
+        """What names a job in every run of a batch: its output within the folder, or else its input."""
         if self.kind == "folder":
-            if any(entry.path == STANDARD_STREAM for entry in inputs):
-                raise UsageError(f"standard input has no name to take in the folder {self.path}. Give -o a file.")
-            prefix = self.path.rstrip(os.sep) + os.sep
-            return [Job(path, prefix + self._renamed(name), self.extension, parts) for path, name, parts in inputs]
-        if len(inputs) > 1:
-            raise UsageError(
-                f"-o {self.path} takes one result, and there are {len(inputs):,} inputs. Give -o a folder."
-            )
-        return self.jobs_sharing(inputs)
-
-    def jobs_sharing(self, inputs: Sequence[Input]) -> list[Job]:
-        """Jobs that have no output of their own."""
-        return [Job(path, self.path, self.extension, parts) for path, _, parts in inputs]
-
-    def _renamed(self, name: str) -> str:
-        if self.extension is None:
-            return name
-        old = extension_of(name)
-        return f"{name[: -len(old) - 1] if old else name}.{self.extension}"
+            return job.output.removeprefix(self.prefix)
+        return os.path.basename(job.output) if self.kind == "file" else job.input
 
 
-NOWHERE = Destination("", "stream", None)  # for results that are printed
+class Shard(NamedTuple):
+    """Share `number` of `total`. Shares of one batch may run under different releases, so the hash never changes."""
+
+    number: int
+    total: int
+
+    def holds(self, key: str) -> bool:
+        import hashlib
+
+        return int.from_bytes(hashlib.sha256(os.fsencode(key)).digest()[:8]) % self.total == self.number
 
 
 def _is_writable(extension: str) -> bool:
     return extension in BY_EXTENSION and BY_EXTENSION[extension].writer is not None
-
-
-def check_outputs(jobs: Sequence[Job]) -> None:
-    """Refuse outputs that two inputs would share, or that are inputs under whatever name."""
-    claimed: dict[str, Job] = {}
-    existing: dict[Identity | None, str] = {}
-    for job in jobs:
-        if (first := claimed.setdefault(job.output, job)) is not job:
-            raise UsageError(
-                f"{first.input} and {job.input} would both be written to {job.output}. "
-                "Rename one, or run them into different folders."
-            )
-        if job.output != STANDARD_STREAM and (identity := identity_of(_once_created(job.output))):
-            existing[identity] = job.output
-    for job in jobs if existing else ():
-        _check_spared(existing, job.parts or [job.input])
-
-
-def check_single_output(output: str, inputs: Sequence[Input]) -> None:
-    """Refuse an output, made from all the inputs together, that is one of them."""
-    if output != STANDARD_STREAM and (identity := identity_of(_once_created(output))):
-        _check_spared({identity: output}, [path for entry in inputs for path in entry.parts or [entry.path]])
-
-
-def _check_spared(outputs: dict[Identity | None, str], inputs: Sequence[str]) -> None:
-    for path in inputs:
-        if output := outputs.get(identity_of("/dev/stdin" if path == STANDARD_STREAM else path)):
-            raise UsageError(f"{output} would overwrite the input {path}. Choose another -o.")
-
-
-def _once_created(output: str) -> str:
-    """Where a path will lead once its folders exist: `new/../a.png` leads nowhere now, and to `a.png` then."""
-    return os.path.realpath(output) if os.pardir + os.sep in output else output

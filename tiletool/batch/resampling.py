@@ -3,61 +3,108 @@
 import contextlib
 import math
 import sys
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
 from tiletool.batch.inputs import for_each_tensor
 from tiletool.batch.jobs import Job
+from tiletool.batch.operation import Facts, Language, Notes, Operation
+from tiletool.batch.progress import Progress
 from tiletool.batch.resample_plan import ResampleOptions, Resampling, plan_resampling
 from tiletool.batch.running import Share
 from tiletool.batch.writing import Result, Target, check_holds, write_results
 from tiletool.errors import InputError
 from tiletool.formats.description import Samples, Source, Stream, Warn
 from tiletool.formats.opening import blaming_tensor, opened
-from tiletool.formats.registry import BY_EXTENSION
 from tiletool.ops.execution import Execution
 from tiletool.ops.resample import emit_grid, explain_grid, resample_grid, resample_pieces
+from tiletool.ops.resampling.jobs import on_chosen_device, request_of
+from tiletool.ops.stored import Box
 
 # What passes may hold of each sample between them: two arrays of float64, or of float32 with its weight.
 _INTERMEDIATE_BYTES = 16
 
 
-def resample_file(options: ResampleOptions, job: Job, share: Share, warn: Warn) -> None:
-    with _planned(job, options, warn) as plans, share.budget.reserved(max(_memory_for(plan, share) for plan in plans)):
-        results = (Result(plan.name, plan.result, _runs(plan, share, warn)) for plan in plans)
-        write_results(results, Target(job.output, plans[0].target, plans[0].encoding), share, warn)
+@dataclass(frozen=True)
+class Resample(Operation):
+    options: ResampleOptions
 
+    def work(self, job: Job, share: Share, notes: Notes) -> None:
+        with (
+            self._planned(job, share.execution, notes) as plans,
+            share.budget.reserved(max(_memory_for(plan, share) for plan in plans)),
+        ):
+            progress = Progress(sum(plan.result.nbytes for plan in plans), notes.advance)
+            results = (Result(plan.name, plan.result, _runs(plan, share, notes.warn, progress)) for plan in plans)
+            write_results(results, Target(job.output, plans[0].target, plans[0].encoding), share, notes.warn)
 
-def describe_resampling(
-    options: ResampleOptions, job: Job, execution: Execution, language: Literal["cuda", "llvm"] | None, warn: Warn
-) -> Iterator[str]:
-    """For each tensor, the plan, or the source in this language."""
-    with _planned(job, options, warn) as plans:
-        for plan in plans:
-            geometry, stored, result = plan.geometry, plan.source.description, plan.result
-            shape, grid = geometry.decoded_shape, geometry.grid
-            if plan.stream:
-                shape, grid = plan.stream.in_stored_order(shape), plan.stream.in_stored_order(grid)
-            if language:
-                yield emit_grid(shape, stored.dtype, grid, plan.method, execution, language)
-                continue
-            name = "" if plan.name is None else f"{plan.name}: "
-            shrunk = f", decoded at 1/{geometry.shrink}" if geometry.shrink > 1 else ""
-            sizes = f"{name}{result.axes} {stored.shape}{shrunk}, to {result.shape} as {plan.target.name}"
-            yield f"{sizes}\n{explain_grid(shape, stored.dtype, grid, plan.method, execution)}"
+    def preview(self, job: Job, execution: Execution, notes: Notes) -> None:
+        with self._planned(job, execution, notes):
+            pass
+
+    def plans(self, job: Job, execution: Execution, language: Language | None, warn: Warn) -> Iterator[str]:
+        with planned(job, self.options, warn) as plans:
+            for plan, _ in plans:
+                geometry, stored, result = plan.geometry, plan.source.description, plan.result
+                shape, grid = geometry.decoded_shape, geometry.grid
+                if plan.stream:
+                    shape, grid = plan.stream.in_stored_order(shape), plan.stream.in_stored_order(grid)
+                if language:
+                    yield emit_grid(shape, stored.dtype, grid, plan.method, execution, language)
+                    continue
+                name = "" if plan.name is None else f"{plan.name}: "
+                shrunk = f", decoded at 1/{geometry.shrink}" if geometry.shrink > 1 else ""
+                sizes = f"{name}{result.axes} {stored.shape}{shrunk}, to {result.shape} as {plan.target.name}"
+                yield f"{sizes}\n{explain_grid(shape, stored.dtype, grid, plan.method, execution)}"
+
+    @contextlib.contextmanager
+    def _planned(self, job: Job, execution: Execution, notes: Notes) -> Iterator[list[Resampling]]:
+        with planned(job, self.options, notes.warn) as plans:
+            for plan, source in plans if notes.wants_facts else ():
+                with blaming_tensor(plan.name):
+                    notes.describe(_facts(plan, source), _device(plan, execution))
+            yield [plan for plan, _ in plans]
 
 
 @contextlib.contextmanager
-def _planned(job: Job, options: ResampleOptions, warn: Warn) -> Iterator[list[Resampling]]:
+def planned(job: Job, options: ResampleOptions, warn: Warn) -> Iterator[list[tuple[Resampling, Source]]]:
+    """Each tensor's plan, and the tensor as it is stored, before any conversion."""
     with opened(job.input, options.inputs.tensors, warn) as file:
+        extension = job.extension_for(file.format)
 
-        def plan(name: str | None, source: Source) -> Resampling:
-            return plan_resampling(name, source, file.format, job.extension, options, warn)
+        def plan(name: str | None, source: Source) -> tuple[Resampling, Source]:
+            return plan_resampling(name, source, file.format, extension, options, warn), source
 
-        check_holds(BY_EXTENSION[job.extension] if job.extension else file.format, len(file.tensors))
+        check_holds(job.target_for(file.format), len(file.tensors))
+        if not file.tensors:
+            raise InputError("the file holds no tensors.")
         yield list(for_each_tensor(file, options.inputs, plan, warn))
+
+
+def _facts(plan: Resampling, source: Source) -> Facts:
+    """With the map from the upright input's pixel edges to the result's, whatever the decoder has shrunk."""
+    stored, geometry = source.description, plan.geometry
+    shape = plan.orientation.ordered(stored.shape, stored.axes)
+    scales, offsets = [1.0] * len(shape), [0.0] * len(shape)
+    for axis, (name, length, sampling) in enumerate(zip(stored.axes, shape, geometry.grid, strict=False)):
+        shrink = geometry.shrink if name in "yx" else 1
+        extent = Fraction(length, shrink)
+        # A shrunk axis that is reversed starts with the empty part of its last pixel.
+        start = sampling.start - (-extent % 1 if name in plan.orientation.reversed_axes else 0)
+        # A lone sample with aligned corners has no step, and stands for the whole axis.
+        start, step = (start, sampling.step) if sampling.step else (Fraction(0), extent)
+        padded = geometry.window[axis].start if geometry.window else 0
+        scales[axis], offsets[axis] = float(1 / (step * shrink)), float(padded - start / step)
+    return Facts(plan.name, shape, plan.result.shape, tuple(scales), tuple(offsets))
+
+
+def _device(plan: Resampling, execution: Execution) -> str:
+    geometry, dtype = plan.geometry, plan.source.description.dtype
+    request = request_of(geometry.decoded_shape, dtype, geometry.grid, plan.method, execution.preset)
+    return on_chosen_device(request.job, execution.device).device
 
 
 def _whole_bytes(plan: Resampling) -> int:
@@ -74,14 +121,16 @@ def _memory_for(plan: Resampling, share: Share) -> int:
     return share.memory + (3 * plan.result.nbytes if plan.target.picture_types else 0)
 
 
-def _runs(plan: Resampling, share: Share, warn: Warn) -> Iterator[Samples]:
+def _runs(plan: Resampling, share: Share, warn: Warn, progress: Progress) -> Iterator[Samples]:
     if plan.result.nbytes > sys.maxsize:
         raise MemoryError
     with blaming_tensor(plan.name):
-        if plan.stream is None or _whole_bytes(plan) <= share.memory:
+        # A quantized tensor is decoded inside the kernels, so it has to reach them as it is stored.
+        if plan.stream is None or (plan.source.scheme is None and _whole_bytes(plan) <= share.memory):
             yield _whole(plan, share.execution, warn)
+            progress.add(plan.result.nbytes)
         else:
-            yield from _in_pieces(plan, plan.stream, share, warn)
+            yield from _in_pieces(plan, plan.stream, share, warn, progress)
 
 
 def _whole(plan: Resampling, execution: Execution, warn: Warn) -> Samples:
@@ -103,12 +152,25 @@ def _whole(plan: Resampling, execution: Execution, warn: Warn) -> Samples:
     return canvas
 
 
-def _in_pieces(plan: Resampling, stream: Stream, share: Share, warn: Warn) -> Iterator[Samples]:
+def _in_pieces(plan: Resampling, stream: Stream, share: Share, warn: Warn, progress: Progress) -> Iterator[Samples]:
+    stored = stream.open(share.reading(revisits=True))
+    pieces = resample_pieces(stored, stream.in_stored_order(plan.geometry.grid), plan.method, share.execution, warn)
+    return _in_order(_counted(pieces, progress), pieces.in_order, plan, stream, share)
+
+
+def _counted(pieces: Iterable[tuple[Box, Samples]], progress: Progress) -> Iterator[tuple[Box, Samples]]:
+    for box, samples in pieces:
+        progress.add(samples.nbytes)
+        yield box, samples
+
+
+def _in_order(
+    pieces: Iterable[tuple[Box, Samples]], are_in_order: bool, plan: Resampling, stream: Stream, share: Share
+) -> Iterator[Samples]:
     from tiletool.batch.ordering import Sorter
 
-    stored, window = stream.open(share.reading(revisits=True)), plan.geometry.window
-    pieces = resample_pieces(stored, stream.in_stored_order(plan.geometry.grid), plan.method, share.execution, warn)
-    if pieces.in_order and not window and list(stream.order) == sorted(stream.order):
+    window = plan.geometry.window
+    if are_in_order and not window and list(stream.order) == sorted(stream.order):
         yield from (samples for _, samples in pieces)
         return
     sorter = Sorter(plan.result.shape, plan.result.dtype, share.slab_size, plan.padding)

@@ -1,33 +1,41 @@
-"""Running a batch, in which a bad file fails alone."""
+"""Running jobs, of which a bad one fails alone."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Protocol, TypeVar
 
-from tiletool.batch.jobs import Job
+from tiletool.batch.jobs import Destination, Job
+from tiletool.batch.operation import Notes, Operation, Outcome
+from tiletool.batch.records import input_stamps, stamp_of
 from tiletool.batch.staging import Staging
+from tiletool.batch.tables import Spool
 from tiletool.batch.workers import MemoryBudget, Sequencer, run_each
 from tiletool.errors import InputError, UsageError
-from tiletool.formats.description import Reading, Warn
+from tiletool.formats.description import Reading
 from tiletool.ops.execution import Execution
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # Smaller pieces are slow, so workers rather take turns with this much.
 _LEAST_SHARE = 64 << 20
 _MAX_SLAB = 64 << 20
 
 
-class Outcome(NamedTuple):
-    input: str
-    error: str | None
-    warnings: tuple[str, ...] = ()
+class Spread(Protocol):
+    """Workers on other machines, among which one job's work can be divided."""
 
+    @property
+    def slots(self) -> int:
+        """How many calls run at once."""
 
-class Delivery(NamedTuple):
-    """The last step of a job, which has to wait for the jobs before it."""
+    @property
+    def device(self) -> str:
+        """One that every worker has, so that all parts round alike."""
 
-    action: Callable[[], None]
-    size: int  # the bytes that it holds until then
+    def map(self, function: Callable[["Share", T], R], items: Iterable[T]) -> Iterator[R]:
+        """The results in order. Each call is given its worker's share."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,13 @@ class Share:
     execution: Execution  # with the kernels' part of that memory
     budget: MemoryBudget
     staging: Staging
+    cluster: Spread | None = None
+
+    @classmethod
+    def among(cls, workers: int, execution: Execution) -> "Share":
+        memory = max(execution.memory // workers, min(execution.memory, _LEAST_SHARE))
+        own = replace(execution, jobs=execution.jobs // workers, memory=memory - memory // 4)
+        return cls(memory, own, MemoryBudget(execution.memory), Staging())
 
     def reading(self, revisits: bool) -> Reading:
         return Reading(self.memory - self.execution.memory, self.execution.jobs, revisits)
@@ -48,60 +63,78 @@ class Share:
         return min(self.memory // 8, _MAX_SLAB)
 
 
-Report = Callable[[Outcome], None]  # called from the workers' threads
+@dataclass(frozen=True)
+class Task:
+    """What is done with each job of a batch, here or on a cluster."""
+
+    operation: Operation
+    destination: Destination
+    wants_facts: bool = False
+    wants_stamps: bool = False
+    is_preview: bool = False
+
+    def perform(self, job: Job, share: Share, notes: Notes) -> Outcome:
+        """`job` has the paths to use here, and the outcome in `notes` has them as the user wrote them."""
+        operation, outcome = self.operation, notes.outcome
+        # Taken first, so that an input that changes while it is read is done again.
+        inputs = input_stamps((*job.files, *operation.extra_inputs(job))) if self.wants_stamps else None
+        with failing_alone(outcome):
+            if self.is_preview:
+                operation.preview(job, share.execution, notes)
+            else:
+                outcome.contribution = operation.work(job, share, notes)
+        if inputs and not outcome.errors and (made := stamp_of(job.output, self.destination.key_of(outcome.job))):
+            outcome.stamps = made, inputs
+        return outcome
+
+
+class Listener(Protocol):
+    """Is told how a batch goes, from any thread."""
+
+    def record(self, outcome: Outcome) -> None: ...
+
+    def print_line(self, line: str) -> None: ...
+
+    def advance(self, job: Job, fraction: float) -> None: ...
 
 
 @contextlib.contextmanager
 def shared_among(workers: int, execution: Execution) -> Iterator[Share]:
-    memory = max(execution.memory // workers, min(execution.memory, _LEAST_SHARE))
-    own = replace(execution, jobs=execution.jobs // workers, memory=memory - memory // 4)
-    staging = Staging()
+    share = Share.among(workers, execution)
     try:
-        yield Share(memory, own, MemoryBudget(execution.memory), staging)
+        yield share
     finally:
-        staging.abandon()
+        share.staging.abandon()
 
 
-def run_files(
-    jobs: Sequence[Job], work: Callable[[Job, Share, Warn], None], execution: Execution, report: Report
-) -> None:
-    """Work on files side by side."""
-    workers = max(1, min(execution.jobs, len(jobs)))
-    with shared_among(workers, execution) as share:
-        run_each(jobs, lambda job: report(attempt(job.input, lambda warn: work(job, share, warn))), workers)
-
-
-def run_files_in_order(
-    jobs: Sequence[Job], work: Callable[[Job, Share, Warn], Delivery], execution: Execution, report: Report
-) -> None:
-    """The same, but deliveries and reports follow the order of the jobs, whatever the number of workers."""
+def run_here(task: Task, jobs: Spool[Job], execution: Execution, listener: Listener, in_order: bool) -> None:
+    """Work on files side by side. With `in_order`, outcomes follow the jobs' order, whatever the number of workers."""
     workers = max(1, min(execution.jobs, len(jobs)))
     sequencer = Sequencer(min(execution.memory // 8, _MAX_SLAB))
+    on_line = listener.print_line if workers == 1 else None
 
-    def run(number: int) -> None:
-        job, deliveries = jobs[number], []
-        outcome = attempt(job.input, lambda warn: deliveries.append(work(job, share, warn)))
-
-        def deliver() -> None:
-            error = outcome.error or attempt(job.input, lambda _: deliveries.pop().action()).error
-            report(outcome._replace(error=error))
-
-        sequencer.hand_in(number, deliver, sum(delivery.size for delivery in deliveries))
+    def run(numbered: tuple[int, Job]) -> None:
+        number, job = numbered
+        outcome = task.perform(job, share, Notes(Outcome(job), task.wants_facts, on_line, listener.advance))
+        if in_order:
+            sequencer.hand_in(number, lambda: listener.record(outcome), outcome.nbytes)
+        else:
+            listener.record(outcome)
 
     with shared_among(workers, execution) as share:
-        run_each(range(len(jobs)), run, workers)
+        run_each(enumerate(jobs), run, workers)
 
 
-def attempt(name: str, work: Callable[[Warn], None]) -> Outcome:
-    """Work on one input. Only what would also stop every other is raised."""
-    warnings: list[str] = []
+@contextlib.contextmanager
+def failing_alone(outcome: Outcome) -> Iterator[None]:
+    """An exception inside fails this job. Only what would also stop every other is raised."""
     try:
-        work(warnings.append)
+        yield
     except (UsageError, BrokenPipeError):
         raise
     except Exception as error:
-        return Outcome(name, cause_of(error))
-    return Outcome(name, None, tuple(dict.fromkeys(warnings)))
+        outcome.errors.append(cause_of(error))
+        outcome.warnings.clear()  # they are about a result that there is not
 
 
 def cause_of(error: Exception) -> str:

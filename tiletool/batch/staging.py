@@ -8,9 +8,9 @@ import stat
 import sys
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
+from tiletool.batch.leftovers import UNFINISHED_PREFIX, UNFINISHED_SUFFIX, create_held
 from tiletool.errors import InputError
 from tiletool.formats.raw import widen_pipe
 from tiletool.formats.registry import STANDARD_STREAM
@@ -22,16 +22,16 @@ class Staging:
 
     def __init__(self) -> None:
         # Random, since machines that share a folder can have the same process number.
-        self._prefix = f".tiletool-{os.urandom(6).hex()}-"
+        self._prefix = f"{UNFINISHED_PREFIX}{os.urandom(6).hex()}-"
         self._numbers = itertools.count()
-        self._unfinished: dict[Path, threading.Lock] = {}
+        self._unfinished: dict[str, threading.Lock] = {}
         self._is_abandoned = False
 
     @contextlib.contextmanager
     def output(self, name: str, is_forward: bool) -> Iterator[BinaryIO]:
         """A file that becomes the output `name` if the block ends without an error. Unless `is_forward`, it seeks."""
         try:
-            with _standard_output(is_forward) if name == STANDARD_STREAM else self._staged(Path(name)) as file:
+            with _standard_output(is_forward) if name == STANDARD_STREAM else self._staged(name) as file:
                 yield file
         except BrokenPipeError:
             raise
@@ -43,46 +43,51 @@ class Staging:
         self._is_abandoned = True
         for path, creating in self._unfinished.copy().items():
             with creating, contextlib.suppress(OSError):
-                path.unlink()
+                os.unlink(path)
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self._is_abandoned
 
     @contextlib.contextmanager
-    def _staged(self, final: Path) -> Iterator[BinaryIO]:
+    def _staged(self, final: str) -> Iterator[BinaryIO]:
         final, mode = _replaced(final)
-        temporary = final.with_name(f"{self._prefix}{next(self._numbers)}.part")
+        temporary = os.path.join(os.path.dirname(final), f"{self._prefix}{next(self._numbers)}{UNFINISHED_SUFFIX}")
+        held = None
         try:
-            with self._created(temporary) as file:
+            held = self._created(temporary)
+            # Closing may be what reports a full disk, so a copy is closed first, and the lock lasts past the rename.
+            with open(temporary, "r+b", opener=lambda *_: os.dup(held)) as file:
                 yield file
             if mode is not None:
-                temporary.chmod(mode)
-            temporary.replace(final)
+                os.fchmod(held, mode)
+            os.replace(temporary, final)
         except BaseException:
             with contextlib.suppress(OSError):
-                temporary.unlink()
+                os.unlink(temporary)
             raise
         finally:
-            del self._unfinished[temporary]
+            self._unfinished.pop(temporary, None)
+            if held is not None:
+                os.close(held)
 
-    def _created(self, temporary: Path) -> BinaryIO:
+    def _created(self, temporary: str) -> int:
         # Listed before the flag is read, so either `abandon` waits for this file or this file is never made.
         with self._unfinished.setdefault(temporary, threading.Lock()):
             if self._is_abandoned:
                 raise InterruptedError(errno.EINTR, "the run was stopped")
-            try:
-                return temporary.open("x+b")
-            except FileNotFoundError:
-                temporary.parent.mkdir(parents=True, exist_ok=True)
-                return temporary.open("x+b")
+            return create_held(temporary)
 
 
-def _replaced(final: Path) -> tuple[Path, int | None]:
+def _replaced(final: str) -> tuple[str, int | None]:
     """The file to replace and its permissions, if any. As with `cp`, a link is written through and a mode is kept."""
     try:
-        mode = final.lstat().st_mode
+        mode = os.lstat(final).st_mode
     except FileNotFoundError:
         return final, None
     if stat.S_ISLNK(mode):
-        final = Path(os.path.realpath(final, strict=True))
-        mode = final.stat().st_mode
+        final = os.path.realpath(final, strict=True)
+        mode = os.stat(final).st_mode
     if not stat.S_ISREG(mode):
         raise FileExistsError(errno.EEXIST, "something other than a file has that name")
     if not os.access(final, os.W_OK):

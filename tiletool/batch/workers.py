@@ -1,10 +1,10 @@
 """Threads that share a list of work and a memory budget. Codecs and kernels release the GIL."""
 
 import contextlib
+import itertools
 import queue
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -12,18 +12,22 @@ T = TypeVar("T")
 _SIGNAL_DELAY = 0.1  # seconds; a signal that lands on a worker does not wake the main thread
 
 
-def run_each(items: Sequence[T], work: Callable[[T], None], workers: int) -> None:
+def run_each(items: Iterable[T], work: Callable[[T], None], workers: int) -> None:
     """Call `work` on every item. An exception, there or from a signal, is raised without waiting for the others.
 
     Each worker fetches its own next item: there are no futures, and the main thread sleeps throughout.
     """
-    waiting = deque(items)
+    waiting, taking, ended = iter(items), threading.Lock(), threading.Event()
     endings: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
 
     def drain() -> None:
         try:
-            for item in _taken(waiting):
-                work(item)
+            while not ended.is_set():
+                with taking:
+                    taken = list(itertools.islice(waiting, 1))
+                if not taken:
+                    break
+                work(taken.pop())
         except BaseException as error:
             endings.put(error)
         else:
@@ -38,13 +42,7 @@ def run_each(items: Sequence[T], work: Callable[[T], None], workers: int) -> Non
                     raise error
                 workers -= 1
     finally:
-        waiting.clear()
-
-
-def _taken(waiting: deque[T]) -> Iterator[T]:
-    with contextlib.suppress(IndexError):
-        while True:
-            yield waiting.popleft()
+        ended.set()
 
 
 class MemoryBudget:

@@ -4,6 +4,9 @@ from typing import Annotated
 
 import typer
 
+from tiletool.cli.batches import run_batch
+from tiletool.cli.commands import command_of
+from tiletool.cli.help import GroupedCommand
 from tiletool.cli.info import info
 from tiletool.cli.reduce import reduce
 from tiletool.cli.resample import resample
@@ -17,9 +20,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-app.command()(resample)
-app.command()(reduce)
-app.command()(info)
+for operation in (resample, reduce):
+    app.command(cls=GroupedCommand)(command_of(operation, run_batch))
+app.command(cls=GroupedCommand)(info)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -39,9 +42,14 @@ def _options(
     """Fast, exact resampling and reduction of pictures and tensors, on CPUs and CUDA."""
 
 
-@app.command()
+@app.command(cls=GroupedCommand)
 def presets(name: Annotated[str | None, typer.Argument(metavar="NAME", help="The preset to print.")] = None) -> None:
-    """List the presets, or print one as TOML, ready to edit."""
+    """List the presets, or print one as TOML, ready to edit.
+
+    Examples:
+      tiletool presets
+      tiletool presets default > mine.toml
+    """
     from tiletool.ops.presets import preset_text, shipped_presets
 
     if name is not None:
@@ -52,9 +60,13 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="NAME", help="The
     print_data("\n".join(f"{preset:<{width}}  {description}" for preset, description in descriptions.items()))
 
 
-@app.command()
+@app.command(cls=GroupedCommand)
 def doctor() -> None:
-    """Show versions, processors and the cache, and check the kernels on each device."""
+    """Show versions, processors and the cache, and check the kernels on each device.
+
+    Examples:
+      tiletool doctor
+    """
     from tiletool.ops.diagnosis import diagnose
 
     is_healthy = True

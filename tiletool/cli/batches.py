@@ -1,61 +1,54 @@
-"""The steps that the commands' batches have in common."""
+"""What every operation's command does with its request. The work is imported late, so that the help stays quick."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
-from tiletool.batch.discovery import Discovery, discover
-from tiletool.batch.jobs import Job
-from tiletool.cli.reporting import Reporter, describe_skipped
-from tiletool.cli.streams import print_data, printable
-from tiletool.cli.values import parse_memory
+import typer
+
+from tiletool.cli.options import Batching, Inputs, Machine
+from tiletool.cli.streams import stopping_at_closed_pipe
+from tiletool.cli.values import parse_shard
 from tiletool.errors import UsageError
-from tiletool.formats.registry import FORMAT_NAMES
+from tiletool.formats.registry import STANDARD_STREAM
 
 if TYPE_CHECKING:
-    from tiletool.formats.description import Warn
-    from tiletool.ops.execution import Execution
+    from tiletool.batch.planning import Request
 
 
-def chosen_execution(device: str, jobs: int | None, preset: str | None, memory: str, computes: bool) -> "Execution":
-    from tiletool.ops.execution import Execution
+def run_batch(request: "Request", inputs: Inputs, machine: Machine, batching: Batching) -> None:
+    from tiletool.batch.planning import check_batch, plan_batch, share_of
+    from tiletool.cli import conducting
+    from tiletool.cli.reporting import Reporter
 
-    size = parse_memory(memory)
-    return replace(Execution.choose(device, jobs, preset, needs_device=computes), memory=size)
+    reporter, sources = Reporter(batching.quiet), inputs.sources()
+    explains = batching.explain or batching.emit is not None
+    shard = None if batching.shard is None else parse_shard(batching.shard)
+    if not explains:
+        _check_call(request, inputs, batching)
+    is_computed_here = not (explains or batching.dry_run) and batching.scheduler is None
+    execution = machine.execution(needs_device=is_computed_here)
+
+    batch = plan_batch(request, sources)
+    if not explains:
+        check_batch(batch, request, sources, batching.report)
+    if shard is not None:
+        batch = share_of(batch, request.destination, shard)
+    with stopping_at_closed_pipe():
+        if explains:
+            conducting.print_plans(batch, request, execution, batching.emit, reporter)
+        elif batching.dry_run:
+            conducting.preview(batch, request, execution, batching, reporter)
+        else:
+            conducting.carry_out(batch, request, sources.name, execution, machine.jobs, batching, reporter)
+    raise typer.Exit(1 if reporter.failed else 0)
 
 
-def found_inputs(paths: Sequence[str], output_folder: str | None) -> Discovery:
-    found = discover(paths, output_folder)
-    if not found.inputs and not found.unreadable:
-        passed_over = f"; {describe_skipped(found.skipped)}" if found.skipped else ""
-        raise UsageError(f"nothing to do: no {FORMAT_NAMES} files in {', '.join(paths)}{passed_over}.")
-    return found
-
-
-def record_unreadable(found: Discovery, reporter: Reporter) -> None:
-    from tiletool.batch.running import Outcome, cause_of
-
-    for folder, error in found.unreadable:
-        reporter.record(Outcome(folder, cause_of(error)))
-
-
-def print_plans(
-    batch: Sequence[Job], describe: Callable[[Job, "Warn"], Iterable[str]], are_sources: bool, reporter: Reporter
-) -> None:
-    """Print each file's plans, or each different kernel's source once."""
-    from tiletool.batch.running import attempt
-
-    printed = {""}  # a plain copy has no kernel
-
-    def print_plan(job: Job, warn: "Warn") -> None:
-        for text in describe(job, warn):
-            if not are_sources:
-                heading, _, plan = text.partition("\n")
-                print_data(f"{printable(f'{job.input}: {heading}')}\n{plan}")
-            elif text not in printed:
-                printed.add(text)
-                print_data(text)
-
-    for job in batch:
-        reporter.record(attempt(job.input, partial(print_plan, job)))
+def _check_call(request: "Request", inputs: Inputs, batching: Batching) -> None:
+    kind = request.destination.kind
+    if kind == "nowhere" and not request.operation.prints:
+        raise UsageError("-o is missing. Give a folder, a file, or - for standard output.")
+    if batching.shard is not None and request.operation.total() is not None:
+        raise UsageError("--across needs every input, and --shard takes only some. Use --scheduler to share the work.")
+    if batching.report == STANDARD_STREAM and kind in ("stream", "nowhere") and not batching.dry_run:
+        raise UsageError("--report - would mix with the results on standard output. Give --report a file.")
+    if batching.scheduler is not None and (kind == "stream" or STANDARD_STREAM in (inputs.inputs or ())):
+        raise UsageError("a cluster's workers cannot reach standard input or output. Use files with --scheduler.")

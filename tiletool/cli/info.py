@@ -1,41 +1,45 @@
 """`tiletool info`."""
 
-from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-from typer import Option
 
 from tiletool.cli import options as shared
-from tiletool.cli.batches import found_inputs, record_unreadable
-from tiletool.cli.reporting import Reporter
+from tiletool.cli.options import OUTPUT, option
 from tiletool.cli.streams import print_data, printable
 from tiletool.cli.values import parse_axes
 
-if TYPE_CHECKING:
-    from tiletool.formats.description import Warn
-
 
 def info(
-    inputs: shared.Inputs,
-    is_json: Annotated[bool, Option("--json", help="Print a line of JSON for each tensor.")] = False,
-    axes: shared.Axes = None,
+    inputs: shared.Paths = None,
+    is_json: Annotated[bool, option(OUTPUT, "Print a line of JSON for each tensor.", "--json")] = False,
     tensors: shared.Tensors = None,
+    axes: shared.Axes = None,
+    files_from: shared.FilesFrom = None,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Show each input's format, axes, shape, type and spacing, from its headers alone."""
+    """Show each input's format, axes, shape, type and spacing, from its headers alone.
+
+    Examples:
+      tiletool info scans/
+      tiletool info model.gguf --tensor 'blk.0.*' --json
+    """
     from tiletool.batch.describing import as_json, as_text, facts_of
     from tiletool.batch.inputs import InputOptions
-    from tiletool.batch.running import attempt
+    from tiletool.batch.jobs import Job
+    from tiletool.batch.operation import Notes, Outcome
+    from tiletool.batch.planning import found_inputs
+    from tiletool.batch.running import cause_of, failing_alone
+    from tiletool.cli.reporting import Reporter
 
     options, reporter = InputOptions(tuple(tensors or ()), parse_axes(axes)), Reporter(quiet)
-
-    def show(path: str, warn: "Warn") -> None:
-        for facts in facts_of(path, options, warn):
-            print_data(as_json(facts) if is_json else printable(as_text(facts)))
-
-    found = found_inputs(inputs, None)
-    record_unreadable(found, reporter)
+    found = found_inputs(shared.Inputs(inputs, files_from).sources(), None)
+    for folder, error in found.unreadable:
+        reporter.record(Outcome(Job(folder, "", None), errors=[cause_of(error)]))
     for entry in found.inputs:
-        reporter.record(attempt(entry.path, partial(show, entry.path)))
+        notes = Notes(Outcome(Job(entry.path, "", None)))
+        with failing_alone(notes.outcome):
+            for facts in facts_of(entry.path, options, notes.warn, notes.fail):
+                print_data(as_json(facts) if is_json else printable(as_text(facts)))
+        reporter.record(notes.outcome)
     raise typer.Exit(1 if reporter.failed else 0)

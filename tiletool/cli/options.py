@@ -1,10 +1,17 @@
 """The arguments and options that several commands share."""
 
-from typing import Annotated, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-Language = Literal["cuda", "llvm"]
+from tiletool.batch.jobs import WRITABLE
+from tiletool.cli.values import parse_memory
+
+if TYPE_CHECKING:
+    from tiletool.batch.discovery import Sources
+    from tiletool.ops.execution import Execution
+
 TypeName = Literal[
     "bool",
     "int8",
@@ -21,34 +28,91 @@ TypeName = Literal[
     "float64",
 ]
 
-DEFAULT_MEMORY = "1G"
 DEFAULT_MAX_PIXELS = 1_000_000_000
 
-Inputs = Annotated[
-    list[str], Argument(metavar="INPUT", help="Files, folders to search recursively, or - for standard input.")
-]
+# In the order of the help, where they follow a command's own groups.
+SHARED_GROUPS = INPUT, OUTPUT, BATCH, RUNNING, MESSAGES = (
+    "Input",
+    "Output",
+    "Batches",
+    "Running",
+    "Plans and messages",
+)
+
+
+def option(group: str, help: str, *flags: str, **settings: Any) -> Any:
+    """An option that the help lists under `group`."""
+    return Option(*flags, help=help, rich_help_panel=group, **settings)
+
+
 Output = Annotated[
-    str | None, Option("-o", "--output", metavar="OUT", help="A folder, a file, or - for standard output.")
+    str | None, option(OUTPUT, "A folder, a file, or - for standard output.", "-o", "--output", metavar="OUT")
 ]
 FormatName = Annotated[
-    str | None,
-    Option(
-        "--format", metavar="EXT", help="jpg, png, webp, tif, ome.tif, npy or npz.  [default: -o's, or the input's]"
-    ),
+    str | None, option(OUTPUT, f"{WRITABLE}.  [default: -o's, or the input's]", "--format", metavar="EXT")
 ]
 Tensors = Annotated[
-    list[str] | None, Option("--tensor", metavar="NAME", help="A glob on an .npz's names; repeatable.  [default: all]")
+    list[str] | None, option(INPUT, "A glob on tensors' names; repeatable.  [default: all]", "--tensor", metavar="NAME")
 ]
-Axes = Annotated[str | None, Option(metavar="zyx", help="Name the axes by hand, a letter each.")]
+Axes = Annotated[str | None, option(INPUT, "Name the axes by hand, a letter each.", metavar="zyx")]
 Nodata = Annotated[
-    str | None, Option(metavar="VALUE|nan|none", help="The value of missing samples.  [default: the file's tag]")
+    str | None, option(INPUT, "The value of missing samples.  [default: the file's tag]", metavar="VALUE|nan|none")
 ]
-DType = Annotated[TypeName | None, Option(metavar="TYPE", help="The result's type, such as uint8 or float32.")]
-MaxPixels = Annotated[int, Option(min=1, metavar="N", help="Refuse larger pictures that must be decoded whole.")]
-Jobs = Annotated[int | None, Option("-j", "--jobs", min=1, metavar="N", help="Workers.  [default: the usable cores]")]
-Memory = Annotated[str, Option(metavar="SIZE", help="Working memory, such as 256M or 4G. Larger tensors are streamed.")]
-Device = Annotated[str, Option(metavar="auto|cpu|cuda|cuda:N", help="Where the kernels run.")]
-Preset = Annotated[str | None, Option(metavar="NAME|FILE", help="A partitioning; see 'tiletool presets'.")]
-Explain = Annotated[bool, Option("--explain", help="Print the plan and write nothing.")]
-Emit = Annotated[Language | None, Option(help="Print the generated source and write nothing.")]
-Quiet = Annotated[bool, Option("-q", "--quiet", help="Print errors only.")]
+DType = Annotated[TypeName | None, option(OUTPUT, "The result's type, such as uint8 or float32.", metavar="TYPE")]
+MaxPixels = Annotated[int, option(INPUT, "Refuse larger pictures that must be decoded whole.", min=1, metavar="N")]
+Quiet = Annotated[bool, option(MESSAGES, "Print errors only.", "-q", "--quiet")]
+Paths = Annotated[
+    list[str] | None, Argument(metavar="INPUT", help="Files, folders to search recursively, or - for standard input.")
+]
+FilesFrom = Annotated[
+    str | None, option(INPUT, "Take inputs from a list, separated by newlines or NULs.", metavar="FILE|-")
+]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    inputs: Paths = None
+    files_from: FilesFrom = None
+
+    def sources(self) -> "Sources":
+        from tiletool.batch.discovery import Sources
+
+        return Sources(tuple(self.inputs or ()), self.files_from)
+
+
+@dataclass(frozen=True)
+class Machine:
+    jobs: Annotated[
+        int | None, option(RUNNING, "Workers.  [default: the usable cores]", "-j", "--jobs", min=1, metavar="N")
+    ] = None
+    memory: Annotated[
+        str, option(RUNNING, "Working memory, such as 256M or 4G. Larger tensors are streamed.", metavar="SIZE")
+    ] = "1G"
+    device: Annotated[str, option(RUNNING, "Where the kernels run.", metavar="auto|cpu|cuda|cuda:N")] = "auto"
+    preset: Annotated[str | None, option(RUNNING, "A partitioning; see 'tiletool presets'.", metavar="NAME|FILE")] = (
+        None
+    )
+
+    def execution(self, needs_device: bool = True) -> "Execution":
+        from tiletool.ops.execution import Execution
+
+        size = parse_memory(self.memory)
+        return replace(Execution.choose(self.device, self.jobs, self.preset, needs_device), memory=size)
+
+
+@dataclass(frozen=True)
+class Batching:
+    resume: Annotated[
+        bool, option(BATCH, "Skip outputs that were made from the same input with the same options.", "--resume")
+    ] = False
+    shard: Annotated[str | None, option(BATCH, "Take share I of N, counted from 0.", metavar="I/N")] = None
+    scheduler: Annotated[
+        str | None, option(BATCH, "Run on a Dask cluster that sees the same files.", metavar="ADDRESS")
+    ] = None
+    report: Annotated[str | None, option(BATCH, "Write a line of JSON for each input.", metavar="FILE|-")] = None
+    dry_run: Annotated[bool, option(MESSAGES, "List what would be written, and write nothing.", "--dry-run")] = False
+    explain: Annotated[bool, option(MESSAGES, "Print the plan and write nothing.", "--explain")] = False
+    emit: Annotated[
+        Literal["cuda", "llvm"] | None, option(MESSAGES, "Print the generated source and write nothing.")
+    ] = None
+    quiet: Quiet = False

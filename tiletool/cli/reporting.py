@@ -1,69 +1,133 @@
-"""What a person sees of a batch: failures and warnings as they come, a progress bar, and a summary."""
+"""Where a batch's outcomes go: to the person watching, the report, the resume records and the total."""
 
 import contextlib
 import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tiletool.cli.streams import printable, say
+from tiletool.batch.jobs import Job
+from tiletool.batch.operation import Outcome, Total
+from tiletool.batch.planning import describe_skipped
+from tiletool.batch.records import Records
+from tiletool.batch.running import failing_alone
+from tiletool.cli.streams import print_data, printable, say
 
 if TYPE_CHECKING:
-    from tiletool.batch.running import Outcome
+    from tiletool.cli.bar import Bar
+    from tiletool.cli.report import Report
 
 
 class Reporter:
-    """Counts outcomes and prints them. `record` may be called from any thread."""
+    """Counts outcomes and passes them on. It may be called from any thread."""
 
     def __init__(self, is_quiet: bool) -> None:
-        self.done = self.failed = 0
+        self.failed = 0
+        self.records: Records | None = None
+        self.total: Total | None = None
+        self.lists_outputs = False
+        self._done = self._resumed = 0
         self._is_quiet = is_quiet
         self._started = time.monotonic()
         self._lock = threading.Lock()
-        self._say: Callable[[str], None] = say
-        self._advance: Callable[[], None] = lambda: None
+        self._report: Report | None = None
+        self._bar: Bar | None = None
 
-    def record(self, outcome: "Outcome", is_input: bool = True) -> None:
+    @property
+    def has_report(self) -> bool:
+        return self._report is not None
+
+    def report_to(self, name: str) -> None:
+        from tiletool.cli.report import Report
+
+        self._report = Report(name)
+
+    def record(self, outcome: Outcome) -> None:
         with self._lock:
-            for warning in () if self._is_quiet else outcome.warnings:
-                self._say(f"warning: {outcome.input}: {warning}")
-            if outcome.error is None:
-                self.done += is_input
-            else:
-                self.failed += 1
-                self._say(f"error: {outcome.input}: {outcome.error}")
-            self._advance()
+            if self.total is not None and outcome.contribution is not None:
+                with failing_alone(outcome):
+                    self.total.add(outcome.contribution)
+            if outcome.lines:
+                print_data("\n".join(outcome.lines))
+            self.tell(outcome)
+            self._resumed += outcome.is_skipped
+            self._done += not (outcome.errors or outcome.is_skipped)
+            self._keep(outcome)
+            if self._bar is not None:
+                self._bar.finish(outcome.job)
+
+    def tell(self, outcome: Outcome) -> None:
+        """Print the warnings and the errors."""
+        for warning in outcome.warnings:
+            self.warn(f"{outcome.job.input}: {warning}")
+        for error in outcome.errors:
+            self._say(f"error: {outcome.job.input}: {error}")
+        self.failed += bool(outcome.errors)
+
+    def warn(self, message: str) -> None:
+        if not self._is_quiet:
+            self._say(f"warning: {message}")
+
+    def print_line(self, line: str) -> None:
+        print_data(line)
+
+    def advance(self, job: Job, fraction: float) -> None:
+        if self._bar is not None:
+            with self._lock:
+                self._bar.advance(job, fraction)
 
     @contextlib.contextmanager
-    def progress(self, total: int) -> Iterator[None]:
-        """Show a bar during the block, if a person is watching and there is more than one file."""
-        if self._is_quiet or total < 2 or not sys.stderr.isatty():
+    def progress(self, jobs: int, has_lines: bool) -> Iterator[None]:
+        """Show a bar during the block, if a person is watching and no lines of data would run into it."""
+        is_shared = (has_lines or (self._report is not None and self._report.is_printed)) and sys.stdout.isatty()
+        if self._is_quiet or is_shared or not sys.stderr.isatty():
             yield
             return
-        from rich.console import Console
-        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+        from tiletool.cli.bar import Bar
 
-        console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-        columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-        with Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=5) as bar:
-            task = bar.add_task("", total=total)
-            self._say = lambda message: console.print(printable(message))
-            self._advance = lambda: bar.advance(task)
+        self._bar = Bar(jobs)
+        try:
             yield
+        finally:
+            self._bar.close()
 
     def summarize(self, verb: str, skipped: Counter[str]) -> None:
         if self._is_quiet:
             return
-        parts = [f"{self.done:,} {'file' if self.done == 1 else 'files'} {verb}"]
+        parts = [f"{self._done:,} {'file' if self._done == 1 else 'files'} {verb}"]
+        if self._resumed:
+            parts.append(f"{self._resumed:,} already done")
         if self.failed:
             parts.append(f"{self.failed:,} failed")
         if skipped:
             parts.append(describe_skipped(skipped))
         say(f"{', '.join(parts)} in {time.monotonic() - self._started:.1f} s")
 
+    def _keep(self, outcome: Outcome) -> None:
+        """The outputs are worth finishing even when their bookkeeping cannot be written."""
+        if self.lists_outputs and not (outcome.errors or outcome.is_skipped):
+            print_data("\n".join(map(printable, _listed(outcome))))
+        if self.records is not None and outcome.stamps is not None:
+            try:
+                self.records.add(*outcome.stamps)
+            except OSError as error:
+                self.records = None
+                self.warn(f"cannot write resume records: {error.strerror}. --resume will redo the files from here on.")
+        if self._report is not None:
+            try:
+                self._report.add(outcome)
+            except OSError as error:
+                self._say(f"error: {self._report.name}: cannot write the report: {error.strerror}.")
+                self._report, self.failed = None, self.failed + 1
 
-def describe_skipped(skipped: Counter[str]) -> str:
-    kinds = ", ".join(f"{kind}: {count:,}" for kind, count in skipped.most_common())
-    return f"{skipped.total():,} skipped ({kinds})"
+    def _say(self, message: str) -> None:
+        (say if self._bar is None else self._bar.say)(message)
+
+
+def _listed(outcome: Outcome) -> Iterator[str]:
+    job = outcome.job
+    for facts in outcome.facts:
+        name = job.input if facts.tensor is None else f"{job.input}: {facts.tensor}"
+        yield f"{name} {facts.input_shape} -> {job.output or 'printed'} {facts.output_shape}"

@@ -1,104 +1,95 @@
 """`tiletool resample`."""
 
-from functools import partial
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
-from typer import Option
-
-from tiletool.batch.jobs import Destination, check_outputs
+from tiletool.batch.jobs import Destination
 from tiletool.batch.sizing import Fit
 from tiletool.cli import options as shared
-from tiletool.cli.batches import chosen_execution, found_inputs, print_plans, record_unreadable
-from tiletool.cli.reporting import Reporter
+from tiletool.cli.options import INPUT, OUTPUT, option
 from tiletool.cli.sizes import parse_sizing
-from tiletool.cli.streams import stopping_at_closed_pipe
 from tiletool.cli.values import parse_axes, parse_background, parse_nodata
 from tiletool.errors import UsageError
 from tiletool.ops.sampling import Edge, Filter, Method
 
+if TYPE_CHECKING:
+    from tiletool.batch.planning import Request
+
 _BIN_FILTERS = ("area", "mode", "nearest")
+_SIZE, _SAMPLES = "Size", "Samples"
+_FILTERS = "lanczos, lanczos2, bicubic, mitchell, bilinear, hamming, gaussian or area; for labels, nearest or mode."
 
 
 def resample(
-    inputs: shared.Inputs,
-    output: shared.Output = None,
-    size: Annotated[str | None, Option(metavar="WxH", help="A box on x and y: WxH, Wx, xH, or N for NxN.")] = None,
-    fit: Annotated[Fit | None, Option(help="How the picture meets the box.  [default: inside]")] = None,
-    no_enlarge: Annotated[bool, Option("--no-enlarge", help="Cap the scale at 1.")] = False,
+    size: Annotated[str | None, option(_SIZE, "A box on x and y: WxH, Wx, xH, or N for NxN.", metavar="WxH")] = None,
+    fit: Annotated[Fit | None, option(_SIZE, "How the picture meets the box.  [default: inside]")] = None,
     scale: Annotated[
-        str | None, Option(metavar="FACTOR", help="0.5 or 50% on y and x, or by axis: z=2,y=0.5,x=0.5.")
+        str | None, option(_SIZE, "0.5 or 50% on y and x, or by axis: z=2,y=0.5,x=0.5.", metavar="FACTOR")
     ] = None,
     shape: Annotated[
-        str | None, Option(metavar="SIZES", help="For all axes, 64,128,128, or for some: z=64,x=128.")
+        str | None, option(_SIZE, "For all axes, 64,128,128, or for some: z=64,x=128.", metavar="SIZES")
     ] = None,
     spacing: Annotated[
-        str | None, Option(metavar="SIZES|iso", help="In the file's units, z=1,y=1,x=1; iso takes the finest.")
+        str | None, option(_SIZE, "In the file's units, z=1,y=1,x=1; iso takes the finest.", metavar="SIZES|iso")
     ] = None,
     bins: Annotated[
-        str | None, Option("--bin", metavar="N", help="Means of whole blocks: 2 on y and x, or z=1,y=2,x=2.")
+        str | None, option(_SIZE, "Means of whole blocks: 2 on y and x, or z=1,y=2,x=2.", "--bin", metavar="N")
     ] = None,
+    no_enlarge: Annotated[bool, option(_SIZE, "Cap the scale at 1.", "--no-enlarge")] = False,
     filter_name: Annotated[
-        Filter | None,
-        Option(
-            "--filter",
-            metavar="FILTER",
-            help="lanczos, lanczos2, bicubic, mitchell, bilinear, hamming, gaussian or area; for labels, nearest or "
-            "mode.  [default: lanczos]",
-        ),
+        Filter | None, option(_SAMPLES, f"{_FILTERS}  [default: lanczos]", "--filter", metavar="FILTER")
     ] = None,
-    edge: Annotated[Edge, Option(help="What a filter reads past the edge.")] = "renormalize",
-    no_antialias: Annotated[bool, Option("--no-antialias", help="Do not widen the filter when shrinking.")] = False,
-    align_corners: Annotated[
-        bool, Option("--align-corners", help="Keep the first and last samples in place, without antialiasing.")
+    edge: Annotated[Edge, option(_SAMPLES, "What a filter reads past the edge.")] = "renormalize",
+    no_antialias: Annotated[
+        bool, option(_SAMPLES, "Do not widen the filter when shrinking.", "--no-antialias")
     ] = False,
-    linear: Annotated[bool, Option("--linear", help="Filter sRGB pictures in linear light.")] = False,
+    align_corners: Annotated[
+        bool, option(_SAMPLES, "Keep the first and last samples in place, without antialiasing.", "--align-corners")
+    ] = False,
+    linear: Annotated[bool, option(_SAMPLES, "Filter sRGB pictures in linear light.", "--linear")] = False,
     alpha: Annotated[
-        Literal["auto", "yes", "no"], Option(help="Whether the last channel is alpha; auto believes the file.")
+        Literal["auto", "yes", "no"], option(_SAMPLES, "Whether the last channel is alpha; auto believes the file.")
     ] = "auto",
-    color: Annotated[
-        Literal["rgb", "gray"] | None, Option(help="Convert to sRGB or grey, without alpha, through the ICC profile.")
-    ] = None,
-    nodata: shared.Nodata = None,
-    dtype: shared.DType = None,
-    axes: shared.Axes = None,
-    tensors: shared.Tensors = None,
     background: Annotated[
-        str | None, Option(metavar="COLOR|NUMBER", help="For padding, and under alpha when the format has none.")
+        str | None, option(_SAMPLES, "For padding, and under alpha when the format has none.", metavar="COLOR|NUMBER")
     ] = None,
-    format_name: shared.FormatName = None,
-    quality: Annotated[
-        int | None, Option(min=1, max=100, metavar="N", help="For JPEG and WebP.  [default: 90]")
-    ] = None,
-    strip: Annotated[bool, Option("--strip", help="Drop EXIF and XMP. ICC and calibration stay.")] = False,
-    exact: Annotated[bool, Option("--exact", help="Decode JPEGs at full size.")] = False,
-    no_orient: Annotated[bool, Option("--no-orient", help="Do not apply the EXIF or TIFF orientation.")] = False,
+    tensors: shared.Tensors = None,
+    axes: shared.Axes = None,
+    nodata: shared.Nodata = None,
+    exact: Annotated[bool, option(INPUT, "Decode JPEGs at full size.", "--exact")] = False,
+    no_orient: Annotated[bool, option(INPUT, "Do not apply the EXIF or TIFF orientation.", "--no-orient")] = False,
     max_pixels: shared.MaxPixels = shared.DEFAULT_MAX_PIXELS,
-    jobs: shared.Jobs = None,
-    memory: shared.Memory = shared.DEFAULT_MEMORY,
-    device: shared.Device = "auto",
-    preset: shared.Preset = None,
-    explain: shared.Explain = False,
-    emit: shared.Emit = None,
-    quiet: shared.Quiet = False,
-) -> None:
-    """Resize pictures and tensors: JPEG, PNG, WebP, TIFF, .npy and .npz.
+    output: shared.Output = None,
+    format_name: shared.FormatName = None,
+    dtype: shared.DType = None,
+    color: Annotated[
+        Literal["rgb", "gray"] | None,
+        option(OUTPUT, "Convert to sRGB or grey, without alpha, through the ICC profile."),
+    ] = None,
+    quality: Annotated[
+        int | None, option(OUTPUT, "For lossy formats.  [default: 90]", min=1, max=100, metavar="N")
+    ] = None,
+    strip: Annotated[bool, option(OUTPUT, "Drop EXIF and XMP. ICC and calibration stay.", "--strip")] = False,
+) -> "Request":
+    """Resize pictures and tensors.
 
-    Give one of --size, --scale, --shape, --spacing and --bin. Example: tiletool resample photos/ -o small/ --size 1024
+    Give exactly one of --size, --scale, --shape, --spacing and --bin.
+
+    Examples:
+      tiletool resample photos/ -o small/ --size 1024
+      tiletool resample images/ -o train/ --size 224 --fit cover --color rgb --format jpg
+      tiletool resample masks/ -o train-masks/ --size 224 --fit cover --filter mode
+      tiletool resample stack.ome.tif -o half.ome.tif --bin 2
+      find . -name '*.jpg' -print0 | tiletool resample --files-from - -o out/ --size 512 --shard 3/16 --resume
     """
-    reporter = Reporter(quiet)
-    writes = not explain and emit is None
     sizes = {"size": size, "scale": scale, "shape": shape, "spacing": spacing, "bin": bins}
     sizing = parse_sizing(sizes, fit, may_enlarge=not no_enlarge)
     method = _method(filter_name, edge, antialias=not (no_antialias or align_corners), has_bins=bins is not None)
-    if output is None and writes:
-        raise UsageError("-o is missing. Give a folder, a file, or - for standard output.")
-    destination = Destination.parse("./" if output is None else output, format_name)
+    destination = Destination.parse(output, format_name)
 
     from tiletool.batch.inputs import InputOptions
+    from tiletool.batch.planning import Request
     from tiletool.batch.resample_plan import ResampleOptions
-    from tiletool.batch.resampling import describe_resampling, resample_file
-    from tiletool.batch.running import run_files
+    from tiletool.batch.resampling import Resample
 
     options = ResampleOptions(
         inputs=InputOptions(tuple(tensors or ()), parse_axes(axes), parse_nodata(nodata), not no_orient, max_pixels),
@@ -114,24 +105,7 @@ def resample(
         color=color,
         strips=strip,
     )
-    execution = chosen_execution(device, jobs, preset, memory, computes=writes)
-    found = found_inputs(inputs, destination.folder if output else None)
-    if writes:
-        batch = destination.jobs_for(found.inputs)
-        check_outputs(batch)
-        record_unreadable(found, reporter)
-        with stopping_at_closed_pipe(), reporter.progress(len(batch)):
-            run_files(batch, partial(resample_file, options), execution, reporter.record)
-        reporter.summarize("written", found.skipped)
-    else:
-        record_unreadable(found, reporter)
-        print_plans(
-            destination.jobs_sharing(found.inputs),
-            lambda job, warn: describe_resampling(options, job, execution, emit, warn),
-            emit is not None,
-            reporter,
-        )
-    raise typer.Exit(1 if reporter.failed else 0)
+    return Request(Resample(options), destination)
 
 
 def _method(name: Filter | None, edge: Edge, antialias: bool, has_bins: bool) -> Method:

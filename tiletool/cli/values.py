@@ -5,6 +5,7 @@ import re
 from fractions import Fraction
 from typing import TYPE_CHECKING, Literal, cast, get_args
 
+from tiletool.batch.jobs import Shard
 from tiletool.batch.sizing import Axis
 from tiletool.errors import UsageError
 from tiletool.ops.reduction import Op
@@ -62,6 +63,13 @@ def parse_memory(text: str) -> int:
     if not size or size < _LEAST_MEMORY:
         raise UsageError(f"--memory {text} is not a usable size. Give a number and a unit, such as 256M or 4G.")
     return size
+
+
+def parse_shard(text: str) -> Shard:
+    match = re.fullmatch("([0-9]+)/([0-9]+)", text)
+    if match is None or int(match[1]) >= int(match[2]):
+        raise UsageError(f"--shard {text} is not a share. Use I/N, with I from 0 to N - 1, such as 3/16.")
+    return Shard(int(match[1]), int(match[2]))
 
 
 def parse_background(text: str | None) -> "Background | None":

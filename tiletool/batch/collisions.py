@@ -1,0 +1,36 @@
+"""Refusing, before anything is written, outputs that would lose a file."""
+
+import functools
+import os
+import stat
+from collections.abc import Iterable
+
+from tiletool.batch.discovery import identity_of
+from tiletool.batch.tables import Table
+from tiletool.errors import UsageError
+from tiletool.formats.registry import STANDARD_STREAM
+
+
+def check_outputs(outputs: Iterable[tuple[str, str]], inputs: Iterable[str]) -> None:
+    """Refuse outputs that are one file, or that are inputs under whatever name. Each comes after what it is made of."""
+    claimed, existing = Table(), Table()
+    real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
+    for origin, output in outputs:
+        folder, name = os.path.split(output)
+        # Resolved by name, since `new/../a.png` leads nowhere now, and to `a.png` once its folders exist.
+        place = f"{real_folder(folder)}{os.sep}{name}"
+        try:
+            if stat.S_ISLNK((status := os.lstat(place)).st_mode):
+                status = os.stat(place := os.path.realpath(place))
+        except OSError:
+            pass  # there is nothing to lose, and writing will name any other cause
+        else:
+            existing.claim(str((status.st_dev, status.st_ino)), output)
+        if (first := claimed.claim(place, origin)) is not None:
+            raise UsageError(
+                f"{first} and {origin} would both be written to {output}. "
+                "Rename one, or run them into different folders."
+            )
+    for path in inputs if existing else ():
+        if lost := existing.get(str(identity_of("/dev/stdin" if path == STANDARD_STREAM else path))):
+            raise UsageError(f"{lost} would overwrite the input {path}. Choose another name for the output.")

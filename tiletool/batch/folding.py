@@ -1,0 +1,90 @@
+"""Reducing one tensor of a file, whole or in pieces."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from tiletool.batch.ordering import Sorter
+from tiletool.batch.progress import Progress
+from tiletool.batch.reduce_plan import Reducing
+from tiletool.batch.running import Share
+from tiletool.errors import InputError
+from tiletool.formats.description import Runs, Samples, Stream
+from tiletool.formats.opening import blaming_tensor
+from tiletool.ops.reduce import Partial, partial_of, reduce_array, reduce_pieces
+from tiletool.ops.reduction import Op
+from tiletool.ops.stored import Stored, boxes_of, shape_of
+
+_STATE_BYTES = 32  # the most that one op holds for each result
+
+
+def memory_for(plans: Iterable[Reducing], share: Share) -> int:
+    def needed(plan: Reducing) -> int:
+        whole = 2 * plan.upright.nbytes + _STATE_BYTES * len(plan.reduction.ops) * math.prod(plan.shape)
+        return min(whole, share.memory) if plan.stream else whole
+
+    return max(map(needed, plans), default=0)
+
+
+def runs_for(plan: Reducing, share: Share, progress: Progress) -> dict[Op, Runs]:
+    """Each op's result, in C order."""
+    stream = plan.stream
+    with blaming_tensor(plan.name):
+        if stream is None:
+            results = reduce_array(_decoded(plan), plan.reduction, share.execution)
+            return {op: [samples.ravel()] for op, samples in results.items()}
+        pieces = _pieces(plan, stream, share, progress)
+        kept = [stream.order[axis] for axis in plan.kept]
+        if kept == sorted(kept) and len(types := plan.types) == 1:
+            return {op: _blamed(plan.name, (piece[op] for piece in pieces)) for op in types}
+        return _sorted(pieces, plan, kept, share.slab_size)
+
+
+def partial_for(plan: Reducing, share: Share, progress: Progress) -> Partial:
+    if (stream := plan.stream) is None:
+        return partial_of(_decoded(plan), plan.reduction, share.execution)
+    with progress.step(plan.upright.nbytes):
+        return partial_of(_opened(plan, stream, share, progress), plan.in_stored_order, share.execution, stream.order)
+
+
+def _pieces(plan: Reducing, stream: Stream, share: Share, progress: Progress) -> Iterator[dict[Op, Samples]]:
+    with progress.step(plan.upright.nbytes):
+        stored = _opened(plan, stream, share, progress)
+        yield from reduce_pieces(stored, plan.in_stored_order, share.execution, stream.order)
+
+
+def _opened(plan: Reducing, stream: Stream, share: Share, progress: Progress) -> Stored:
+    stored = stream.open(share.reading(revisits=False))
+    # The ops know a quantized tensor by its type, so that one counts only once it is finished.
+    return progress.counting(stored) if plan.source.scheme is None else stored
+
+
+def _blamed(name: str | None, runs: Runs) -> Runs:
+    with blaming_tensor(name):
+        yield from runs
+
+
+def _sorted(pieces: Iterable[dict[Op, Samples]], plan: Reducing, kept: list[int], slab_size: int) -> dict[Op, Runs]:
+    """Each op's result on its own and in C order. `kept` has the stored axis behind each axis of a result."""
+    shape = tuple(plan.upright.shape[axis] for axis in plan.kept)
+    order = [sorted(kept).index(axis) for axis in kept]
+    stored_shape = [shape[kept.index(axis)] for axis in sorted(kept)]
+    sorters = {op: Sorter(shape, dtype, slab_size // len(plan.types)) for op, dtype in plan.types.items()}
+    done = 0
+    for piece in pieces:
+        start = 0
+        for box in boxes_of(stored_shape, done, done + len(next(iter(piece.values())))):
+            stop = start + math.prod(shape_of(box))
+            for op, run in piece.items():
+                sorters[op].add(
+                    tuple(box[axis] for axis in order), run[start:stop].reshape(shape_of(box)).transpose(order)
+                )
+            start = stop
+        done += start
+    return {op: sorter.runs() for op, sorter in sorters.items()}
+
+
+def _decoded(plan: Reducing) -> Samples:
+    samples = plan.orientation.upright(plan.source.decode(1), plan.upright.axes)
+    if samples.shape != plan.upright.shape:
+        raise InputError(f"the file is damaged: its header gives {plan.upright.shape}, its data {samples.shape}.")
+    return samples

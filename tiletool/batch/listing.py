@@ -1,0 +1,67 @@
+"""The list that `--files-from` names, and where each of its paths goes in an output folder."""
+
+import codecs
+import functools
+import io
+import itertools
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from tiletool.batch.tables import Spool
+from tiletool.errors import UsageError
+from tiletool.formats.registry import STANDARD_STREAM
+
+_CHUNK = 1 << 16  # longer than any path, so the first chunk has a NUL if the list is separated by them
+
+
+def listed_paths(name: str, output_folder: str | None, skipped: Counter[str]) -> Iterator[tuple[str, str]]:
+    """Each path with its place in an output folder. Those inside that folder are left out, unless all of them are."""
+    paths = Spool(_read(name))
+    is_output = _inside(output_folder)
+    if output_folder is not None and 0 < (outputs := sum(map(is_output, paths))) < len(paths):
+        skipped["in the output folder"] += outputs
+        paths = Spool(itertools.filterfalse(is_output, paths))
+    # A path that climbs out of the working folder would climb out of the output folder, so it counts as absolute.
+    folders = (os.path.dirname(os.path.abspath(path)) for path in paths if _is_elsewhere(path))
+    common = None
+    for folder, _ in itertools.groupby(folders):
+        common = os.path.commonpath([common or folder, folder])
+    for path in paths:
+        if common is not None and _is_elsewhere(path):
+            yield path, os.path.abspath(path)[len(common) :].lstrip(os.sep)
+        else:
+            yield os.curdir + os.sep + path if path == STANDARD_STREAM else path, os.path.normpath(path)
+
+
+def _read(name: str) -> Iterator[str]:
+    try:
+        with open(0 if name == STANDARD_STREAM else name, "rb", closefd=name != STANDARD_STREAM) as file:
+            # Windows PowerShell redirects in UTF-16.
+            encoding = "utf-16" if file.peek(2).startswith(codecs.BOM_UTF16_LE) else "utf-8-sig"
+            text = io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
+            chunk, unfinished = text.read(_CHUNK), ""
+            separator = re.compile("\0" if "\0" in chunk else "[\r\n\0]")
+            while chunk:
+                *paths, unfinished = separator.split(unfinished + chunk)
+                yield from filter(None, paths)
+                chunk = text.read(_CHUNK)
+            yield from filter(None, [unfinished])
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is damaged UTF-16. Save it as UTF-8"
+        raise UsageError(f"--files-from {name}: cannot read the list: {cause}.") from None
+
+
+def _is_elsewhere(path: str) -> bool:
+    return path.startswith(os.sep) or (os.pardir in path and os.path.normpath(path).split(os.sep)[0] == os.pardir)
+
+
+def _inside(folder: str | None) -> Callable[[str], bool]:
+    top = os.path.join(os.path.realpath(folder or os.curdir), "")
+
+    @functools.lru_cache(maxsize=4096)
+    def holds(parent: str) -> bool:
+        return os.path.join(os.path.realpath(parent), "").startswith(top)
+
+    return lambda path: holds(os.path.dirname(path))

@@ -1,0 +1,121 @@
+"""From a command line to the jobs that this process has to do. Nothing is written here."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tiletool.batch.collisions import check_outputs
+from tiletool.batch.discovery import Discovery, Sources
+from tiletool.batch.jobs import Destination, Job, Shard
+from tiletool.batch.operation import Operation, Outcome
+from tiletool.batch.running import cause_of
+from tiletool.batch.tables import Spool, Table
+from tiletool.errors import UsageError
+from tiletool.formats.registry import FORMAT_NAMES, STANDARD_STREAM
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a command's own options ask for."""
+
+    operation: Operation
+    destination: Destination
+    command: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)  # those that change results, by their flags
+
+
+@dataclass
+class Batch:
+    skipped: Counter[str]  # files that are no inputs, by the reason
+    jobs: Spool[Job] = field(default_factory=Spool)
+    failures: Spool[Outcome] = field(default_factory=Spool)  # inputs that did not get as far as a job
+
+
+def found_inputs(sources: Sources, output_folder: str | None) -> Discovery:
+    if not sources.paths and sources.listing is None:
+        raise UsageError("there is no input. Give files, folders, - for standard input, or --files-from.")
+    if sources.listing == STANDARD_STREAM and STANDARD_STREAM in sources.paths:
+        raise UsageError("standard input cannot be both an input and the --files-from list. Put one in a file.")
+    found = Discovery(sources, output_folder)
+    if not found.inputs and not found.unreadable:
+        passed_over = f"; {describe_skipped(found.skipped)}" if found.skipped else ""
+        raise UsageError(f"nothing to do: no {FORMAT_NAMES} files in {sources.name}{passed_over}.")
+    return found
+
+
+def describe_skipped(skipped: Counter[str]) -> str:
+    kinds = ", ".join(f"{kind}: {count:,}" for kind, count in skipped.most_common())
+    return f"{skipped.total():,} skipped ({kinds})"
+
+
+def plan_batch(request: Request, sources: Sources) -> Batch:
+    """Every share's jobs, unchecked. That is enough for a run that writes none of their outputs."""
+    destination = request.destination
+    found = found_inputs(sources, destination.folder)
+    batch = Batch(found.skipped)
+    for folder, error in found.unreadable:
+        batch.failures.append(Outcome(Job(folder, "", None), errors=[cause_of(error)]))
+    for job in map(destination.job_for, found.inputs):
+        try:
+            jobs = list(request.operation.jobs_of(job, destination))
+        except UsageError:
+            raise
+        except Exception as error:
+            batch.failures.append(Outcome(job, errors=[cause_of(error)]))
+            continue
+        for each in jobs:
+            batch.jobs.append(each)
+    return batch
+
+
+def check_batch(batch: Batch, request: Request, sources: Sources, report: str | None) -> None:
+    """Refuse outputs that would lose a file. Every share checks the whole batch, so all of them refuse alike."""
+    destination, operation = request.destination, request.operation
+    count = len(batch.jobs)
+    if destination.kind in ("file", "stream") and count > 1 and operation.total() is None:
+        raise UsageError(f"-o {destination.path} takes one result, and there are {count:,} inputs. Give -o a folder.")
+
+    def outputs() -> Iterator[tuple[str, str]]:
+        if report not in (None, STANDARD_STREAM):
+            yield "the report", str(report)
+        if destination.kind == "file":
+            yield "the result", destination.path
+        for job in batch.jobs if destination.kind == "folder" else ():
+            yield job.input if job.tensor is None else f"{job.tensor} of {job.input}", job.output
+
+    def inputs() -> Iterator[str]:
+        yield from [] if sources.listing is None else [sources.listing]
+        for outcome in batch.failures:
+            yield from outcome.job.files
+        for job in batch.jobs:
+            yield from inputs_of(job, operation)
+
+    check_outputs(outputs(), inputs())
+
+
+def inputs_of(job: Job, operation: Operation) -> Sequence[str]:
+    return (*job.files, *operation.extra_inputs(job))
+
+
+def share_of(batch: Batch, destination: Destination, shard: Shard) -> Batch:
+    """An unreadable folder may hold any share's files, so it fails in all of them."""
+
+    def holds(job: Job) -> bool:
+        return shard.holds(destination.key_of(job))
+
+    failures = (outcome for outcome in batch.failures if not outcome.job.output or holds(outcome.job))
+    return Batch(batch.skipped, Spool(filter(holds, batch.jobs)), Spool(failures))
+
+
+def output_folders(batch: Batch, destination: Destination) -> Iterator[str]:
+    """Each folder that the batch writes in, once."""
+    if destination.kind == "file":
+        yield os.path.dirname(os.path.realpath(destination.path))
+    elif destination.kind == "folder":
+        seen, latest = Table(), None
+        for job in batch.jobs:
+            if (folder := job.output.rpartition(os.sep)[0] or os.sep) != latest and seen.claim(folder) is None:
+                yield folder
+            latest = folder

@@ -1,0 +1,107 @@
+"""Resume records: which outputs were made from what. docs/batches.md describes the format, which is kept for ever.
+
+A record vouches for an output only while that is the very file it describes, so records never contradict each other,
+and processes that share a folder need no order and no common lock.
+"""
+
+import contextlib
+import json
+import os
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tiletool.batch.leftovers import create_held, files_named, remove_unless_held
+from tiletool.batch.operation import Stamp
+from tiletool.batch.tables import Table
+
+VERSION = 1
+_PREFIX = ".tiletool-resume"
+
+
+def stamp_of(path: str, name: str) -> Stamp | None:
+    """None for what is missing, or is a pipe, whose size and time say nothing of its content."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return (name, status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
+
+
+def input_stamps(paths: Sequence[str]) -> list[Stamp] | None:
+    stamps = [stamp for path in paths if (stamp := stamp_of(path, os.path.abspath(path)))]
+    return stamps if len(stamps) == len(paths) else None
+
+
+class Records:
+    """Those of one output folder, under one command and its result-changing options."""
+
+    def __init__(self, folder: str, command: str, options: Mapping[str, Any]) -> None:
+        self._folder = folder
+        self._heading = json.dumps({"version": VERSION, "command": command, "options": options}, sort_keys=True)
+        self._path = os.path.join(folder, f"{_PREFIX}-{os.urandom(8).hex()}.jsonl")
+        self._descriptor: int | None = None
+        self._known: Table | None = None
+
+    def vouch_for(self, output: str, name: str, inputs: Sequence[str]) -> bool:
+        """Whether `output`, which is `name` within the folder, was made from these inputs as they are now."""
+        if self._known is None:
+            self._known = self._load()
+        if not self._known or (made := stamp_of(output, name)) is None or (sources := input_stamps(inputs)) is None:
+            return False
+        return self._known.get(_line(made, sources)) is not None
+
+    def add(self, output: Stamp, inputs: list[Stamp]) -> None:
+        """Not buffered, so that a kill loses as little as it can."""
+        line = _line(output, inputs)
+        if self._descriptor is None:
+            self._descriptor = create_held(self._path)
+            line = f"{self._heading}\n{line}"
+        data = f"{line}\n".encode()
+        while data:
+            data = data[os.write(self._descriptor, data) :]
+
+    def close(self, keeps: bool) -> None:
+        """Also removes earlier runs' files in which every output has since been replaced or deleted."""
+        if self._descriptor is not None and not keeps:
+            with contextlib.suppress(OSError):
+                os.unlink(self._path)
+        for path in files_named(self._folder, _PREFIX):
+            if path != self._path:
+                remove_unless_held(path, self._is_outdated)
+
+    def _load(self) -> Table:
+        known = Table()
+        for path in files_named(self._folder, _PREFIX):
+            lines = _whole_lines(path)
+            if _parsed(next(lines, "")) == json.loads(self._heading):
+                for line in lines:
+                    known.claim(line)
+        return known
+
+    def _is_outdated(self, path: str) -> bool:
+        lines = _whole_lines(path)
+        if _parsed(next(lines, "")).get("version", VERSION) != VERSION:
+            return False  # a later release's
+        for line in lines:
+            match _parsed(line).get("output"):
+                case [str(name), size, time] if stamp_of(os.path.join(self._folder, name), name) == (name, size, time):
+                    return False
+        return True
+
+
+def _line(output: Stamp, inputs: list[Stamp]) -> str:
+    return json.dumps({"output": output, "inputs": inputs})
+
+
+def _whole_lines(path: str) -> Iterator[str]:
+    with contextlib.suppress(OSError), open(path, encoding="ascii", errors="replace") as file:
+        yield from (line[:-1] for line in file if line.endswith("\n"))
+
+
+def _parsed(line: str) -> dict[str, Any]:
+    try:
+        value = json.loads(line)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

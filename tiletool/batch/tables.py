@@ -1,0 +1,133 @@
+"""Collections with an entry for each file. They move to the disk as they grow, since a batch can have any length."""
+
+import contextlib
+import os
+import pickle
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, BinaryIO, Generic, TypeVar
+
+from tiletool.errors import InputError, UsageError
+from tiletool.formats.temporary import discard, temporary_file
+
+if TYPE_CHECKING:
+    import sqlite3
+
+T = TypeVar("T")
+
+_ENTRIES_IN_MEMORY = 20_000
+_SETUP = """
+PRAGMA journal_mode = OFF;
+PRAGMA cache_size = -8000;
+CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;
+BEGIN;
+"""
+
+
+class Spool(Generic[T]):
+    """A list that is appended to, and then read front to back any number of times."""
+
+    def __init__(self, items: Iterable[T] = ()) -> None:
+        self._latest: list[T] = []
+        self._ends = [0]  # of the blocks in the file
+        self._count = 0
+        self._file: BinaryIO | None = None
+        for item in items:
+            self.append(item)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[T]:
+        for start, end in zip(self._ends, self._ends[1:], strict=False):
+            assert self._file is not None
+            yield from pickle.loads(os.pread(self._file.fileno(), end - start, start))
+        yield from self._latest
+
+    def append(self, item: T) -> None:
+        self._latest.append(item)
+        self._count += 1
+        if len(self._latest) < _ENTRIES_IN_MEMORY:
+            return
+        try:
+            if self._file is None:
+                self._file = temporary_file()
+                weakref.finalize(self, discard, self._file)
+            self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(self._latest)))
+            self._file.flush()
+        except (OSError, InputError) as error:
+            raise _no_room(error) from None
+        self._latest = []
+
+
+class Table:
+    """Text by text, for one thread at a time. An entry is never replaced."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, str] = {}
+        self._database: sqlite3.Connection | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._entries or self._database)
+
+    def get(self, key: str) -> str | None:
+        if self._database is None:
+            return self._entries.get(key)
+        with _blaming_disk():
+            row = self._database.execute("SELECT value FROM entries WHERE key = ?", [_stored(key)]).fetchone()
+        return None if row is None else _text(row[0])
+
+    def claim(self, key: str, value: str = "") -> str | None:
+        """Add an entry and return None, or return the value that the key has already."""
+        if self._database is not None:
+            return None if self._insert([(key, value)]) else self.get(key)
+        if (earlier := self._entries.get(key)) is not None:
+            return earlier
+        self._entries[key] = value
+        if len(self._entries) >= _ENTRIES_IN_MEMORY:
+            import sqlite3
+
+            # A nameless file, which vanishes when it is closed.
+            self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+            weakref.finalize(self, self._database.close)
+            self._database.executescript(_SETUP)
+            self._insert(self._entries.items())
+            self._entries = {}
+        return None
+
+    def in_order(self) -> Iterator[tuple[str, str]]:
+        if self._database is None:
+            yield from sorted(self._entries.items())
+            return
+        with _blaming_disk():
+            for key, value in self._database.execute("SELECT key, value FROM entries ORDER BY key"):
+                yield _text(key), _text(value)
+
+    def _insert(self, entries: Iterable[tuple[str, str]]) -> int:
+        assert self._database is not None
+        rows = ((_stored(key), _stored(value)) for key, value in entries)
+        with _blaming_disk():
+            return self._database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", rows).rowcount
+
+
+def _stored(text: str) -> bytes:
+    """These bytes sort as the text does, even where it stands in for bytes that are not UTF-8."""
+    return text.encode(errors="surrogatepass")
+
+
+def _text(stored: bytes) -> str:
+    return stored.decode(errors="surrogatepass")
+
+
+@contextlib.contextmanager
+def _blaming_disk() -> Iterator[None]:
+    import sqlite3
+
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        raise _no_room(error) from None
+
+
+def _no_room(error: Exception) -> UsageError:
+    return UsageError(f"cannot keep so long a list of files ({error}). Set TMPDIR to a folder with more room.")

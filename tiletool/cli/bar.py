@@ -1,0 +1,58 @@
+"""The progress bar."""
+
+from typing import TYPE_CHECKING
+
+from tiletool.batch.jobs import Job
+from tiletool.cli.streams import printable, say
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+class Bar:
+    """Counts jobs, and fractions of them. For one job it appears only with a fraction, since Rich is slow to import."""
+
+    def __init__(self, jobs: int) -> None:
+        self._jobs, self._finished = jobs, 0
+        self._fractions: dict[Job, float] = {}
+        self._shown: Progress | None = None
+        self._is_closed = False
+        if jobs > 1:
+            self._show()
+
+    def advance(self, job: Job, fraction: float) -> None:
+        self._fractions[job] = fraction
+        if self._shown is None and not self._is_closed:
+            self._show()
+        self._update()
+
+    def finish(self, job: Job) -> None:
+        self._fractions.pop(job, None)
+        self._finished += 1
+        self._update()
+
+    def say(self, message: str) -> None:
+        if self._shown is None:
+            say(message)
+        else:
+            self._shown.console.print(printable(message))
+
+    def close(self) -> None:
+        shown, self._shown, self._is_closed = self._shown, None, True
+        if shown is not None:
+            shown.stop()
+
+    def _show(self) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+        console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        columns = BarColumn(), MofNCompleteColumn() if self._jobs > 1 else TaskProgressColumn(), TimeRemainingColumn()
+        self._shown = Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=5)
+        self._shown.add_task("", total=self._jobs)
+        self._update()
+        self._shown.start()
+
+    def _update(self) -> None:
+        if (shown := self._shown) is not None:
+            shown.update(shown.task_ids[0], completed=self._finished + sum(self._fractions.values()))
