@@ -71,6 +71,24 @@ def resample(array, shape, filter="lanczos", edge="renormalize", alpha=False):
     return result
 
 
+def to_linear(coded):
+    """The sRGB curve, on a scale where white is 1."""
+    return np.where(coded > 0.04045, (np.abs(coded + 0.055) / 1.055) ** 2.4, coded / 12.92)
+
+
+def from_linear(light):
+    return np.where(light > 0.0031308, 1.055 * np.abs(light) ** (1 / 2.4) - 0.055, light * 12.92)
+
+
+def in_linear_light(array, shape, white, filter="lanczos", edge="renormalize", alpha=False):
+    colors = np.s_[..., :-1] if alpha else ...
+    light = np.array(array, np.float64)
+    light[colors] = to_linear(light[colors] / white)
+    result = resample(light, shape, filter, edge, alpha)
+    result[colors] = from_linear(result[colors]) * white
+    return result
+
+
 def with_nodata(array, shape, nodata, filter="lanczos", edge="renormalize"):
     """The weighted mean of the valid samples, and the share of each output's weight that is valid."""
     missing = np.isnan(array) if np.isnan(nodata) else array == nodata

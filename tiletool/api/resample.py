@@ -16,8 +16,8 @@ from tiletool.api import is_cupy
 from tiletool.errors import UsageError
 from tiletool.ops.execution import Execution
 from tiletool.ops.resample import resample_grid
-from tiletool.ops.sample_types import named_type
-from tiletool.ops.sampling import Edge, Filter, Method, Sampling
+from tiletool.ops.sample_types import DType, named_type
+from tiletool.ops.sampling import Alpha, Edge, Filter, Method, Sampling
 
 
 def resample(
@@ -29,6 +29,7 @@ def resample(
     edge: Edge = "renormalize",
     antialias: bool = True,
     align_corners: bool = False,
+    linear: bool = False,
     alpha: bool = False,
     nodata: float | None = None,
     dtype: DTypeLike | None = None,
@@ -38,8 +39,9 @@ def resample(
 ) -> Any:
     """Resample a NumPy or CuPy array to `shape`, which has one size for each axis.
 
-    With `alpha`, the last entry of the last axis is opacity, and colours are weighted by it. The other arguments are
-    the options of `tiletool resample`. A wrong argument raises ValueError.
+    With `alpha`, the last entry of the last axis is opacity, and colours are weighted by it. With `linear`, the
+    other samples are sRGB (uint8, uint16, or floats from 0 to 1), and are filtered in linear light. The other
+    arguments are the options of `tiletool resample`. A wrong argument raises ValueError.
     """
     source = a if is_cupy(a) else np.asarray(a)
     if out is not None and not (is_cupy(out) if is_cupy(a) else isinstance(out, np.ndarray) and out.flags.writeable):
@@ -47,9 +49,8 @@ def resample(
     if isinstance(a, np.ma.MaskedArray):
         raise UsageError("a masked array's mask would be lost. Fill it first, with `filled`.")
     grid = _grid(source.shape, tuple(map(operator.index, shape)), align_corners)
-    method = _method(
-        filter, edge, alpha, antialias and not align_corners, nodata, None if dtype is None else named_type(dtype)
-    )
+    out_type = None if dtype is None else named_type(dtype)
+    method = _method(filter, edge, alpha, linear, antialias and not align_corners, nodata, out_type)
     return resample_grid(source, grid, method, Execution.choose(device, jobs, preset), out, _warn)
 
 
@@ -69,13 +70,15 @@ def _grid(before: tuple[int, ...], after: tuple[int, ...], align_corners: bool) 
 
 @lru_cache
 def _method(
-    filter: Filter, edge: Edge, alpha: bool, antialias: bool, nodata: float | None, dtype: np.dtype[Any] | None
+    filter: Filter, edge: Edge, alpha: bool, linear: bool, antialias: bool, nodata: float | None, dtype: DType | None
 ) -> Method:
     for what, name, choices in (("filter", filter, get_args(Filter)), ("edge rule", edge, get_args(Edge))):
         if name not in choices:
             raise UsageError(unknown_name(what, str(name), choices))
-    if not isinstance(alpha, bool | np.bool_):
-        raise UsageError(f"alpha must be True or False, not {alpha!r}.")
+    for keyword, switch in (("alpha", alpha), ("linear", linear)):
+        if not isinstance(switch, bool | np.bool_):
+            raise UsageError(f"{keyword} must be True or False, not {switch!r}.")
     if not antialias and filter in ("area", "mode"):
         raise UsageError(f"{filter} is defined by whole cells, so it takes neither antialias=False nor align_corners.")
-    return Method(filter, edge, "straight" if alpha else "none", antialias=antialias, nodata=nodata, dtype=dtype)
+    marked: Alpha = "straight" if alpha else "none"
+    return Method(filter, edge, marked, antialias=antialias, nodata=nodata, dtype=dtype, is_linear=bool(linear))

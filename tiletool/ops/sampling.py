@@ -46,9 +46,9 @@ class Sampling:
 class Method:
     """The arithmetic of a resampling.
 
-    Unless `alpha` is "none", the last entry of the last axis is alpha, and `alpha` says how the input stores colour.
-    The result's colour is always straight. With a `background` (one value per colour channel, in the samples' own
-    range) the result is laid over it and has no alpha channel.
+    Unless `alpha` is "none", entry `alpha_band` of the last axis is alpha, and `alpha` says how the input stores
+    colour. The result's colour is always straight. With a `background` (one value per colour channel, in the samples'
+    own range) alpha must be the last entry; the result is laid over the background and has no alpha channel.
     """
 
     filter: Filter = "lanczos"
@@ -59,6 +59,8 @@ class Method:
     nodata: float | None = None  # Samples of this value are missing. Alpha is then a band like any other.
     dtype: "DTypeLike | None" = None  # Of the result; the default is the input's.
     scales_range: bool = False  # Whether the largest value of the input's type becomes that of the result's.
+    is_linear: bool = False  # Whether all samples but alpha are sRGB, to be filtered in linear light.
+    alpha_band: int = -1
 
     @property
     def keeps_labels(self) -> bool:

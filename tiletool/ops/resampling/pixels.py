@@ -1,4 +1,4 @@
-"""What happens to each sample before the first sum and after the last: alpha, missing values and the result's type."""
+"""What happens to each sample before the first sum and after the last: alpha, light, nodata and the result's type."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from tile_engine import Array, Axis, Expr, Parameter, where
+from tiletool.ops.resampling.light import from_linear, to_linear
 from tiletool.ops.sample_types import DType, is_float, limits_of, loaded, rounded, stored_as
 from tiletool.ops.sampling import Alpha, Method
 
@@ -24,9 +25,11 @@ class Pixels:
     work: DType  # Of the sums.
     alpha: Alpha
     alpha_channel: int
+    channels: int  # Those that must be seen together: all if there is alpha, and otherwise one.
     flattens: bool
     has_nodata: bool
     scales_range: bool
+    is_linear: bool
 
     @classmethod
     def of(cls, source: DType, channels: int, method: Method, is_filtered: bool) -> Self:
@@ -36,9 +39,15 @@ class Pixels:
         work = _FLOAT32 if all(dtype.itemsize < 4 or dtype == _FLOAT32 for dtype in (source, out)) else _FLOAT64
         if not (is_filtered or is_float(source) or alpha != "none" or method.scales_range):
             work = source  # Integers that only change type stay exact.
-        alpha_channel = 0 if alpha == "none" else channels - 1
+        is_linear = method.is_linear and is_filtered
+        if is_linear and max(source.itemsize, out.itemsize) > 1:
+            work = _FLOAT64  # Near black the curve magnifies a sum's error 13 times, which only 8 bits have room for.
+        channels = 1 if alpha == "none" else channels
         has_nodata = is_filtered and method.nodata is not None
-        return cls(source, out, work, alpha, alpha_channel, flattens, has_nodata, method.scales_range)
+        alpha_channel = method.alpha_band % channels
+        return cls(
+            source, out, work, alpha, alpha_channel, channels, flattens, has_nodata, method.scales_range, is_linear
+        )
 
     @property
     def parts(self) -> int:
@@ -60,11 +69,20 @@ class Pixels:
         if self.has_nodata:
             nodata = self._number("nodata", self.source)
             is_missing = sample.eq(nodata) | (sample.ne(sample) & nodata.ne(nodata))
-            return where((position % 2).eq(0), where(is_missing, 0, value), is_missing.astype(dtype))
-        if self.alpha != "straight":
-            return value
+            return where((position % 2).eq(0), where(is_missing, 0, self._as_summed(value)), is_missing.astype(dtype))
+        if self.alpha == "none" or (self.alpha == "premultiplied" and not self.is_linear):
+            return self._as_summed(value)
         opacity = loaded(read(position // channels * channels + self.alpha_channel), self.source).astype(dtype)
-        return value * where((position % channels).eq(self.alpha_channel), 1, opacity)
+        is_alpha = (position % channels).eq(self.alpha_channel)
+        if not self.is_linear:
+            return value * where(is_alpha, 1, opacity)
+        if self.alpha == "premultiplied":
+            value *= where(opacity <= 0, 0, self._full / opacity)
+        if not self.flattens:
+            return where(is_alpha, opacity, self._as_summed(value) * opacity)
+        # Viewers blend in sRGB, so the background comes in before the curve. Alpha's sum is then the weight in range.
+        under = self._background(position % channels).astype(dtype)
+        return where(is_alpha, 1, self._as_summed(under + (value - under) * (opacity * (1 / self._full))))
 
     def result(self, sums: Reader, c: Axis) -> tuple[Expr, Expr | None]:
         """Channel `c` before it is rounded, and whether it is missing."""
@@ -74,6 +92,9 @@ class Pixels:
             value, is_missing = value / (1 - missing), missing > _MOST_MISSING
         elif self.alpha != "none":
             value = self._without_premultiplying(value, sums(self.alpha_channel), c)
+        if self.is_linear:
+            coded = from_linear(value) * self._full
+            value = coded if self.alpha == "none" else where(c.eq(self.alpha_channel), value, coded)
         if self.scales_range:
             value *= limits_of(self.out)[1] / limits_of(self.source)[1]
         return value, is_missing
@@ -97,21 +118,37 @@ class Pixels:
             nodata = _plain(method.nodata, self.out)
             neighbours = _neighbours(nodata, self.out)
             arguments |= {"nodata.out": nodata, "nodata.below": neighbours[0], "nodata.above": neighbours[-1]}
-        if self.flattens and is_last:
+        if self.flattens and (is_last or (is_first and self.is_linear)):
             arguments["background"] = np.array(method.background, self.work)
         return arguments
 
+    @property
+    def _full(self) -> float:
+        return float(full_scale(self.source))
+
+    def _as_summed(self, value: Expr) -> Expr:
+        return to_linear(value * (1 / self._full)) if self.is_linear else value
+
+    def _background(self, channel: Expr) -> Expr:
+        return Array("background", self.work, (self.channels - 1,)).read(channel, boundary="clamp")
+
     def _without_premultiplying(self, value: Expr, opacity: Expr, c: Axis) -> Expr:
-        opaque = 1 if is_float(self.source) else limits_of(self.source)[1]
-        # We multiply by alpha as it is stored; a file that has premultiplied did so by its share of `opaque`.
-        scale = float(opaque if self.alpha == "straight" else 1)
+        if self.flattens and self.is_linear:
+            return value + self._as_summed(self._background(c)) * (1 - opacity)
+        # We multiply by alpha as it is stored; a file that has premultiplied did so by its share of the full scale.
+        scale = self._full if self.alpha == "straight" or self.is_linear else 1.0
         if self.flattens:
-            return value / scale + Array("background", self.work, (c,))[c] * (1 - opacity / float(opaque))
-        return where(c.eq(self.alpha_channel), value, value * where(opacity <= 0, 0, opaque / scale / opacity))
+            return value / scale + self._background(c) * (1 - opacity / self._full)
+        return where(c.eq(self.alpha_channel), value, value * where(opacity <= 0, 0, self._full / scale / opacity))
 
     @staticmethod
     def _number(name: str, dtype: DType) -> Expr:
         return Parameter(name, _FLOAT32 if is_float(dtype) and dtype.itemsize == 2 else stored_as(dtype))
+
+
+def full_scale(dtype: DType) -> Any:
+    """The value of white, and of alpha where it is opaque."""
+    return 1 if is_float(dtype) else limits_of(dtype)[1]
 
 
 def _plain(value: Any, dtype: DType) -> Any:

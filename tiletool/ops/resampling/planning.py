@@ -66,7 +66,7 @@ def _separable_passes(job: Job, groups: list[Group]) -> list[Pass]:
 
 def _separable_pass(job: Job, group: Group, pixels: Pixels, is_first: bool, is_last: bool) -> Pass:
     axes = group.as_y_and_x()
-    channels = math.prod(job.shape[axes["x"] + 1 :]) if "x" in axes else pixels.alpha_channel + 1
+    channels = math.prod(job.shape[axes["x"] + 1 :]) if "x" in axes else pixels.channels
     # An inner pass sums across lanes, over windows of any length, so float64 takes the place of chunks.
     arithmetic = _FLOAT64 if group.layout == "inner" else pixels.work
     # Summed in float32, more terms than these can drift past the tolerance of the type.
