@@ -66,7 +66,8 @@ class Field:
     def value(self) -> Expr:
         """An integer or a float32, or of the type of the array that is looked up."""
         bits, width = self._bits(), self._total_width
-        if isinstance(table := self.reading, Source):
+        if isinstance(self.reading, Source):
+            table = self.reading
             is_small = table.shape == (constant(1 << width),) and 1 << width <= LONGEST_LOOKUP
             if is_small and table.dtype == np.float32:
                 return lookup(bits, [table[entry] for entry in range(1 << width)])

@@ -1,9 +1,11 @@
 """Random raw quantized arrays, and their values by NumPy."""
 
+import gguf
 import ml_dtypes
 import numpy as np
 
-from tiletool.ops.decoding.packed import Part
+from tiletool.ops.decoding import ggml
+from tiletool.ops.decoding.packed import Packed, Part
 from tiletool.ops.decoding.raw import RawTerms, packed_array
 from tiletool.ops.stored import StoredView
 
@@ -50,3 +52,12 @@ def random_packed(shape, block, scheme="q4", seed=0):
     packed = packed_array(codes, scheme, RawTerms(terms[0], 0.3, terms[1]), block, shape[-1])
     fields = fields_of(words, scheme, shape[-1])
     return packed, (fields - spread(zeros, block, shape)) * (spread(scales, block, shape) * np.float32(0.3))
+
+
+def random_blocks(name, shape):
+    """A tensor in one of ggml's formats, and its values by the gguf package."""
+    format = next(each for each in ggml.BY_TYPE_ID.values() if each.name == name)
+    words = np.random.default_rng(0).integers(0, 256, (*shape[:-1], shape[-1] // format.values * format.size), np.uint8)
+    words &= 0xBF  # Every float16 scale stays finite.
+    packed = Packed.of(shape, {"codes": Part("codes", StoredView(words))}, ggml.blocks, format)
+    return packed, gguf.dequantize(words, gguf.GGMLQuantizationType[name])

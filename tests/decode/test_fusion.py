@@ -2,32 +2,20 @@
 
 from dataclasses import replace
 
-import gguf
 import numpy as np
 import pytest
 
-from tests.decode.arrays import random_packed
+from tests.decode.arrays import random_blocks, random_packed
 from tiletool import reduce, resample
-from tiletool.ops.decoding import ggml
-from tiletool.ops.decoding.packed import Packed, Part
+from tiletool.ops.decoding.packed import Packed
 from tiletool.ops.execution import Execution
 from tiletool.ops.reduce import emit_reduction, reduce_pieces
 from tiletool.ops.reduction import Reduction
 from tiletool.ops.resample import emit_grid, resample_pieces
 from tiletool.ops.sampling import Method, Sampling
-from tiletool.ops.stored import StoredView
-
-
-def q4_k(shape):
-    blocks = np.random.default_rng(0).integers(0, 256, (*shape[:-1], shape[-1] // 256, 144), np.uint8)
-    blocks[..., [1, 3]] &= 63  # The two float16 scales stay finite.
-    codes = blocks.reshape(*shape[:-1], -1)
-    packed = Packed.of(shape, {"codes": Part("codes", StoredView(codes))}, ggml.blocks, ggml.BY_TYPE_ID[12])
-    return packed, gguf.dequantize(codes, gguf.GGMLQuantizationType.Q4_K)
-
 
 TENSORS = {
-    "ggml": lambda: q4_k((3, 23, 1024)),
+    "ggml": lambda: random_blocks("Q4_K", (3, 23, 1024)),
     "tiles": lambda: random_packed((3, 21, 160), (8, 32)),
     "ragged": lambda: random_packed((3, 23, 301), (5, 300)),
 }
@@ -96,7 +84,7 @@ def test_resampling_in_pieces_gives_the_same_bytes(tensor, shape):
 
 
 def test_fused_kernels_load_whole_vectors_of_fields():
-    (packed, _), execution = q4_k((512, 1024)), Execution.choose("cpu")
+    (packed, _), execution = random_blocks("Q4_K", (512, 1024)), Execution.choose("cpu")
     grid = [Sampling.spanning(512, 100), Sampling.spanning(1024, 300)]
     sources = [emit_grid(packed.shape, "f4", grid, Method(), execution, "llvm", packed)]
     for axes in [(0,), (1,), (0, 1)]:

@@ -9,10 +9,10 @@ import tiletool
 from tests import emulator
 from tests.reduce.expected import assert_reduced, samples
 from tiletool.errors import UsageError
+from tiletool.ops import self_check
 from tiletool.ops.execution import Execution
 from tiletool.ops.presets import preset_text
 from tiletool.ops.reduce import emit_reduction, explain_reduction
-from tiletool.ops.reducing import self_check
 from tiletool.ops.reducing.stages import Layout
 from tiletool.ops.reduction import Reduction
 
@@ -80,12 +80,12 @@ def test_a_wrong_table_is_refused_before_any_data(tmp_path, table, text, message
 
 @pytest.mark.parametrize("layout", get_args(Layout))
 def test_the_self_check_runs_each_layout_and_passes(device, layout):
-    shape, reduction = self_check.FAMILIES[layout], Reduction(("sum",), (1,))
+    shape, reduction = self_check.FAMILIES[f"reduce.{layout}"].args[0], Reduction(("sum",), (1,))
     assert f"[reduce.{layout}.{device}]" in explain_reduction(shape, np.float32, reduction, Execution.choose(device))
-    assert self_check.fault_in(shape, device) is None
+    assert self_check.fault_in(f"reduce.{layout}", device) is None
 
 
 def test_the_self_check_sees_a_wrong_result(monkeypatch):
     reduce_array = self_check.reduce_array
     monkeypatch.setattr(self_check, "reduce_array", lambda source, *rest: reduce_array(source + 1, *rest))
-    assert self_check.fault_in(self_check.FAMILIES["short"], "cpu") == "301 of 301 results are wrong"
+    assert self_check.fault_in("reduce.short", "cpu") == "301 of 602 samples are wrong"

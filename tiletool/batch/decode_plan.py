@@ -36,8 +36,8 @@ class RawOptions:
     length: int | None = None
 
     @property
-    def files(self) -> list[str]:
-        return [term for term in (self.scales, self.global_scale, self.zero_point, self.table) if isinstance(term, str)]
+    def files(self) -> dict[str, str]:
+        return {name: term for name, term in vars(self).items() if name != "scheme" and isinstance(term, str)}
 
 
 class Decoding(NamedTuple):
@@ -72,10 +72,8 @@ def with_terms_open(raw: RawOptions, stack: contextlib.ExitStack) -> RawOptions:
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}.") from None
 
-    return replace(
-        raw,
-        **{name: opened_part(term) for name, term in vars(raw).items() if name != "scheme" and isinstance(term, str)},
-    )
+    parts: dict[str, Any] = {name: opened_part(path) for name, path in raw.files.items()}
+    return replace(raw, **parts)
 
 
 def plan_decoding(name: str | None, source: Source, dtype: DType, raw: RawOptions | None) -> Decoding:

@@ -9,7 +9,7 @@ import numpy as np
 from tiletool.ops.decoding.kernels import Launch, launch_of
 from tiletool.ops.decoding.packed import Packed, Piece
 from tiletool.ops.decoding.position import LONGEST_TILE
-from tiletool.ops.execution import Execution
+from tiletool.ops.execution import Execution, gpu_index
 from tiletool.ops.sample_types import DType, limits_of, stored_as
 from tiletool.ops.stored import Box, shape_of, whole_box
 
@@ -48,7 +48,7 @@ def decode_runs(
     for piece in _pieces(packed, is_transposed, max(1, min(execution.memory // _BYTES_PER_VALUE, largest))):
         size = math.prod(piece.shape)
         run = np.empty(size, dtype) if into is None else into[done : done + size]
-        _run(piece, run.reshape(piece.shape[::-1]).T if is_transposed else run, execution, is_transposed)
+        _run(piece, run, execution, is_transposed)
         if warn and _may_overflow(packed, dtype) and _count_overflows(piece, dtype, execution):
             warn(f"some values are beyond what {dtype} holds, and became infinite.")
             warn = None
@@ -95,10 +95,25 @@ def _boxes_in_order(shape: tuple[int, ...], granules: tuple[int, ...], most: int
         yield slice(start, min(shape[0], start + step)), *whole_box(shape[1:])
 
 
-def _run(piece: Piece, out: Samples, execution: Execution, is_transposed: bool = False) -> None:
+def _run(piece: Piece, out: Any, execution: Execution, is_transposed: bool = False) -> None:
+    """`out` is C-ordered, in any shape."""
+    device, stored = _device(execution), out.view(stored_as(out.dtype))
     piece, layout = (piece, "transposed") if is_transposed else (piece.flattened(), "rows")
-    kernel, _, arguments = launch_of(piece, out.dtype, layout, execution.preset, _device(execution))
-    kernel.run(arguments | {"out": out.view(stored_as(out.dtype)).reshape(-1, piece.shape[-1])}, jobs=execution.jobs)
+    kernel, _, arguments = launch_of(piece, out.dtype, layout, execution.preset, device)
+
+    def write(array: Any) -> None:
+        rows = array.reshape(piece.shape[-1], -1).T if is_transposed else array.reshape(-1, piece.shape[-1])
+        kernel.run(arguments | {"out": rows}, jobs=execution.jobs)
+
+    if device == "cpu" or not isinstance(out, np.ndarray):
+        write(stored)
+        return
+    from tile_engine.cuda.gpu import open_gpu
+
+    gpu = open_gpu(gpu_index(device))
+    with gpu.own_stream():
+        write(on_device := gpu.empty(stored.shape, stored.dtype))
+        gpu.download(on_device, stored)
 
 
 def _may_overflow(packed: Packed, dtype: DType) -> bool:

@@ -12,7 +12,6 @@ from tile_engine.cpu.processor import host
 from tile_engine.cpu.workers import usable_cores
 from tile_engine.cuda.driver import gpu_count, why_no_gpu
 from tile_engine.cuda.gpu import open_gpu
-from tiletool.ops.reducing import self_check as reductions
 from tiletool.ops.self_check import FAMILIES, fault_in
 
 _LIBRARIES = ("numpy", "llvmlite", "pillow", "simplejpeg", "tifffile", "imagecodecs")
@@ -58,9 +57,6 @@ def _cache() -> Finding:
 
 
 def _kernels(device: str) -> Iterator[Finding]:
-    for name, family in FAMILIES.items():
+    for family in FAMILIES:
         fault = fault_in(family, device)
-        yield Finding(f"{device} resample.{name}", fault or "correct", ok=fault is None)
-    for name, shape in reductions.FAMILIES.items():
-        fault = reductions.fault_in(shape, device)
-        yield Finding(f"{device} reduce.{name}", fault or "correct", ok=fault is None)
+        yield Finding(f"{device} {family}", fault or "correct", ok=fault is None)

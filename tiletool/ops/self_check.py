@@ -1,8 +1,9 @@
 """Small jobs with known results, which show that a device computes what it should."""
 
 import warnings
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -11,48 +12,73 @@ from tile_engine.cache import cached
 from tile_engine.cuda.driver import why_no_gpu
 from tile_engine.cuda.gpu import open_gpu
 from tile_engine.step import engine_version
+from tiletool.ops.decode import decode_runs
+from tiletool.ops.decoding.packed import Part
+from tiletool.ops.decoding.raw import RawTerms, packed_array
 from tiletool.ops.execution import Execution, gpu_index
-from tiletool.ops.reducing import self_check as reductions
+from tiletool.ops.reduce import reduce_array
+from tiletool.ops.reduction import Reduction
 from tiletool.ops.resample import resample_grid
 from tiletool.ops.sampling import Filter, Method, Sampling
+from tiletool.ops.stored import StoredView
+
+Comparison = tuple[Any, Any]  # What came out, and what should have.
 
 
-class Family(NamedTuple):
-    """A job that runs one family of kernels. It shrinks by whole factors."""
+def _resampling(counts: tuple[int, ...], factors: tuple[int, ...], filter: Filter, execution: Execution) -> Comparison:
+    """Shrinks blocks of one value each, whose mean, mode and centre are all that value."""
+    source = expected = _random_bytes(counts)
+    for axis, factor in enumerate(factors):
+        source = source.repeat(factor, axis)
+    return resample_grid(
+        source, list(map(Sampling.spanning, source.shape, counts)), Method(filter), execution
+    ), expected
 
-    shape: tuple[int, ...]
-    factors: tuple[int, ...]
-    filter: Filter
+
+def _reduction(shape: tuple[int, int, int], execution: Execution) -> Comparison:
+    source = _random_bytes(shape).astype(np.float32)  # Whole numbers sum exactly.
+    results = reduce_array(source, Reduction(("sum", "argmax"), (1,)), execution)
+    return np.stack([results["sum"], results["argmax"]]), np.stack([source.sum(1), source.argmax(1)])
 
 
-FAMILIES = {
-    "plane": Family((111, 205, 3), (3, 5, 1), "area"),
-    "outer": Family((111, 205), (3, 1), "area"),
-    "inner": Family((1025,), (41,), "area"),
-    "nearest": Family((111, 205, 3), (3, 5, 1), "nearest"),
-    "mode": Family((111, 205), (3, 5), "mode"),
+def _decoding(is_transposed: bool, execution: Execution) -> Comparison:
+    words, table = _random_bytes((37, 203)), np.arange(16, dtype=np.float32) ** 2
+    expected = table[np.stack([words % 16, words // 16], axis=-1)].reshape(len(words), -1)
+    terms = RawTerms(table=Part("table", StoredView(table)))
+    packed = packed_array(Part("words", StoredView(words)), "u4", terms, None, None)
+    runs = decode_runs(packed, is_transposed, table.dtype, execution)
+    return np.concatenate(list(runs)), (expected.T if is_transposed else expected).ravel()
+
+
+def _random_bytes(shape: tuple[int, ...]) -> Any:
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+FAMILIES: dict[str, Callable[[Execution], Comparison]] = {
+    "resample.plane": partial(_resampling, (37, 41, 3), (3, 5, 1), "area"),
+    "resample.outer": partial(_resampling, (37, 205), (3, 1), "area"),
+    "resample.inner": partial(_resampling, (25,), (41,), "area"),
+    "resample.nearest": partial(_resampling, (37, 41, 3), (3, 5, 1), "nearest"),
+    "resample.mode": partial(_resampling, (37, 41), (3, 5), "mode"),
+    "reduce.short": partial(_reduction, (301, 3, 1)),
+    "reduce.small": partial(_reduction, (37, 29, 1)),
+    "reduce.inner": partial(_reduction, (5, 1004, 1)),
+    "reduce.channels": partial(_reduction, (5, 1001, 3)),
+    "reduce.narrow": partial(_reduction, (3, 41, 19)),
+    "reduce.outer": partial(_reduction, (2, 13, 1061)),
+    "decode.rows": partial(_decoding, False),
+    "decode.transposed": partial(_decoding, True),
 }
 
 
-def fault_in(family: Family, device: str) -> str | None:
+def fault_in(family: str, device: str) -> str | None:
     """What is wrong with this family's result on a device, if anything."""
-    counts = [size // factor for size, factor in zip(family.shape, family.factors, strict=True)]
-    grid = [Sampling.spanning(size, count) for size, count in zip(family.shape, counts, strict=True)]
-    source, expected = _with_known_result(counts, family.factors)
     try:
-        result = resample_grid(source, grid, Method(family.filter), Execution.choose(device, jobs=1))
+        result, expected = FAMILIES[family](Execution.choose(device, jobs=1))
     except (DeviceError, ValueError) as error:
         return str(error)
     wrong = np.count_nonzero(result != expected)
     return f"{wrong:,} of {expected.size:,} samples are wrong" if wrong else None
-
-
-def _with_known_result(counts: list[int], factors: tuple[int, ...]) -> tuple[Any, Any]:
-    """Blocks of one value each, so that a block's mean, mode and centre are all that value."""
-    source = expected = np.random.default_rng(0).integers(0, 256, counts, np.uint8)
-    for axis, factor in enumerate(factors):
-        source = source.repeat(factor, axis)
-    return source, expected
 
 
 @cache
@@ -62,12 +88,9 @@ def trusted_gpu(device: str = "cuda") -> str | None:
         return None
 
     def check() -> bytes:
-        for name, family in FAMILIES.items():
+        for family in FAMILIES:
             if fault := fault_in(family, device):
-                raise DeviceError(f"its {name} kernel failed a self-check: {fault}")
-        for name, shape in reductions.FAMILIES.items():
-            if fault := reductions.fault_in(shape, device):
-                raise DeviceError(f"its {name} reduction failed a self-check: {fault}")
+                raise DeviceError(f"its {family} kernel failed a self-check: {fault}")
         return b"passed"
 
     try:

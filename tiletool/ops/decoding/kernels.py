@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tile_engine import SUM, Axis, Definition, Expr, Kernel, Parameter, Placeholder, fold
+from tile_engine.partitioning import Stage
 from tiletool.ops.decoding.packed import Piece
 from tiletool.ops.decoding.packing import Packing
 from tiletool.ops.decoding.plain import elements
@@ -62,4 +64,15 @@ def _kernel(packing: Packing, rank: int, unit: int, dtype: DType, counts: bool, 
     else:
         definition = Definition("out", (row, column), rounded(value, dtype))
     with table.blamed():
-        return Kernel(definition, table.partitioning, device)
+        stages = tuple(_for_rank(stage, rank) for stage in table.partitioning.stages)
+        return Kernel(definition, replace(table.partitioning, stages=stages), device)
+
+
+def _for_rank(stage: Stage, rank: int) -> Stage:
+    """A table calls a part's last axis "column", whatever its number."""
+
+    def named(axis: str) -> str:
+        return str(rank - 1) if axis == "column" else axis
+
+    sizes = tuple((named(axis), size) for axis, size in stage.tile.sizes)
+    return replace(stage, tile=replace(stage.tile, sizes=sizes, vector=tuple(map(named, stage.tile.vector))))

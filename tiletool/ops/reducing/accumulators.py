@@ -50,6 +50,16 @@ def magnitude_type(dtype: DType) -> DType:
 
 
 def largest_magnitude(dtype: DType) -> Accumulator:
+    if dtype.kind == "f":
+        # Magnitudes are ordered as their bits are, with NaN on top, and integers compare in one instruction.
+        def larger(state: State, value: Expr) -> State:
+            return (maximum(*(each.view(f"i{dtype.itemsize}") for each in (state[0], value))).view(dtype),)
+
+        return Accumulator(
+            (constant(0, dtype),),
+            lambda state, sample, index: larger(state, abs(sample)),
+            lambda left, right: larger(left, right[0]),
+        )
     # The most negative integer is its own absolute value, and has the right bits for the unsigned type.
     unsigned = magnitude_type(dtype)
     return _of_terms(MAX, unsigned, lambda sample: abs(sample).astype(unsigned))

@@ -24,7 +24,8 @@ def run_launches(
 ) -> Any:
     """The last launch's result, which is `out` if one is given.
 
-    There is no `source` if the first launch decodes its own. On a GPU, `settle` waits for a new table, which other threads' streams may then read.
+    There is no `source` if the first launch decodes its own.
+    On a GPU, `settle` waits for a new table, which other threads' streams may then read.
     """
     for launch in launches:
         given = {} if source is None else {"source": source.reshape(launch.source_shape)}
