@@ -6,13 +6,15 @@ import heapq
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from tile_engine.errors import unknown_name
 from tiletool.errors import InputError
+from tiletool.formats.checkpoints.sets import files_of_model
 from tiletool.formats.description import Source, Warn
 from tiletool.formats.raw import widen_pipe
-from tiletool.formats.registry import SIGNATURE_SIZE, STANDARD_STREAM, Format, identify
+from tiletool.formats.registry import SAFETENSORS, SIGNATURE_SIZE, STANDARD_STREAM, Format, identify
 from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, discard, named, temporary_file
 
 _MOST_NAMES_SHOWN = 12
@@ -40,7 +42,10 @@ class _Replayed(io.RawIOBase):
 
 @contextlib.contextmanager
 def opened(path: str, patterns: Sequence[str], warn: Warn) -> Iterator[Opened]:
-    """A file, or standard input. Of named tensors, only those that match a pattern are kept, if there are patterns."""
+    """A file, a model's folder or standard input. If there are patterns, only tensors that match one are kept."""
+    if path != STANDARD_STREAM and Path(path).is_dir():
+        yield Opened(SAFETENSORS, _chosen(SAFETENSORS, _tensors_of_model(Path(path), warn), patterns))
+        return
     with contextlib.ExitStack() as stack:
         raw = stack.enter_context(named(io.FileIO(0, closefd=False)) if path == STANDARD_STREAM else io.FileIO(path))
         is_file = raw.seekable() and not raw.tell()
@@ -58,6 +63,14 @@ def opened(path: str, patterns: Sequence[str], warn: Warn) -> Iterator[Opened]:
                 stack.callback(discard, copy := temporary_file())
                 file = _copied(file, copy)
         yield Opened(origin, _chosen(origin, origin.read(file, warn), patterns))
+
+
+def _tensors_of_model(folder: Path, warn: Warn) -> dict[str | None, Callable[[], Source]]:
+    if not (names := files_of_model([entry.name for entry in folder.iterdir()])):
+        raise InputError("this folder is not a model: that takes .safetensors files, and a config.json or an index.")
+    from tiletool.formats.checkpoints.safetensors import read_folder
+
+    return dict(read_folder(folder, names, warn).items())
 
 
 def _copied(pipe: BinaryIO, copy: BinaryIO) -> BinaryIO:

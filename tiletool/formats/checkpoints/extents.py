@@ -1,6 +1,7 @@
 """Checks of what a header says about its tensors' shapes and places."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ from tiletool.formats.description import truncated
 MAX_RANK = 32
 MAX_NAME = 4096
 _MAX_VALUES = 1 << 48
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")  # Controls, and what was not UTF-8.
 
 
 def checked_shape(shape: Any, owner: str) -> tuple[int, ...]:
@@ -26,7 +28,7 @@ def checked_shape(shape: Any, owner: str) -> tuple[int, ...]:
 def check_name(name: str) -> None:
     if len(name) > MAX_NAME:
         raise InputError(f"a tensor's name has {len(name):,} characters, over the limit of {MAX_NAME:,}.")
-    if not name.isprintable():
+    if _UNPRINTABLE.search(name):
         raise InputError(f"the tensor name {name!r} is not printable text.")
 
 

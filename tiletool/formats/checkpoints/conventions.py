@@ -1,0 +1,80 @@
+"""Lists a safetensors checkpoint's tensors, each quantized weight once, and hands those to their maker's convention."""
+
+from collections.abc import Callable
+from functools import partial
+
+from tiletool.errors import InputError
+from tiletool.formats.checkpoints import bitsandbytes, compressed_tensors, fp8, gpt_oss, gptq, mlx, modelopt
+from tiletool.formats.checkpoints.grouping import weights_among
+from tiletool.formats.checkpoints.safetensors_header import Entry
+from tiletool.formats.checkpoints.safetensors_types import TYPES
+from tiletool.formats.checkpoints.settings import Quantization, Settings
+from tiletool.formats.checkpoints.shards import Tensors
+from tiletool.formats.checkpoints.sources import Readers, refused, source_of
+from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight
+from tiletool.formats.description import Source
+from tiletool.ops.decoding import plain
+from tiletool.ops.decoding.packed import Packed, Part
+
+_BY_METHOD: dict[str, Callable[[Weight, Settings], Recognised]] = {
+    "awq": gptq.recognise_awq,
+    "compressed-tensors": compressed_tensors.recognise,
+    "fbgemm_fp8": fp8.recognise,
+    "fp8": fp8.recognise,
+    "gptq": gptq.recognise_gptq,
+    "mlx": mlx.recognise,
+    "modelopt": modelopt.recognise,
+}
+_KNOWN_METHODS = {*_BY_METHOD, "bitsandbytes", "mxfp4"}
+
+
+def readers_of(tensors: Tensors, quantization: Quantization) -> Readers:
+    is_stated = bool(quantization.method or quantization.damage)
+    weights = weights_among(tensors, is_stated, is_foreign=quantization.method not in (None, *_KNOWN_METHODS))
+    claimed = {name for weight in weights.values() for role, name in weight.members.items() if role != CODES}
+    readers: Readers = {}
+    for name, entry in tensors.listed.items():
+        if weight := weights.get(name):
+            if weight.name != name and (weight.name in tensors.listed or weight.name in readers):
+                raise InputError(f"tensor {weight.name} is there twice, once quantized as {name}.")
+            readers[weight.name] = partial(_quantized, weight, quantization)
+        elif name not in claimed:
+            readers[name] = partial(_plain, name, entry)
+    return readers
+
+
+def _plain(name: str, entry: Entry) -> Source:
+    if entry.type not in TYPES:
+        return refused(entry.shape, entry.type, f"the type {entry.type} is not supported.")
+    if not entry.type.startswith("F8_"):
+        return source_of(entry.stored())
+    codes = Part(name, entry._replace(shape=entry.shape or (1,)).stored())
+    packed = Packed.of(entry.shape, {"codes": codes}, plain.elements, is_flat=not entry.shape)
+    return source_of(packed, entry.type.removeprefix("F8_").lower())
+
+
+def _quantized(weight: Weight, quantization: Quantization) -> Source:
+    try:
+        scheme, packed, is_transposed, opened = _recognised(weight, quantization)
+    except UnsupportedError as error:
+        return refused(error.shape or weight.entry(CODES).shape, error.scheme, error.reason)
+    return source_of(packed, scheme, is_transposed, opened)
+
+
+def _recognised(weight: Weight, quantization: Quantization) -> Recognised:
+    method, settings, damage = quantization
+    if gpt_oss.is_used_by(weight):
+        return gpt_oss.recognise(weight)
+    if bitsandbytes.is_used_by(weight):
+        return bitsandbytes.recognise(weight)
+    if method is None:
+        reason = damage or (
+            "it is quantized, and no config.json says how. "
+            "Name the file by its path, with the model's config.json beside it."
+        )
+        raise UnsupportedError("unknown", reason=reason)
+    if method in _BY_METHOD:
+        return _BY_METHOD[method](weight, settings)
+    if method in _KNOWN_METHODS:
+        raise InputError(f"the config says {method}, and the tensors that hold its scales are missing.")
+    raise UnsupportedError(method)
