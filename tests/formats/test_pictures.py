@@ -129,18 +129,13 @@ def test_what_a_format_cannot_hold_is_refused_with_the_way_out(tmp_path):
     save(tmp_path / "in/volume.npy", noise(5, 8, 8))
     save(tmp_path / "in/bands.npy", noise(8, 8, 4))
     save(tmp_path / "in/long.npy", noise(1, 20_000))
-    frames = [Image.fromarray(noise(8, 8, 3) // step) for step in (1, 2)]
-    for name in ("moving.png", "turning.webp"):
-        save(tmp_path / "in" / name, frames[0], save_all=True, append_images=frames[1:])
     pages = [with_palette(CHECKERBOARD, noise(size).tolist()) for size in (6, 9)]
     save(tmp_path / "in/palettes.tif", pages[0], save_all=True, append_images=pages[1:])
     errors = messages(resample(tmp_path / "in", tmp_path / "out", "--scale 1 --format webp", status=1), "error")
-    assert errors["deep.png"] == "WebP cannot hold uint16 samples. Use --format png, tif or npy."
+    assert errors["deep.png"] == "WebP cannot hold uint16 samples. Use --format png, tif or npy, or --dtype uint8."
     assert errors["floats.npy"] == "WebP cannot hold float32 samples. Use --format tif or npy."
     assert "zyx (5, 8, 8)" in errors["volume.npy"]
     assert "4 bands" in errors["bands.npy"]
-    assert "different palettes" in errors["palettes.tif"]
+    assert "there are 2" in errors["palettes.tif"]
     assert "16,383" in errors["long.npy"]
-    assert "animation" in errors["moving.png"]
-    assert "animation" in errors["turning.webp"]
     assert not (tmp_path / "out").exists()

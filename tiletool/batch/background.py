@@ -31,7 +31,9 @@ def padding_pixel(background: Background | None, result: Description) -> tuple[f
     if result.alpha == "none":
         return color_values(background, result)
     opacity = background.alpha / 255 if isinstance(background, Paint) else 1.0
-    return (*color_values(background, result), _at_range(opacity, result))
+    pixel = list(color_values(background, result))
+    pixel.insert(result.channels + result.alpha_band, _at_range(opacity, result))
+    return tuple(pixel)
 
 
 def color_values(background: Background, description: Description) -> tuple[float, ...]:
@@ -46,7 +48,8 @@ def color_values(background: Background, description: Description) -> tuple[floa
         return (_palette_index(background, description),)
     red, green, blue = background.red / 255, background.green / 255, background.blue / 255
     if description.color == "gray":
-        parts = [0.299 * red + 0.587 * green + 0.114 * blue]
+        gray = 0.299 * red + 0.587 * green + 0.114 * blue
+        parts = [1 - gray if description.is_inverted else gray]
     elif description.color == "cmyk":
         lightest = max(red, green, blue)
         parts = [*(1 - part / lightest if lightest else 0 for part in (red, green, blue)), 1 - lightest]
@@ -58,7 +61,7 @@ def color_values(background: Background, description: Description) -> tuple[floa
 def _at_range(fraction: float, description: Description) -> float:
     if is_float(description.dtype):
         return fraction
-    full = 1 if description.dtype.kind == "b" else np.iinfo(description.dtype).max
+    full = 1 if description.dtype.kind == "b" else description.white or np.iinfo(description.dtype).max
     return min(round(fraction * full), full)
 
 
@@ -69,6 +72,8 @@ def _checked(number: float, description: Description) -> float:
         lowest, highest = 0, len(description.palette) - 1
     elif description.dtype.kind == "b":
         lowest, highest = 0, 1
+    elif description.white:
+        lowest, highest = 0, description.white
     else:
         lowest, highest = np.iinfo(description.dtype).min, np.iinfo(description.dtype).max
     if not (lowest <= number <= highest and number == int(number)):

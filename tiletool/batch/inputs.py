@@ -1,5 +1,6 @@
 """What every operation does with an input before it reads a sample."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
@@ -40,9 +41,11 @@ class InputOptions:
         height, width = source.stream.segment if source.stream else map(description.length, "yx")
         if not source.stream and not height * width:
             raise InputError(f"the header gives a size of {width}x{height}.")
-        if width * height > self.max_pixels:
+        frames = 1 if source.stream else math.prod(description.shape) // (description.channels * height * width)
+        if (pixels := frames * width * height) > self.max_pixels:
+            what = f"{'a strip or tile of ' if source.stream else ''}{width}x{height}"
             raise InputError(
-                f"{'a strip or tile of ' if source.stream else ''}{width}x{height} is {width * height:,} pixels, "
+                f"{what}{f' in {frames:,} frames' if frames > 1 else ''} is {pixels:,} pixels, "
                 f"over the limit of {self.max_pixels:,}. Raise --max-pixels."
             )
 

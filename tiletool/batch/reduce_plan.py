@@ -72,11 +72,14 @@ class Reducing:
         keeps_channels = axes.endswith("yxc") and self.shape[-1] == stored.channels
         keeps_color = keeps_channels and stored.color in target.colors - {"palette"}
         keeps_alpha = keeps_color and stored.alpha == "straight" and target.has_alpha and op in _ON_THE_INPUTS_SCALE
+        keeps_bands = keeps_channels or stored.channels == 1
         color = stored.color if keeps_color else "gray"
+        alpha = stored.alpha if keeps_alpha else "none"
         metadata = self._metadata(op, dtype, target, keeps_color or stored.color == "gray", warn)
-        result = Description(
-            self.shape, dtype, axes, color, "straight" if keeps_alpha else "none", None, metadata, stored.storage
-        )
+        result = Description(self.shape, dtype, axes, color, alpha, None, metadata, stored.storage, stored.alpha_band)
+        if op in _ON_THE_INPUTS_SCALE and (stored.white or stored.is_inverted):
+            white = stored.white if dtype == stored.dtype else None
+            result = replace(result, white=white, is_inverted=stored.is_inverted and keeps_bands)
         return conversion.storable(result, target, warn)
 
     def _metadata(self, op: Op, dtype: DType, target: Format, keeps_color: bool, warn: Warn) -> Metadata:
@@ -88,7 +91,7 @@ class Reducing:
         if target is not TIFF:  # only the loss of the axes' meaning, or of a tag that still applies, is worth a warning
             known = stored.metadata
             metadata = Metadata(icc=known.icc, spacing=known.spacing, channels=known.channels, geo=known.geo)
-            metadata = replace(metadata, nodata=nodata if nodata == known.nodata else None)
+            metadata = replace(metadata, nodata=nodata if nodata == known.nodata else None, timing=known.timing)
         else:
             metadata = replace(stored.metadata, exif=b"", xmp=b"", iptc=b"", extras=(), nodata=nodata)
         if not keeps_color or "icc" not in target.metadata:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tiletool.batch.background import WHITE, Background, color_values, padding_pixel
+from tiletool.batch.coloring import with_alpha_as_asked, with_colors_for
 from tiletool.batch.geometry import Geometry, geometry_of
 from tiletool.batch.inputs import InputOptions
 from tiletool.batch.sizing import Sizing, Spacings, axis_name
@@ -11,8 +12,10 @@ from tiletool.errors import InputError
 from tiletool.formats import calibration, conversion, exif
 from tiletool.formats.description import Description, Encoding, Source, Stream, Warn
 from tiletool.formats.orientation import Orientation
-from tiletool.formats.registry import BY_EXTENSION, JPEG, WEBP, Format
-from tiletool.ops.sample_types import as_sample, can_hold, is_float, limits_of, named_type
+from tiletool.formats.registry import AVIF, BY_EXTENSION, JPEG, WEBP, Format
+from tiletool.ops.resampling.jobs import may_be_srgb
+from tiletool.ops.resampling.pixels import full_scale
+from tiletool.ops.sample_types import as_sample, can_hold, is_float, named_type
 from tiletool.ops.sampling import Method
 
 _PICTURE_TYPES = {"uint8", "uint16"}
@@ -39,7 +42,8 @@ class ResampleOptions:
     def needs_whole_pixels(self) -> bool:
         """Whether the arithmetic is defined on the input's own pixels, so that a decoder may not merge them first."""
         method, has_nodata = self.method, self.inputs.nodata not in ("tag", None)
-        return self.is_exact or method.keeps_labels or method.filter == "area" or not method.antialias or has_nodata
+        is_exact = self.is_exact or self.is_linear or has_nodata
+        return is_exact or method.keeps_labels or method.filter == "area" or not method.antialias
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,10 @@ def plan_resampling(
 ) -> Resampling:
     target, inputs = BY_EXTENSION[extension] if extension else origin, options.inputs
     nodata = inputs.nodata_of(source.description)
-    decodable = conversion.decodable_for(source, origin, target, options.method.keeps_labels, warn)
-    if nodata is not None and decodable is not source:
+    expanded = _expanded(source, origin, target, options)
+    marked = with_alpha_as_asked(expanded, options.alpha)
+    decodable = with_colors_for(marked, target, options.color, options.background, warn)
+    if nodata is not None and decodable.decode is not source.decode:
         raise InputError(
             f"the value {nodata:g} marks missing samples, and converting them to colours would hide which they are. "
             "Use --filter mode or nearest and a format that keeps the samples, or --nodata none."
@@ -78,8 +84,14 @@ def plan_resampling(
         decoded = replace(decoded, metadata=calibration.turned(decoded.metadata, orientation, warn))
     geometry = _geometry(decoded, orientation, source.max_shrink, options, warn)
 
-    is_flattened = decoded.alpha != "none" and not target.has_alpha
+    keeps_alpha = target.has_alpha and options.color is None
+    is_flattened = decoded.alpha != "none" and not keeps_alpha
     result = _resized(decoded, geometry.final_shape, origin, is_flattened)
+    if options.alpha == "no" and expanded.description.alpha == "straight" and keeps_alpha:
+        # Filtered like any other band, it is still what it was.
+        result = replace(result, alpha="straight") if result.channels == decoded.channels else result
+    if options.strips:
+        result = exif.stripped(result)
     if is_calibrated:
         result = replace(result, metadata=calibration.regridded(result.metadata, geometry.changes(result.axes), warn))
     if options.dtype is not None:
@@ -89,9 +101,9 @@ def plan_resampling(
     if nodata is not None or inputs.nodata != "tag":
         result = _with_nodata(result, nodata)
     background, under_alpha = options.background, None
-    if is_flattened:
+    if marked.description.alpha != "none" and not keeps_alpha:
         background = WHITE if background is None else background
-        under_alpha = color_values(background, decoded)
+        under_alpha = color_values(background, decoded) if is_flattened and not decoded.extra_bands else None
     padding = padding_pixel(background, result) if geometry.window else ()
     if decoded.metadata.nodata is None and "nodata" not in target.metadata and nodata is not None:
         result = _with_nodata(result, None)  # there was no tag to lose
@@ -99,7 +111,7 @@ def plan_resampling(
 
     method = options.method
     changes_depth = options.dtype is not None and {decoded.dtype.name, result.dtype.name} == _PICTURE_TYPES
-    scales_range = changes_depth and not method.keeps_labels and _is_picture(decoded, origin)
+    scales_range = changes_depth and not method.keeps_labels and _is_picture(expanded.description, origin)
     if result.alpha != "none" and not target.holds_bare_arrays and not scales_range:
         _warn_of_opacity(decoded, result, warn)
     return Resampling(
@@ -117,12 +129,31 @@ def plan_resampling(
             nodata=nodata,
             dtype=None if options.dtype is None else result.dtype,
             scales_range=scales_range,
+            is_linear=options.is_linear and not method.keeps_labels and _is_srgb(decoded, warn),
+            alpha_band=decoded.alpha_band,
         ),
         padding=padding,
         result=result,
         target=target,
         encoding=_encoding(decoded, origin, target, extension, options),
     )
+
+
+def _expanded(source: Source, origin: Format, target: Format, options: ResampleOptions) -> Source:
+    is_retyped = options.dtype is not None and source.description.is_inverted  # which would move white
+    keeps_labels = options.method.keeps_labels and options.color is None and not is_retyped
+    return conversion.expanded_for(source, origin, target, keeps_labels)
+
+
+def _is_srgb(decoded: Description, warn: Warn) -> bool:
+    if not may_be_srgb(decoded.dtype):
+        warn(f"--linear does not apply to {decoded.dtype} samples, which are filtered as they are.")
+    elif decoded.color == "cmyk" or decoded.extra_bands:
+        what = "CMYK" if decoded.color == "cmyk" else f"{decoded.channels} bands that are not all colour or alpha"
+        warn(f"--linear does not apply to {what}, so the samples are filtered as they are. See --color and --alpha.")
+    else:
+        return True
+    return False
 
 
 def _geometry(
@@ -155,7 +186,7 @@ def _resized(decoded: Description, shape: tuple[int, ...], origin: Format, is_fl
 def _retyped(result: Description, name: str, warn: Warn) -> Description:
     dtype = named_type(name)
     if result.palette is None or dtype == result.dtype:
-        return replace(result, dtype=dtype)
+        return replace(result, dtype=dtype, white=result.white if dtype == result.dtype else None)
     if name in _PICTURE_TYPES:
         return replace(result, dtype=dtype, palette=result.palette[: 256**dtype.itemsize])
     warn(f"not kept with {name} samples: the palette.")
@@ -163,7 +194,7 @@ def _retyped(result: Description, name: str, warn: Warn) -> Description:
 
 
 def _warn_of_opacity(decoded: Description, result: Description, warn: Warn) -> None:
-    before, after = (1 if is_float(dtype) else limits_of(dtype)[1] for dtype in (decoded.dtype, result.dtype))
+    before, after = full_scale(decoded.dtype), full_scale(result.dtype)
     if before != after:
         warn(f"alpha keeps its values, in which {before} is opaque; in {result.dtype}, readers take {after} as opaque.")
 
@@ -190,10 +221,11 @@ def _encoding(
 ) -> Encoding:
     was_lossless = origin is WEBP and decoded.storage.compression == "lossless"
     lossless = options.quality is None and (was_lossless or options.method.keeps_labels)
-    if options.method.filter == "mode" and (target is JPEG or (target is WEBP and not lossless)):
+    if options.method.filter == "mode" and (target in (JPEG, AVIF) or (target is WEBP and not lossless)):
         raise InputError(f"{target.name}'s lossy coding would change the labels. Use --format png or tif.")
     return Encoding(
         quality=options.quality or Encoding.quality,
         lossless=lossless,
         forces_ome=extension is not None and extension.startswith("ome."),
+        has_labels=options.method.filter == "mode",
     )

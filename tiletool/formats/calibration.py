@@ -15,7 +15,7 @@ _IMAGEJ_BY_VALUE = frozenset({"min", "max", "Ranges", "cf", "vunit", "zeroclip",
 
 def is_calibrated(metadata: Metadata) -> bool:
     """Whether anything here depends on the axes."""
-    return bool(metadata.spacing or metadata.channels or metadata.geo or metadata.gdal or metadata.imagej)
+    return any((metadata.spacing, metadata.channels, metadata.geo, metadata.gdal, metadata.imagej, metadata.timing))
 
 
 def spacing_of(description: Description) -> dict[str, Spacing]:
@@ -39,7 +39,7 @@ def renamed(metadata: Metadata, names: Mapping[str, str], warn: Warn) -> Metadat
         warn("not kept: georeferencing, since y and x are renamed.")
         metadata = replace(metadata, geo=None)
     if names.get("c") != ("c" if "c" in names.values() else None):
-        metadata = _without_channels(metadata, warn)
+        metadata = without_channels(metadata, warn)
     return replace(metadata, spacing=spacing)
 
 
@@ -73,8 +73,13 @@ def regridded(metadata: Metadata, changes: Mapping[str, Sampling | None], warn: 
         geo = geo.moved(y, x) if y and x else None
         if geo is None:
             warn("not kept: georeferencing, which needs y and x. --keepdims keeps it.")
-    metadata = replace(metadata, spacing=spacing, imagej=settings, geo=geo)
-    return _without_channels(metadata, warn) if "c" in changes else metadata
+    timing = metadata.timing
+    if timing and "t" in changes:
+        from tiletool.formats.animation import retimed
+
+        timing = retimed(timing, changes["t"])
+    metadata = replace(metadata, spacing=spacing, imagej=settings, geo=geo, timing=timing)
+    return without_channels(metadata, warn) if "c" in changes else metadata
 
 
 def with_new_values(metadata: Metadata, warn: Warn) -> Metadata:
@@ -85,7 +90,7 @@ def with_new_values(metadata: Metadata, warn: Warn) -> Metadata:
     return replace(metadata, icc=b"", gdal=gdal, imagej=_without(metadata.imagej, _IMAGEJ_BY_VALUE))
 
 
-def _without_channels(metadata: Metadata, warn: Warn) -> Metadata:
+def without_channels(metadata: Metadata, warn: Warn) -> Metadata:
     gdal = tuple(item for item in metadata.gdal if " sample=" not in item)
     if metadata.channels or any('role="colorinterp"' not in item for item in set(metadata.gdal) - set(gdal)):
         warn("not kept: the channels' names and settings, since the c axis changes.")

@@ -1,65 +1,146 @@
-"""Decoding steps that change how colour is stored: palettes, single bits, and colour spaces other than RGB."""
+"""From one colour model to another. Profiles are applied by Little CMS."""
 
-import io
 from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 
 from tiletool.errors import InputError
-from tiletool.formats.description import Samples, Source, Warn
+from tiletool.formats.description import COLOR_CHANNELS, Color, Description, Metadata, Samples, Source, Warn
+from tiletool.formats.pointwise import Convert, converted, with_channels
+
+_PROFILED_TYPES = ("uint8", "uint16", "float32", "float64")
+_COLOR_EXTRAS = frozenset({b"gAMA", b"cHRM", b"cICP", b"sRGB", b"nclx"})
 
 
-def with_palette_applied(source: Source) -> Source:
+def without_extra_bands(source: Source, warn: Warn) -> Source:
+    """Only the colour's own channels, and then alpha."""
     stored = source.description
-    assert stored.palette is not None
-    colors = (stored.palette >> 8).astype(np.uint8)
-    description = replace(
-        stored,
-        shape=(*stored.shape, colors.shape[1]),
-        dtype=colors.dtype,
-        axes=stored.axes + "c",
-        color="rgb",
-        alpha="straight" if colors.shape[1] == 4 else "none",
-        palette=None,
-    )
-    # Viewers show an index past the end of the palette as opaque black.
-    table = np.vstack([colors, np.array([0, 0, 0, 255], np.uint8)[: colors.shape[1]]])
-    return Source(description, lambda shrink: table.take(source.decode(shrink), axis=0, mode="clip"))
-
-
-def with_bits_as_bytes(source: Source) -> Source:
-    description = replace(source.description, dtype=np.dtype(np.uint8))
-    return Source(description, lambda shrink: np.where(source.decode(shrink), np.uint8(255), np.uint8(0)))
+    if not stored.extra_bands:
+        return source
+    color = stored.color
+    if color == "gray" and stored.extra_bands >= 2:
+        color = "rgb"
+        if stored.extra_bands > 2:
+            warn(f"the file does not say which of its {stored.channels} bands are colours, so the first three are RGB.")
+    alpha = [] if stored.alpha == "none" else [stored.channels + stored.alpha_band]
+    kept = [band for band in range(stored.channels) if band not in alpha][: COLOR_CHANNELS[color]] + alpha
+    description = with_channels(stored, len(kept), color=color, alpha_band=-1)
+    return converted(source, description, lambda samples: samples.take(kept, axis=-1))
 
 
 def in_srgb(source: Source, warn: Warn) -> Source:
-    """A CMYK or Lab picture converted to sRGB, through its profile where it has one."""
-    stored = source.description
-    if stored.dtype != np.uint8 or stored.axes != "yxc" or stored.extra_bands or stored.alpha != "none":
-        way_out = "--format tif" if stored.color == "cmyk" else "a colour-managed editor"
-        raise InputError(
-            f"{stored.color.upper()} is converted to RGB only from one 8-bit page without other bands. Use {way_out}."
-        )
-    if stored.color == "lab":
+    """The same look without a profile. Grey stays grey unless it has one; alpha and further bands come along."""
+    stored, icc = source.description, source.description.metadata.icc
+    convert = _conversion(stored, warn)
+    extras = tuple(extra for extra in stored.metadata.extras if not icc or extra.key not in _COLOR_EXTRAS)
+    untagged = replace(stored, metadata=replace(stored.metadata, icc=b"", extras=extras)) if icc else stored
+    if convert is None:
+        return replace(source, description=untagged) if icc else source
+    count, is_premultiplied = COLOR_CHANNELS[stored.color], stored.alpha == "premultiplied"
+
+    def with_others(samples: Samples) -> Samples:
+        samples = _straightened(samples, stored.alpha_band) if is_premultiplied else samples
+        colors = np.ascontiguousarray(samples[..., :count]).reshape(-1, samples.shape[-2], count)
+        rgb = convert(colors).reshape(*samples.shape[:-1], 3)
+        return rgb if stored.channels == count else np.concatenate([rgb, samples[..., count:]], axis=-1)
+
+    alpha = "straight" if is_premultiplied else stored.alpha
+    return converted(
+        source, with_channels(untagged, stored.channels - count + 3, color="rgb", alpha=alpha), with_others
+    )
+
+
+def _conversion(stored: Description, warn: Warn) -> Convert | None:
+    """For rows of colours alone. None if they are sRGB already."""
+    color, icc, dtype = stored.color, stored.metadata.icc, stored.dtype
+    if icc and color != "lab":
+        # Little CMS counts floats of ink in per cent, and files do not.
+        is_known_type = dtype.name in _PROFILED_TYPES and (color != "cmyk" or dtype.kind == "u")
+        changes = _changes_colors(icc, color) if is_known_type else None
+        if changes is not None:
+            return partial(_through_profile, icc, color) if changes else None
+        warn("the ICC profile is unusable, so colours are converted without it.")
+    if color in ("gray", "rgb"):
+        return None
+    if dtype != np.uint8:
+        needs = "8 bits, or 16 and an ICC profile. Use --format tif" if color == "cmyk" else "8 bits. Convert it first"
+        raise InputError(f"{color.upper()} in {dtype} cannot be converted to RGB, which takes {needs}.")
+    if color == "lab":
         warn("Lab colour is converted to sRGB.")
-    metadata = replace(stored.metadata, icc=b"")
-    description = replace(stored, shape=(*stored.shape[:2], 3), color="rgb", metadata=metadata)
-
-    def decode(shrink: int) -> Samples:
-        return _converted(source.decode(shrink), stored.color.upper(), stored.metadata.icc, warn)
-
-    return Source(description, decode, source.max_shrink)
+    return partial(_by_definition, color.upper())
 
 
-def _converted(samples: Samples, mode: str, icc: bytes, warn: Warn) -> Samples:
-    from PIL import Image, ImageCms
+@lru_cache(maxsize=16)
+def _changes_colors(icc: bytes, color: Color) -> bool | None:
+    """None for a profile that cannot be applied. Most are a copy of sRGB, whose pictures then need no work."""
+    from imagecodecs import CmsError
 
-    picture = Image.frombytes(mode, (samples.shape[1], samples.shape[0]), samples.tobytes())
-    if mode == "LAB" or icc:
-        try:
-            profile = ImageCms.createProfile("LAB") if mode == "LAB" else ImageCms.getOpenProfile(io.BytesIO(icc))
-            transform = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), mode, "RGB")
-            return np.asarray(transform.apply(picture))
-        except ImageCms.PyCMSError:
-            warn("the ICC profile is unusable, so colours are converted without it.")
-    return np.asarray(picture.convert("RGB"))
+    count = COLOR_CHANNELS[color]
+    steps = np.arange(0, 256, 15 if color == "rgb" else 1 if color == "gray" else 255, dtype=np.uint8)
+    lattice = np.stack(np.meshgrid(*[steps] * count), axis=-1).reshape(2, -1, count)
+    try:
+        rgb = _through_profile(icc, color, lattice)
+    except (CmsError, ValueError):
+        return None
+    return color == "cmyk" or bool(np.abs(rgb.astype(int) - lattice).max() > 1)
+
+
+def _through_profile(icc: bytes, color: Color, rows: Samples) -> Samples:
+    from imagecodecs import CMS, cms_profile, cms_transform
+
+    rows = rows[..., 0] if color == "gray" else rows
+    flags = None if rows.itemsize == 1 else CMS.FLAGS.NOOPTIMIZE  # Its quick tables are good for 8 bits only.
+    return cms_transform(
+        rows, icc, cms_profile("srgb"), colorspace=color, planar=False, outcolorspace="rgb", flags=flags
+    )
+
+
+def _by_definition(mode: str, rows: Samples) -> Samples:
+    from PIL import Image
+
+    return np.asarray(Image.frombytes(mode, (rows.shape[1], rows.shape[0]), rows.tobytes()).convert("RGB"))
+
+
+def _straightened(samples: Samples, alpha_band: int) -> Samples:
+    from tiletool.ops.execution import Execution
+    from tiletool.ops.resample import resample_grid
+    from tiletool.ops.sampling import Method, Sampling
+
+    unchanged = [Sampling.spanning(length, length) for length in samples.shape]
+    method = Method(alpha="premultiplied", alpha_band=alpha_band)
+    straight: Samples = resample_grid(samples, unchanged, method, Execution.choose("cpu", 1))
+    return straight
+
+
+def as_rgb(source: Source) -> Source:
+    """Grey in three channels. Alpha stays."""
+    stored = source.description
+    if stored.color == "rgb":
+        return source
+    description = with_channels(stored, stored.channels + 2, color="rgb")
+    return converted(source, description, _with_gray_tripled)
+
+
+def as_gray(source: Source, background: float) -> Source:
+    """Grey or RGB as one channel, with alpha laid over `background`."""
+    stored = source.description
+    description = with_channels(stored, 1, color="gray", alpha="none")
+    if stored.channels == 1:
+        return source if description.axes == stored.axes else converted(source, description, lambda samples: samples)
+    from tiletool.ops.resampling import gray
+
+    return converted(source, description, lambda samples: gray.as_gray(samples, stored.alpha, background)[..., None])
+
+
+def spread_to_rgb(samples: Samples, description: Description, name: str, warn: Warn) -> tuple[Samples, Metadata]:
+    """For the writer of a format that has no grey. The last axis of `samples` is the channels."""
+    if description.color != "gray":
+        return samples, description.metadata
+    if description.metadata.icc:
+        warn(f"{name} is always RGB, so the grey ICC profile is not kept.")
+    return _with_gray_tripled(samples), replace(description.metadata, icc=b"")
+
+
+def _with_gray_tripled(samples: Samples) -> Samples:
+    return samples.take([0, 0, *range(samples.shape[-1])], axis=-1)

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from tiletool.errors import InputError
-from tiletool.formats import color
+from tiletool.formats import levels
 from tiletool.formats.description import Description, Metadata, Source, Warn
-from tiletool.formats.registry import PNG, Format
+from tiletool.formats.registry import AVIF, BMP, GIF, PGM, PNG, TIFF, Format
 
 _METADATA_NAMES = {
     "icc": "the ICC profile",
@@ -20,32 +20,45 @@ _METADATA_NAMES = {
     "gdal": "GDAL's metadata",
     "imagej": "ImageJ's settings",
     "ome": "the OME image's name and date",
+    "timing": "the frames' durations and loops",
 }
 _NO_METADATA = Metadata()
 
 
-def decodable_for(source: Source, origin: Format, target: Format, keeps_labels: bool, warn: Warn) -> Source:
-    """The source, decoded into a colour model that can be filtered and that `target` can store.
+def expanded_for(source: Source, origin: Format, target: Format, keeps_labels: bool) -> Source:
+    """The source with samples that can be filtered, and that look the same in `target`.
 
-    With `keeps_labels`, samples are picked and not mixed, so indices and bits stay as they are if `target` allows.
+    With `keeps_labels`, samples are picked and not mixed, so they stay as they are stored if `target` allows.
     """
     stored = source.description
-    if stored.color not in target.colors and stored.color != "palette":
-        return color.in_srgb(source, warn)
     may_stay = keeps_labels and stored.color in target.colors and _holds_type(target, stored)
-    if stored.color == "palette" and not may_stay:
-        return color.with_palette_applied(source)
+    if stored.color == "palette":
+        return source if may_stay and _holds_palette(target, stored) else levels.with_palette_applied(source)
+    may_stay &= stored.channels == 1
+    if stored.is_inverted and not (may_stay and target is TIFF):
+        source = levels.from_black(source)
+    if stored.white and not (may_stay and (target in (PNG, PGM) or not target.picture_types)):
+        source = levels.at_full_range(source)
     # An array of booleans is data and not a picture, until it is asked to become one.
-    is_bilevel_picture = stored.dtype.kind == "b" and (not origin.holds_bare_arrays or target.picture_types)
-    if is_bilevel_picture and not (may_stay and stored.channels == 1):
-        return color.with_bits_as_bytes(source)
+    if stored.dtype.kind == "b" and (not origin.holds_bare_arrays or target.picture_types) and not may_stay:
+        source = levels.with_bits_as_bytes(source)
     return source
 
 
 def _holds_type(target: Format, description: Description) -> bool:
-    if description.color == "palette" and target is PNG:
+    if description.color == "palette" and target.picture_types:
         return description.dtype.itemsize == 1
+    if target is AVIF and description.dtype == "uint16":  # as deep as the AVIF that it came from
+        return description.storage.bits > 8 and description.length("t") == 1
     return not target.picture_types or description.dtype in target.picture_types
+
+
+def _holds_palette(target: Format, description: Description) -> bool:
+    assert description.palette is not None
+    see_through = [opacity for opacity in description.palette[:, 3:].ravel().tolist() if opacity < 0xFFFF]
+    if target is BMP:
+        return not description.palette[:, 3:].size
+    return target is not GIF or see_through in ([], [0])
 
 
 def storable(result: Description, target: Format, warn: Warn) -> Description:
@@ -54,35 +67,68 @@ def storable(result: Description, target: Format, warn: Warn) -> Description:
         _check_is_picture(result, target, warn)
     if target.holds_bare_arrays and result.palette is not None:
         warn(f"not kept in {target.name}: the palette.")
+    if result.white or result.is_inverted:
+        result = _with_storable_levels(result, target, warn)
     if result.metadata == _NO_METADATA:
         return result
     return replace(result, metadata=_storable_metadata(result.metadata, target, warn))
 
 
+def _with_storable_levels(result: Description, target: Format, warn: Warn) -> Description:
+    """For samples that have not been expanded. Their values come first, and then their look."""
+    is_packed_png = target is PNG and result.white in (3, 15) and result.channels == 1
+    if result.white and not (is_packed_png or target.reader == PGM.reader):
+        if not target.holds_bare_arrays:
+            warn(f"not kept in {target.name}: that {result.white} is white. The values are, so it looks darker.")
+        result = replace(result, white=None)
+    if result.is_inverted and target is not TIFF:
+        if not target.holds_bare_arrays:
+            warn(f"not kept in {target.name}: that 0 is white. The values are, so it looks inverted.")
+        result = replace(result, is_inverted=False)
+    return result
+
+
 def _check_is_picture(result: Description, target: Format, warn: Warn) -> None:
     if 0 in result.shape:
         raise InputError(f"{target.name} cannot hold an empty result, of shape {result.shape}. Use --format npy.")
-    for position, (axis, length) in enumerate(zip(result.axes, result.shape, strict=True)):
-        if length > 1 and axis not in "yx" and (axis != "c" or position != len(result.axes) - 1):
-            raise InputError(
-                f"{target.name} holds one picture, and the result is {result.axes} {result.shape}. "
-                "Use --format tif or npy."
-            )
+    if result.axes not in ("yx", "yxc"):
+        _check_axes(result, target)
     if not _holds_type(target, result):
         formats = "png, tif or npy" if _holds_type(PNG, result) else "tif or npy"
-        raise InputError(f"{target.name} cannot hold {result.dtype} samples. Use --format {formats}.")
+        narrower = ", or --dtype uint8" if result.dtype == "uint16" else ""
+        raise InputError(f"{target.name} cannot hold {result.dtype} samples. Use --format {formats}{narrower}.")
     if result.extra_bands == 1 and result.alpha == "none" and target is PNG:
         warn("the last band is not marked as alpha, and PNG stores it as alpha.")
     elif result.extra_bands:
-        raise InputError(f"{target.name} cannot hold these {result.channels} bands. Use --format tif or npy.")
-    if "y" in result.axes and "x" in result.axes[: result.axes.index("y")]:
-        raise InputError(f"{target.name} needs y before x, and the axes are {result.axes}. Use --format tif or npy.")
+        raise InputError(
+            f"{target.name} cannot hold these {result.channels} bands. Use --format tif or npy, or --color rgb."
+        )
+    if result.color not in target.colors:
+        raise InputError(f"{target.name} holds only grey. Use --color gray, or --format ppm.")
     width, height = result.length("x"), result.length("y")
     if max(width, height) > target.max_side:
         raise InputError(
             f"{target.name} holds at most {target.max_side:,} pixels a side, and the result is {width}x{height}. "
             "Use --format tif or a smaller size."
         )
+
+
+def _check_axes(result: Description, target: Format) -> None:
+    axes, shape = result.axes, result.shape
+    if "y" in axes and "x" in axes[: axes.index("y")]:
+        raise InputError(f"{target.name} needs y before x, and the axes are {axes}. Use --format tif or npy.")
+    rank = len(axes) - axes.endswith("c")
+    filled = "".join(axis for axis, length in zip(axes[:rank], shape, strict=False) if length > 1)
+    stacked, animates = filled.replace("y", "").replace("x", ""), "timing" in target.metadata
+    is_animation = stacked == "t" and filled.startswith("t")
+    if is_animation and not animates:
+        raise InputError(
+            f"{target.name} holds one picture, and there are {result.length('t'):,} frames. "
+            "Use --format gif, webp, png, avif or tif."
+        )
+    if stacked and not is_animation:
+        holds = "one picture, or frames along t" if animates else "one picture"
+        raise InputError(f"{target.name} holds {holds}, and the result is {axes} {shape}. Use --format tif or npy.")
 
 
 def _storable_metadata(metadata: Metadata, target: Format, warn: Warn) -> Metadata:

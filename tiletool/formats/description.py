@@ -43,6 +43,11 @@ class Spacing(NamedTuple):
     unit: str  # as the file spells it; empty if it gives none
 
 
+class Timing(NamedTuple):
+    durations: tuple[Fraction, ...]  # of each frame, in seconds
+    plays: int  # how often the frames are shown in all; 0 is for ever
+
+
 @dataclass(frozen=True)
 class Metadata:
     """What travels beside the samples. Empty bytes mean that there is none."""
@@ -60,6 +65,7 @@ class Metadata:
     imagej: Mapping[str, Any] = field(default_factory=dict)  # settings, other than layout and calibration
     ome: Mapping[str, str] = field(default_factory=dict)  # the image's name, date and description
     extras: tuple[Extra, ...] = ()
+    timing: Timing | None = None
 
 
 @dataclass(frozen=True)
@@ -69,11 +75,15 @@ class Storage:
     flavor: Literal["plain", "imagej", "ome"] = "plain"
     compression: Literal["none", "lossless", "lossy"] = "none"
     bigtiff: bool = False
+    bits: int = 8  # of an AVIF's samples
+    has_binary_alpha: bool = False  # as a GIF's is
+    is_series: bool = False  # whether it is one of a TIFF's several
+    unnamed_axis: str = "Q"  # tifffile's name for it: "C" for channels that each have colour samples
 
 
 @dataclass(frozen=True)
 class Description:
-    """An array and its meaning. Channels come last: the colour's own, then further bands, then alpha."""
+    """An array and its meaning. Channels come last: the colour's own, then further bands and alpha."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -83,6 +93,9 @@ class Description:
     palette: NDArray[np.uint16] | None = None  # rows of RGB or RGBA
     metadata: Metadata = field(default_factory=Metadata)
     storage: Storage = field(default_factory=Storage)
+    alpha_band: int = -1  # counted from the end
+    white: int | None = None  # the sample at full scale, where that is less than the type's largest value
+    is_inverted: bool = False  # whether grey counts down from white
 
     @classmethod
     def of_picture(
@@ -175,6 +188,7 @@ class Encoding:
     lossless: bool = False  # for a format that has both kinds of coding
     forces_ome: bool = False
     jobs: int = 1
+    has_labels: bool = False  # whether a writer must fail rather than change a sample
 
 
 def is_about_metadata(warning: str) -> bool:

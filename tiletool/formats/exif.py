@@ -28,6 +28,7 @@ DESCRIPTIVE_TAGS = frozenset(
 
 _WIDTH, _HEIGHT, _PIXEL_WIDTH, _PIXEL_HEIGHT = 256, 257, 40962, 40963
 _THUMBNAIL_TAGS = ((513, 514), (273, 279))  # position and size of a JPEG thumbnail, and of an uncompressed one
+_TEXT_KEYWORDS = (b"exif:", b"XML:com.adobe.xmp", *(b"Raw profile type " + kind for kind in (b"exif", b"APP1", b"xmp")))
 _XMP_THUMBNAILS = re.compile(rb"<(xmp|xap):Thumbnails>.*?</\1:Thumbnails>", re.DOTALL)
 _XMP_NUMBERS = re.compile(
     rb"""(tiff:(?:Orientation|ImageWidth|ImageLength)|exif:Pixel[XY]Dimension)(\s*=\s*["']|>)\d+"""
@@ -67,6 +68,12 @@ def updated(picture: Description, is_upright: bool, warn: Warn) -> Description:
         exif = b""
     xmp = _updated_xmp(metadata.xmp, width, height, is_upright)
     return replace(picture, metadata=replace(metadata, exif=exif, xmp=xmp))
+
+
+def stripped(picture: Description) -> Description:
+    """Without EXIF and XMP, also where ImageMagick has put them in a PNG's text."""
+    extras = tuple(extra for extra in picture.metadata.extras if not extra.content.startswith(_TEXT_KEYWORDS))
+    return replace(picture, metadata=replace(picture.metadata, exif=b"", xmp=b"", extras=extras))
 
 
 def _updated_exif(exif: bytes, width: int, height: int, is_upright: bool) -> bytes:

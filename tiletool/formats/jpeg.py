@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
 
@@ -15,7 +16,7 @@ from tiletool.formats.jpeg_segments import Frame, read_header, with_metadata
 
 _COLORS: dict[int, Color] = {1: "gray", 3: "rgb", 4: "cmyk"}
 _STORAGE = Storage(compression="lossy")
-_END_OF_IMAGE = b"\xff\xd9"
+_START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
 # The decoder also offers 3/8, 5/8 and so on, but without SIMD: each is slower than the next larger power of two.
 _MAX_SHRINK = 8
 # The quality from which colour keeps its full resolution, as in libvips and ImageMagick.
@@ -27,11 +28,15 @@ _QUIRKS = ("extraneous bytes", "JFIF revision", "Invalid SOS", "Adobe color tran
 def read(file: BinaryIO, warn: Warn) -> Source:
     data = file.read()
     frame, metadata = read_header(data, warn)
+    size = (frame.height, frame.width)
+    if frame.bits == 12 and frame.components in (1, 3):
+        deep = Description.of_picture(size, np.uint16, _COLORS[frame.components], False, metadata, _STORAGE)
+        return Source(replace(deep, white=4095), partial(_decode_deep, data))
     if frame.bits != 8 or frame.components not in _COLORS:
         raise InputError(
-            f"this JPEG has {frame.components} components of {frame.bits} bits; 8-bit grey, RGB and CMYK can be read."
+            f"this JPEG has {frame.components} components of {frame.bits} bits; "
+            "grey and RGB of 8 or 12 bits, and CMYK of 8, can be read."
         )
-    size = (frame.height, frame.width)
     description = Description.of_picture(size, np.uint8, _COLORS[frame.components], False, metadata, _STORAGE)
     # The decoder is asked for a size, and below 8 pixels a size does not tell it which factor is meant.
     max_shrink = _MAX_SHRINK if max(size) >= _MAX_SHRINK else 1
@@ -52,6 +57,17 @@ def _decode(data: bytes, frame: Frame, warn: Warn, shrink: int) -> Samples:
         # Some cameras pad their files like this, but a changed byte in the coded data can end the same way.
         warn("there are stray bytes in the coded picture; check the result.")
     return samples
+
+
+def _decode_deep(data: bytes, _shrink: int) -> Samples:
+    from imagecodecs import Jpeg8Error, jpeg8_decode
+
+    if _END_OF_IMAGE not in data[data.rfind(_START_OF_SCAN) :]:  # this decoder fills in what is missing
+        raise truncated(len(data))
+    try:
+        return jpeg8_decode(data)
+    except (Jpeg8Error, ValueError) as error:
+        raise InputError(f"the JPEG is damaged ({error}).") from None
 
 
 def _decode_strictly(data: bytes, frame: Frame, shrink: int) -> Samples:

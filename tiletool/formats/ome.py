@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -19,13 +20,13 @@ _KEPT_ELEMENTS = frozenset(
 )
 
 
-def described(metadata: Metadata, xml: str, warn: Warn) -> Metadata:
-    """`metadata` with what the XML says of its first image."""
+def described(metadata: Metadata, xml: str, number: int, warn: Warn) -> Metadata:
+    """`metadata` with what the XML says of the image with this number."""
     root = ElementTree.fromstring(xml)
-    image, pixels = root.find("{*}Image"), root.find("{*}Image/{*}Pixels")
-    if image is None or pixels is None:
+    image = next(iter(root.findall("{*}Image")[number:]), None)
+    if image is None or (pixels := image.find("{*}Pixels")) is None:
         return metadata
-    if lost := _not_kept(root):
+    if not number and (lost := _not_kept(root)):
         warn(f"not kept: OME's {', '.join(lost)}.")
     spacing = {}
     for axis, key in _SPACING_KEYS.items():
@@ -64,19 +65,20 @@ def obstacle(result: Description) -> str | None:
     return None if result.axes.endswith(("yx", "yxc")) else f"the axes {result.axes or 'of a single value'}"
 
 
-def writer_options(result: Description, axes: str, pages: tuple[int, int, int, int]) -> dict[str, Any]:
-    """The description, given tifffile's names for the axes and the count, height, width and samples of the pages."""
-    metadata = result.metadata
-    values: dict[str, Any] = dict(metadata.ome)
-    for axis, key in _SPACING_KEYS.items():
-        if spacing := metadata.spacing.get(axis):
-            values |= {key: float(spacing.size), f"{key}Unit": ome_unit(spacing.unit, axis)}
-    if len(metadata.channels) == (result.length("c") if "C" in axes else 1):
-        values["Channel"] = [dict(channel) for channel in metadata.channels]
+def xml_of(images: Iterable[tuple[Description, str, tuple[int, int, int, int]]]) -> bytes:
+    """Each image comes with tifffile's names for its axes, and the count, height, width and samples of its pages."""
     xml = OmeXml(Creator="tiletool")
-    try:
-        xml.addimage(result.dtype, result.shape, (pages[0], 1, 1, *pages[1:]), axes=axes, **values)
-    except OmeXmlError as error:
-        raise ValueError(error) from None
+    for result, axes, pages in images:
+        metadata = result.metadata
+        values: dict[str, Any] = dict(metadata.ome)
+        for axis, key in _SPACING_KEYS.items():
+            if spacing := metadata.spacing.get(axis):
+                values |= {key: float(spacing.size), f"{key}Unit": ome_unit(spacing.unit, axis)}
+        if len(metadata.channels) == (result.shape[axes.index("C")] if "C" in axes else 1):
+            values["Channel"] = [dict(channel) for channel in metadata.channels]
+        try:
+            xml.addimage(result.dtype, result.shape, (pages[0], 1, 1, *pages[1:]), axes=axes, **values)
+        except OmeXmlError as error:
+            raise ValueError(error) from None
     # The identifier is optional in a single file, and comes from the clock: the same input must give the same bytes.
-    return {"description": re.sub(r'\s+UUID="[^"]*"', "", xml.tostring(declaration=True), count=1).encode()}
+    return re.sub(r'\s+UUID="[^"]*"', "", xml.tostring(declaration=True), count=1).encode()

@@ -8,18 +8,21 @@ from tifffile import TiffFile
 
 from tiletool.errors import InputError
 from tiletool.formats.tiff_reader import complaints
+from tiletool.formats.tiff_series import COMPANION, described_in
 
 
 def files_of_set(path: Path) -> list[Path]:
     """Every file of the set that this one belongs to, starting with one that describes it. Empty if there is none."""
     xml = _xml_in(path)
-    if described_in := re.search(r'<(?:\w+:)?BinaryOnly[^>]*\bMetadataFile="([^"]*)"', xml):
-        head = path.parent / html.unescape(described_in[1])
+    if name := described_in(xml):
+        head = path.parent / name
         xml = _xml_in(head)
     else:
         head = path
     names = re.findall(r'<(?:\w+:)?UUID[^>]*\bFileName="([^"]*)"', xml)
     parts = dict.fromkeys(head.parent / html.unescape(name) for name in names)
+    if head.name.endswith(COMPANION):  # it is no input itself, and each part leads to it
+        return [*parts, head] if path in parts else []
     return list(dict.fromkeys([head, *parts])) if len(parts) > 1 and path in parts else []
 
 
@@ -28,6 +31,8 @@ def _xml_in(path: Path) -> str:
     try:
         if not path.is_file():  # looking into a pipe would use it up
             return ""
+        if path.name.endswith(COMPANION):
+            return path.read_text("utf-8", "replace")
         with complaints.raised(lambda _: None), TiffFile(path) as tiff:
             return tiff.ome_metadata or ""
     except (InputError, OSError):

@@ -1,9 +1,10 @@
-"""PNG, through libpng, at every depth."""
+"""PNG, through libpng, at every depth, still or animated."""
 
 import logging
 import struct
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import BinaryIO, NamedTuple, Self
 
@@ -12,6 +13,7 @@ from imagecodecs import PNG, PngError, png_decode, png_encode
 from numpy.typing import NDArray
 
 from tiletool.errors import InputError
+from tiletool.formats import animation, png_frames
 from tiletool.formats.description import Color, Description, Encoding, Samples, Source, Storage, Warn, truncated
 from tiletool.formats.png_metadata import Chunk, chunks_of, metadata_in
 
@@ -50,34 +52,61 @@ def read(file: BinaryIO, warn: Warn) -> Source:
     contents = dict(chunks)
     if len(contents.get(b"IHDR", b"")) != 13 or (header := _Header.of(data)).color_type not in _COLORS:
         raise InputError("the PNG is damaged: it has no valid header.")
-    if (frames := int.from_bytes(contents.get(b"acTL", b"")[:4])) > 1:
-        raise InputError(f"this PNG is an animation of {frames} frames, which cannot be read. Split it into pictures.")
-
     size, color, metadata = (header.height, header.width), _COLORS[header.color_type], metadata_in(chunks, warn)
     if color == "palette":
-        description = Description.of_picture(size, np.uint8, color, False, metadata, _STORAGE, _palette(contents))
-        return Source(description, partial(_decode_indices, data, header))
-    key = contents.get(b"tRNS", b"")
-    has_alpha = header.color_type in (_GRAY_ALPHA, _RGB_ALPHA) or len(key) == (2 if color == "gray" else 6)
-    dtype = np.uint16 if header.bits == 16 else np.bool_ if header.bits == 1 and not has_alpha else np.uint8
-    description = Description.of_picture(size, dtype, color, has_alpha, metadata, _STORAGE)
-    return Source(description, lambda _shrink: _decode(data).astype(dtype, copy=False))
+        still = Description.of_picture(size, np.uint8, color, False, metadata, _STORAGE, _palette(contents))
+    else:
+        key = contents.get(b"tRNS", b"")
+        has_alpha = header.color_type in (_GRAY_ALPHA, _RGB_ALPHA) or len(key) == (2 if color == "gray" else 6)
+        dtype = np.uint16 if header.bits == 16 else np.bool_ if header.bits == 1 and not has_alpha else np.uint8
+        still = Description.of_picture(size, dtype, color, has_alpha, metadata, _STORAGE)
+        if header.bits < 8 and dtype is np.uint8:
+            still = replace(still, white=2**header.bits - 1)
+    if len(contents.get(b"acTL", b"")) == 8:
+        return _animation(data, contents, still)
+    return Source(still, lambda _shrink: _samples(data, still))
 
 
-def _chunks(data: bytes) -> Iterator[Chunk]:
-    """Every chunk but the coded pixels. A file may end anywhere after those."""
+def _animation(data: bytes, contents: dict[bytes, bytes], still: Description) -> Source:
+    header, (promised, plays) = _Header.of(data), struct.unpack(">II", contents[b"acTL"])
+    frames = png_frames.frames_in(_chunks(data, with_pixels=True), promised, (header.height, header.width))
+    is_blended, first = any(frame.is_blended for frame in frames), frames[0]
+    has_gaps = (first.height, first.width) != still.shape[:2] or first.is_undone
+    has_gaps |= any(frame.is_cleared for frame in frames[:-1])
+    # Neither a mixture nor a gap need have an index.
+    if still.palette is not None and (has_gaps or (is_blended and still.palette.shape[1] == 4)):
+        has_alpha = still.palette.shape[1] == 4
+        still = Description.of_picture(
+            (header.height, header.width), np.uint8, "rgb", has_alpha, still.metadata, _STORAGE
+        )
+    description = animation.animated(still, [frame.duration for frame in frames], plays)
+    tables = b"".join(_packed((kind, contents[kind])) for kind in (b"PLTE", b"tRNS") if kind in contents)
+    blank = np.zeros(1, still.dtype)
+
+    def patch(frame: png_frames.Frame) -> animation.Patch:
+        opening = header._replace(width=frame.width, height=frame.height).opening()
+        samples = np.atleast_3d(_samples(opening + tables + _packed((b"IDAT", b"".join(frame.coded))), still))
+        blend = partial(png_frames.blended, still.white) if frame.is_blended and still.alpha != "none" else None
+        return animation.Patch(
+            frame.top, frame.left, samples, blend, frame.is_undone, blank if frame.is_cleared else None
+        )
+
+    return Source(description, lambda _shrink: animation.composited(description, blank, map(patch, frames)))
+
+
+def _chunks(data: bytes, with_pixels: bool = False) -> Iterator[Chunk]:
+    """A file may end anywhere after its coded pixels."""
     position, has_pixels = len(_SIGNATURE), False
     while position + 8 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, position)
-        end = position + 8 + length
+        end, is_pixels = position + 8 + length, kind in (b"IDAT", b"fdAT")
         if kind == b"IEND":
             return
         if end > len(data):
-            has_pixels &= kind != b"IDAT"
+            has_pixels &= not is_pixels
             break
-        if kind == b"IDAT":
-            has_pixels = True
-        else:
+        has_pixels |= is_pixels
+        if with_pixels or not is_pixels:
             yield kind, data[position + 8 : end]
         position = end + 4
     if not has_pixels:
@@ -101,7 +130,15 @@ def _decode(data: bytes) -> Samples:
         raise InputError(f"the PNG is damaged or cut short ({error}).") from None
 
 
-def _decode_indices(data: bytes, header: _Header, _shrink: int) -> Samples:
+def _samples(data: bytes, still: Description) -> Samples:
+    """As they are stored. The decoder stretches those of under 8 bits."""
+    if still.palette is not None:
+        return _decode_indices(data, _Header.of(data))
+    samples = _decode(data)
+    return samples // (255 // still.white) if still.white else samples.astype(still.dtype, copy=False)
+
+
+def _decode_indices(data: bytes, header: _Header) -> Samples:
     # The decoder always applies a palette. Told that the picture is grey, it gives the indices, stretched to 8 bits.
     first_pixels = _HEADER_END
     while data[first_pixels + 4 : first_pixels + 8] not in (b"IDAT", b""):
@@ -111,28 +148,33 @@ def _decode_indices(data: bytes, header: _Header, _shrink: int) -> Samples:
 
 
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:
-    width, is_bilevel = description.length("x"), samples.dtype == np.bool_
-    rows = samples.reshape(description.length("y"), width, description.channels)
-    chunks = list(chunks_of(description.metadata))
+    frames, chunks = animation.frames_of(samples, description), list(chunks_of(description.metadata))
+    bits = 1 if samples.dtype == np.bool_ else (description.white or 255).bit_length()
     # The encoder knows only grey and RGB samples. Packed bits and indices are coded as grey bytes, then relabelled.
-    is_smooth = not is_bilevel and description.palette is None
-    encoded = bytes(
-        png_encode(
-            np.packbits(rows, axis=1) if is_bilevel else rows,
-            _COMPRESSION_LEVEL,
-            filter=PNG.FILTER.PAETH if is_smooth else PNG.FILTER.NONE,
-        )
-    )
-    header = _Header.of(encoded)
-    if is_bilevel:
-        header = header._replace(width=width, bits=1)
+    row_filter = PNG.FILTER.PAETH if bits == 8 and description.palette is None else PNG.FILTER.NONE
+    encoded = [bytes(png_encode(_packed_rows(rows, bits), _COMPRESSION_LEVEL, filter=row_filter)) for rows in frames]
+    header = _Header.of(encoded[0])
+    if bits < 8:
+        header = header._replace(width=description.length("x"), bits=bits)
     elif description.palette is not None:
         header = header._replace(color_type=_PALETTE)
         palette = (description.palette >> 8).astype(np.uint8)
         chunks.append((b"PLTE", palette[:, :3].tobytes()))
         if palette.shape[1] == 4:
             chunks.append((b"tRNS", palette[:, 3].tobytes()))
-    file.writelines([header.opening(), *map(_packed, chunks), memoryview(encoded)[_HEADER_END:]])
+    if len(frames) == 1:
+        file.writelines([header.opening(), *map(_packed, chunks), memoryview(encoded[0])[_HEADER_END:]])
+        return
+    coded = [[part for kind, part in _chunks(each, with_pixels=True) if kind == b"IDAT"] for each in encoded]
+    chunks += png_frames.chunks_of(coded, (header.height, header.width), animation.timing_of(description), warn)
+    file.writelines([header.opening(), *map(_packed, chunks), _END])
+
+
+def _packed_rows(rows: Samples, bits: int) -> Samples:
+    if bits == 8:
+        return rows
+    digits = rows if bits == 1 else np.unpackbits(rows, axis=2)[..., -bits:]
+    return np.packbits(digits.reshape(len(rows), -1), axis=1)
 
 
 def _packed(chunk: Chunk) -> bytes:

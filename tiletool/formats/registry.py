@@ -4,7 +4,7 @@ import functools
 import importlib
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from types import ModuleType
@@ -35,15 +35,18 @@ class Format:
     max_side: int = 2**31 - 1
     has_names: bool = False  # whether it holds several tensors, each under a name
     is_forward: bool = False  # whether it is read and written without seeking
+    has_series: bool = False  # whether it holds several arrays, which have only numbers
 
     @property
     def holds_bare_arrays(self) -> bool:
         """Whether its content is numbers alone, with nothing to say that they are a picture."""
-        return not self.metadata
+        return not self.metadata and not self.picture_types
 
     def read(self, file: BinaryIO, warn: "Warn") -> "dict[str | None, Callable[[], Source]]":
         """For each tensor, by its name if it has one, a reader of its header. The file must stay open for both."""
         codec = _codec(self.reader)
+        if self.has_series:
+            return dict(codec.read_series(file, warn))
         return dict(codec.read_named(file)) if self.has_names else {None: lambda: codec.read(file, warn)}
 
     def write(
@@ -56,6 +59,11 @@ class Format:
     def write_named(self, file: BinaryIO, tensors: "Iterable[tuple[str, Description, Runs]]") -> None:
         """Taking a tensor from `tensors` must cost little, since a writer may list them all before it reads a run."""
         self._writer.write_named(file, tensors)
+
+    def write_series(
+        self, file: BinaryIO, series: "Sequence[tuple[Description, Runs]]", encoding: "Encoding", warn: "Warn"
+    ) -> None:
+        self._writer.write_series(file, series, encoding, warn)
 
     @property
     def _writer(self) -> ModuleType:
@@ -82,7 +90,7 @@ PNG = Format(
     reader="png",
     writer="png",
     colors=frozenset({"gray", "rgb", "palette"}),
-    metadata=_EVERYWHERE,
+    metadata=_EVERYWHERE | {"timing"},
     picture_types=("uint8", "uint16", "bool"),
     max_side=1_000_000,  # libpng's limit
 )
@@ -93,9 +101,64 @@ WEBP = Format(
     reader="webp",
     writer="webp",
     colors=frozenset({"gray", "rgb"}),
-    metadata=_EVERYWHERE,
+    metadata=_EVERYWHERE | {"timing"},
     picture_types=("uint8",),
     max_side=16_383,
+)
+AVIF = Format(
+    name="AVIF",
+    extensions=("avif",),
+    signature=rb"\0\0..ftyp(?:avif|avis|mif1|msf1)",
+    reader="avif",
+    writer="avif",
+    colors=WEBP.colors,
+    metadata=WEBP.metadata,
+    picture_types=("uint8",),
+    max_side=16_384,  # libavif reads no more pixels than this square has
+)
+GIF = Format(
+    name="GIF",
+    extensions=("gif",),
+    signature=rb"GIF8[79]a",
+    reader="gif",
+    writer="gif",
+    colors=PNG.colors,
+    metadata=frozenset({"icc", "xmp", "timing"}),
+    picture_types=("uint8",),
+    max_side=65_535,
+)
+BMP = Format(
+    name="BMP",
+    extensions=("bmp",),
+    signature=rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0",  # ends with the size of a known header
+    reader="bmp",
+    writer="bmp",
+    colors=PNG.colors,
+    metadata=frozenset(),
+    picture_types=("uint8", "bool"),
+    max_side=32_767,  # so that its size in bytes fits the header's 32 bits
+)
+PPM = Format(
+    name="PPM",
+    extensions=("ppm",),
+    signature=rb"P[36]\s+[#0-9]",
+    reader="netpbm",
+    writer="ppm",
+    colors=WEBP.colors,
+    metadata=frozenset(),
+    has_alpha=False,
+    picture_types=("uint8", "uint16"),
+)
+PGM = Format(
+    name="PGM",
+    extensions=("pgm",),
+    signature=rb"P[25]\s+[#0-9]",
+    reader="netpbm",
+    writer="netpbm",
+    colors=frozenset({"gray"}),
+    metadata=frozenset(),
+    has_alpha=False,
+    picture_types=PPM.picture_types,
 )
 TIFF = Format(
     name="TIFF",
@@ -105,6 +168,7 @@ TIFF = Format(
     writer="tiff_writer",
     colors=frozenset({"gray", "rgb", "cmyk", "palette"}),
     metadata=_EVERYWHERE | {"iptc", "nodata", "spacing", "channels", "geo", "gdal", "imagej", "ome"},
+    has_series=True,
 )
 NPY = Format(
     name=".npy",
@@ -147,8 +211,8 @@ GGUF = Format(
     has_names=True,
 )
 
-FORMATS = (JPEG, PNG, WEBP, TIFF, NPY, NPZ, GGUF, SAFETENSORS)
-FORMAT_NAMES = "JPEG, PNG, WebP, TIFF, .npy, .npz, .safetensors or GGUF"
+FORMATS = (JPEG, PNG, WEBP, AVIF, GIF, BMP, PPM, PGM, TIFF, NPY, NPZ, GGUF, SAFETENSORS)
+FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, GIF, BMP, PPM, PGM, TIFF, .npy, .npz, .safetensors or GGUF"
 SIGNATURE_SIZE = 16
 STANDARD_STREAM = "-"  # as a path, standard input or output
 BY_EXTENSION = {extension: entry for entry in FORMATS for extension in entry.extensions}

@@ -8,7 +8,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any, BinaryIO
 
-from tifffile import RESUNIT, TiffFile, TiffPage
+from tifffile import RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
 from tiletool.formats import exif, geotiff, imagej, ome
 from tiletool.formats.description import Description, Metadata, Spacing, Warn
@@ -20,13 +20,14 @@ _DPI_PER_UNIT: dict[int, float] = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
 _SPACING_NOTE, _CHANNELS_NOTE = "tiletool_spacing", "tiletool_channels"
 
 
-def metadata_in(tiff: TiffFile, file: BinaryIO, axes: str, warn: Warn) -> Metadata:
-    page = tiff.pages.first
+def metadata_in(tiff: TiffFile, series: TiffPageSeries, number: int, file: BinaryIO, axes: str, warn: Warn) -> Metadata:
+    """`number` counts the file's series. The first stands for the file, whose tags are on its first page."""
+    page = series.keyframe if number and series.keyframe.parent is tiff else tiff.pages.first
     if tiff.is_bigtiff and any(tag in page.tags for tag in _exif_tags(tiff) - {exif.ORIENTATION}):
         warn("not kept: the EXIF tags of a BigTIFF.")
     metadata = Metadata(
         icc=_content(page, ICC_TAG, file),
-        exif=_exif(tiff, file, warn),
+        exif=_exif(tiff, page, file, warn),
         xmp=_content(page, XMP_TAG, file),
         iptc=_content(page, IPTC_TAG, file),
         dpi=_dpi(page),
@@ -35,10 +36,11 @@ def metadata_in(tiff: TiffFile, file: BinaryIO, axes: str, warn: Warn) -> Metada
         gdal=geotiff.gdal_items(page),
     )
     if xml := tiff.ome_metadata:
-        return ome.described(metadata, xml, warn)
+        return ome.described(metadata, xml, number, warn)
     if tiff.is_imagej:
         return imagej.described(metadata, tiff.imagej_metadata or {}, page, axes, warn)
-    return _with_notes(metadata, tiff.shaped_metadata[0], warn) if tiff.shaped_metadata else metadata
+    notes = page.shaped_description or ""
+    return _with_notes(metadata, json.loads(notes), warn) if notes.startswith("{") else metadata
 
 
 def _nodata(page: TiffPage) -> float | None:
@@ -80,15 +82,15 @@ def _exif_tags(tiff: TiffFile) -> frozenset[int]:
     return exif.DESCRIPTIVE_TAGS - {_DESCRIPTION_TAG} if describes_layout else exif.DESCRIPTIVE_TAGS
 
 
-def _exif(tiff: TiffFile, file: BinaryIO, warn: Warn) -> bytes:
-    """The first page's descriptive tags as an EXIF block, or nothing if all they say is that it is upright."""
-    tags = tiff.pages.first.tags
+def _exif(tiff: TiffFile, page: TiffPage, file: BinaryIO, warn: Warn) -> bytes:
+    """A page's descriptive tags as an EXIF block, or nothing if all they say is that it is upright."""
+    tags = page.tags
     orientation = int(tags.valueof(exif.ORIENTATION, 1))
     if not tiff.is_bigtiff and any(tag in tags for tag in _exif_tags(tiff) - {exif.ORIENTATION}):
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             directories = Directories(data)
             try:
-                return exif.block_of(directories.tree(directories.first, _exif_tags(tiff)), directories.order)
+                return exif.block_of(directories.tree(page.offset, _exif_tags(tiff)), directories.order)
             except struct.error:
                 warn("the EXIF data is damaged and is left out.")
     return exif.orientation_block(orientation) if 2 <= orientation <= 8 else b""

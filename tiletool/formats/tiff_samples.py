@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,20 +105,12 @@ class _Task(NamedTuple):
 
 
 class TiffTensor:
-    """The series with its axes in `order`. `levels` maps each decoded segment, and `finish` each box in place."""
+    """The series with its axes in `order`."""
 
-    def __init__(
-        self,
-        layout: Layout,
-        order: Sequence[int],
-        dtype: np.dtype[Any],
-        levels: Callable[[Samples], Samples],
-        finish: Callable[[Box, Samples], None],
-        reading: Reading,
-    ) -> None:
+    def __init__(self, layout: Layout, order: Sequence[int], dtype: np.dtype[Any], reading: Reading) -> None:
         self.shape = tuple(layout.series.shape[axis] for axis in order)
         self.dtype = dtype
-        self._layout, self._levels, self._finish, self._jobs = layout, levels, finish, reading.jobs
+        self._layout, self._jobs = layout, reading.jobs
         self._to_stored = np.argsort(order).tolist()
         self._is_coded = layout.segment != (0, 0)
         planes, *_, width, samples = layout.series.keyframe.shaped
@@ -134,7 +126,6 @@ class TiffTensor:
         else:
             for task in tasks:
                 self._read(task)
-        self._finish(box, out)
 
     def _tasks(self, box: Box, out: Samples) -> Iterator[_Task]:
         layout = self._layout
@@ -179,7 +170,7 @@ class TiffTensor:
                     continue
                 wanted = (*source[1:], task.box[-1])
                 if (part_of_it := self._segments.get((task.number, index), wanted)) is None:
-                    segment = self._levels(_decoded(descriptor, page, index))
+                    segment = _decoded(descriptor, page, index)
                     self._segments.put((task.number, index), segment)
                     part_of_it = segment[wanted]
                 task.out[*target] = part_of_it[None]

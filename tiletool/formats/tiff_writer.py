@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -9,7 +10,7 @@ from tifffile import DATATYPE, TiffWriter
 
 from tiletool.errors import InputError
 from tiletool.formats import exif, geotiff, imagej, ome
-from tiletool.formats.description import UNNAMED_AXIS, Description, Encoding, Metadata, Runs, Warn
+from tiletool.formats.description import COLOR_CHANNELS, UNNAMED_AXIS, Description, Encoding, Metadata, Runs, Warn
 from tiletool.formats.directories import Directories, Entry, Tree, Value, packed
 from tiletool.formats.tiff_metadata import IPTC_TAG, NODATA_TAG, XMP_TAG, notes_on
 from tiletool.formats.tiff_strips import Strips
@@ -20,48 +21,62 @@ _DIRECTORY_SIZE = 256  # of a page after the first
 
 
 def write(file: BinaryIO, runs: Runs, description: Description, encoding: Encoding, warn: Warn) -> None:
-    if 0 in description.shape or description.dtype.name == "bfloat16":
-        raise InputError(f"TIFF cannot hold {description.dtype} {description.shape}. Use --format npy.")
-    storage, metadata = description.storage, description.metadata
-    exif_tags, order = _exif_tags(metadata.exif, warn)
-    strips = Strips.of(description, order)
-    flavor = _flavor(description, encoding, warn)
-    is_large = description.nbytes + strips.pages[0] * _DIRECTORY_SIZE > _CLASSIC_LIMIT
+    write_series(file, [(description, runs)], encoding, warn)
+
+
+def write_series(file: BinaryIO, series: Sequence[tuple[Description, Runs]], encoding: Encoding, warn: Warn) -> None:
+    descriptions = [description for description, _ in series]
+    for description in descriptions:
+        if 0 in description.shape or description.dtype.name == "bfloat16":
+            raise InputError(f"TIFF cannot hold {description.dtype} {description.shape}. Use --format npy.")
+    exif_tags, order = _exif_tags(descriptions[0].metadata.exif, warn)
+    if any(_exif_tags(later.metadata.exif, warn)[0].keys() - {exif.ORIENTATION} for later in descriptions[1:]):
+        warn("not kept: the EXIF tags of the series after the first.")
+    cuts = [Strips.of(description, order) for description in descriptions]
+    flavors = {_flavor(description, encoding, warn) for description in descriptions}
+    flavor = flavors.pop() if len(series) == 1 or flavors == {"ome"} else "plain"
+    is_large = sum(strips.pages[0] * (strips.page_size + _DIRECTORY_SIZE) for strips in cuts) > _CLASSIC_LIMIT
     # ImageJ does not read BigTIFF. Past 4 GB it writes one directory, with all the planes behind it.
-    has_one_directory = is_large and flavor == "imagej" and strips.are_raw and strips.page_size < _CLASSIC_LIMIT
-    is_big = storage.bigtiff or (is_large and not has_one_directory)
+    has_one_directory = is_large and flavor == "imagej" and cuts[0].are_raw and cuts[0].page_size < _CLASSIC_LIMIT
+    is_big = descriptions[0].storage.bigtiff or (is_large and not has_one_directory)
     if is_large or is_big:
         if exif_tags.keys() - {exif.ORIENTATION}:
             warn("not kept in a BigTIFF or past 4 GB: EXIF.")
         exif_tags = {}
     try:
-        options = {
-            "resolution": metadata.dpi,
-            "resolutionunit": "inch" if metadata.dpi else None,
-            **_channel_options(description, strips.pages[3], warn),
-            **_layout_options(description, flavor, strips),
-        }
-        options["extratags"] = [*_extra_tags(metadata), *options.get("extratags", ())]
+        layouts = _layout_options(descriptions, flavor, cuts)
         with TiffWriter(file, bigtiff=is_big, byteorder=order, ome=False) as writer:  # type: ignore[arg-type]
-            writer.write(
-                strips.encoded(runs, encoding.jobs),
-                shape=strips.pages if strips.pages[3] > 1 else strips.pages[:3],
-                dtype=description.dtype,
-                rowsperstrip=None if flavor == "imagej" and strips.are_raw else strips.rows,
-                compression="zlib" if strips.are_compressed else None,
-                predictor=strips.are_predicted,
-                truncate=has_one_directory and not is_big,
-                metadata=None,
-                iccprofile=metadata.icc or None,
-                software="tiletool",
-                **options,
-            )
+            for (description, runs), strips, layout in zip(series, cuts, layouts, strict=True):
+                writer.write(
+                    strips.encoded(runs, encoding.jobs),
+                    rowsperstrip=None if flavor == "imagej" and strips.are_raw else strips.rows,
+                    truncate=has_one_directory and not is_big,
+                    **_page_options(description, strips, layout, warn),
+                )
     except ValueError as error:
         if type(error) is not ValueError:  # from the computing of a run
             raise
         raise InputError(f"a TIFF of this kind cannot hold the result ({error}). Use --format npy.") from None
     if exif_tags:
         _add_to_first_page(file, exif_tags, order)
+
+
+def _page_options(description: Description, strips: Strips, layout: dict[str, Any], warn: Warn) -> dict[str, Any]:
+    metadata = description.metadata
+    return {
+        "shape": strips.pages if strips.pages[3] > 1 else strips.pages[:3],
+        "dtype": description.dtype,
+        "compression": "zlib" if strips.are_compressed else None,
+        "predictor": strips.are_predicted,
+        "metadata": None,
+        "iccprofile": metadata.icc or None,
+        "software": "tiletool",
+        "resolution": metadata.dpi,
+        "resolutionunit": "inch" if metadata.dpi else None,
+        **_channel_options(description, strips.pages[3], warn),
+        **layout,
+        "extratags": [*_extra_tags(metadata), *layout.get("extratags", ())],
+    }
 
 
 def _flavor(description: Description, encoding: Encoding, warn: Warn) -> str:
@@ -80,26 +95,37 @@ def _flavor(description: Description, encoding: Encoding, warn: Warn) -> str:
     return flavor
 
 
-def _layout_options(description: Description, flavor: str, strips: Strips) -> dict[str, Any]:
-    """How the pages make up the array. A plain single page needs no description."""
-    axes, metadata = description.axes.upper().replace(UNNAMED_AXIS, "Q"), description.metadata
+def _layout_options(descriptions: list[Description], flavor: str, cuts: list[Strips]) -> list[dict[str, Any]]:
+    """How the pages make up each array. A plain single page needs no description."""
+    names, first = list(map(_stored_axes, descriptions)), descriptions[0]
+    if flavor == "ome":
+        xml = ome.xml_of(zip(descriptions, names, (strips.pages for strips in cuts), strict=True))
+        return [{"description": xml}, *({} for _ in descriptions[1:])]
+    if flavor == "imagej":
+        return [imagej.writer_options(first, names[0], cuts[0].byte_order)]
+    is_one_page = names == ["YX"] or (names == ["YXS"] and first.channels > 1)
+    if is_one_page and not first.metadata.spacing and not first.metadata.channels:
+        return [{}]
+    return [{"description": notes_on(description, axes)} for description, axes in zip(descriptions, names, strict=True)]
+
+
+def _stored_axes(description: Description) -> str:
+    """tifffile's names for them."""
+    axes = description.axes.upper()
     if len(axes) > 2 and axes.endswith("C"):
         axes = axes[:-1] + "S"
-    if flavor == "ome":
-        return ome.writer_options(description, axes, strips.pages)
-    if flavor == "imagej":
-        return imagej.writer_options(description, axes, strips.byte_order)
-    is_one_page = axes == "YX" or (axes == "YXS" and description.channels > 1)
-    if is_one_page and not metadata.spacing and not metadata.channels:
-        return {}
-    return {"description": notes_on(description, axes)}
+    is_sure = axes.count(UNNAMED_AXIS) == 1 and "C" not in axes
+    return axes.replace(UNNAMED_AXIS, description.storage.unnamed_axis if is_sure else "Q")
 
 
 def _channel_options(description: Description, samples: int, warn: Warn) -> dict[str, Any]:
-    options: dict[str, Any] = {"photometric": _PHOTOMETRICS[description.color]}
+    photometric = "miniswhite" if description.is_inverted else _PHOTOMETRICS[description.color]
+    options: dict[str, Any] = {"photometric": photometric}
     if samples > 1:
-        alpha = [] if description.alpha == "none" else ["unassalpha"]
-        options |= {"planarconfig": "contig", "extrasamples": ["unspecified"] * description.extra_bands + alpha}
+        extras = ["unspecified"] * (samples - COLOR_CHANNELS[description.color])
+        if description.alpha != "none":
+            extras[description.alpha_band] = "unassalpha"
+        options |= {"planarconfig": "contig", "extrasamples": extras}
     if (palette := description.palette) is not None:
         if palette.shape[1] == 4:
             warn("not kept in TIFF: the palette's transparency.")

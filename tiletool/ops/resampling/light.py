@@ -35,7 +35,7 @@ def _inverse_root(base: Expr, degree: int) -> Expr:
     multiplier = round(2**_DROPPED_BITS / degree)
     bits_of_one = (info.maxexp - 1.05) * 2**info.nmant  # lowered, to centre the guess's error
     origin = round(bits_of_one * (1 + multiplier / 2**_DROPPED_BITS))
-    root = (origin - (base.view(word) >> _DROPPED_BITS) * multiplier).view(base.dtype)
+    root: Expr = (origin - (base.view(word) >> _DROPPED_BITS) * multiplier).view(base.dtype)
     for _ in range(3 if base.dtype.itemsize == 4 else 4):
         square = root * root
         product = base * root * (square if degree == 3 else square * square)
