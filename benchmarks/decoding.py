@@ -51,16 +51,16 @@ def rows():
     yield vocabulary()
 
 
-def random_tensor(name):
+def random_tensor(name, shape=SHAPE):
     format = next(each for each in ggml.BY_TYPE_ID.values() if each.name == name)
-    blocks = np.random.default_rng(0).integers(0, 256, (np.prod(SHAPE) // format.values, format.size), np.uint8)
+    blocks = np.random.default_rng(0).integers(0, 256, (np.prod(shape) // format.values, format.size), np.uint8)
     # Scales as real files have them: neither infinite nor subnormal.
     for byte in {"Q4_K": (1, 3), "Q6_K": (209,), "MXFP4": ()}.get(name, (1,)):
         blocks[:, byte] = blocks[:, byte] & 0x0F | 0x20
     if name == "MXFP4":
         blocks[:, 0] = blocks[:, 0] % 8 + 120
-    words = blocks.reshape(SHAPE[0], -1)
-    return words, Packed.of(SHAPE, {"codes": Part(name, StoredView(words))}, ggml.blocks, format)
+    words = blocks.reshape(shape[0], -1)
+    return words, Packed.of(shape, {"codes": Part(name, StoredView(words))}, ggml.blocks, format)
 
 
 def ggml_decoder(name, words, out):

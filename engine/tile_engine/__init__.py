@@ -14,7 +14,6 @@ from tile_engine.partitioning import Partitioning
 from tile_engine.quantized import Field, Scheme
 from tile_engine.recipes import normalized, phase
 from tile_engine.signature import Placeholder
-from tile_engine.tables import partitioning_from
 
 __all__ = [
     "MAX",
@@ -44,7 +43,6 @@ __all__ = [
     "maximum",
     "minimum",
     "normalized",
-    "partitioning_from",
     "phase",
     "rint",
     "sqrt",

@@ -4,7 +4,8 @@ import tomllib
 
 import numpy as np
 
-from tile_engine import SUM, Array, Axis, Definition, Kernel, Partitioning, Placeholder, fold, partitioning_from
+from tile_engine import SUM, Array, Axis, Definition, Kernel, Partitioning, Placeholder, fold
+from tile_engine.tables import partitioning_from
 
 m, k = Axis("m"), Axis("k")
 SUMS = Definition("sums", (m,), fold(SUM, k, Array("x", np.float32, (m, k))[m, k]))

@@ -17,7 +17,6 @@ Samples: TypeAlias = np.ndarray[Any, Any]
 Warn: TypeAlias = Callable[[str], None] | None
 
 _LARGEST_PIECE = 1 << 22  # In values. Larger ones leave the cache between being decoded and being written.
-_LARGEST_UNCACHED_PIECE = 1 << 25  # For what stays in memory, or is read as a short run from every stored row.
 _BYTES_PER_VALUE = 24  # At most, for the packed piece, the decoded one and the writer's.
 
 
@@ -44,8 +43,11 @@ def decode_runs(
 ) -> Iterator[Samples]:
     """Consecutive runs of the tensor in C order, or of its transpose. They are new arrays, or views of `into`."""
     done = 0
-    largest = _LARGEST_PIECE if into is None and not is_transposed else _LARGEST_UNCACHED_PIECE
-    for piece in _pieces(packed, is_transposed, max(1, min(execution.memory // _BYTES_PER_VALUE, largest))):
+    most = max(1, execution.memory // _BYTES_PER_VALUE)
+    # A transpose is read as a short run from every stored row, so it takes as few pieces as it can.
+    for piece in _pieces(
+        packed, is_transposed, min(most, _LARGEST_PIECE) if into is None and not is_transposed else most
+    ):
         size = math.prod(piece.shape)
         run = np.empty(size, dtype) if into is None else into[done : done + size]
         _run(piece, run, execution, is_transposed)
@@ -58,7 +60,7 @@ def decode_runs(
 
 def explain_decoding(packed: Packed, is_transposed: bool, dtype: DType, execution: Execution) -> str:
     """The plan of each launch on a tensor that is taken whole. Pieces repeat them on smaller sizes."""
-    launches = _sketches(packed, is_transposed, dtype, execution, _device(execution))
+    launches = _sketches(packed, is_transposed, dtype, execution, device_for(execution))
     plans = [f"{table.origin}\n{plan}" for kernel, table, arguments in launches for plan in kernel.plan(arguments)]
     return "\n".join(plans)
 
@@ -97,7 +99,7 @@ def _boxes_in_order(shape: tuple[int, ...], granules: tuple[int, ...], most: int
 
 def _run(piece: Piece, out: Any, execution: Execution, is_transposed: bool = False) -> None:
     """`out` is C-ordered, in any shape."""
-    device, stored = _device(execution), out.view(stored_as(out.dtype))
+    device, stored = device_for(execution), out.view(stored_as(out.dtype))
     piece, layout = (piece, "transposed") if is_transposed else (piece.flattened(), "rows")
     kernel, _, arguments = launch_of(piece, out.dtype, layout, execution.preset, device)
 
@@ -121,7 +123,7 @@ def _may_overflow(packed: Packed, dtype: DType) -> bool:
 
 
 def _count_overflows(piece: Piece, dtype: DType, execution: Execution) -> int:
-    kernel, _, arguments = launch_of(piece.flattened(), dtype, "saturation", execution.preset, _device(execution))
+    kernel, _, arguments = launch_of(piece.flattened(), dtype, "saturation", execution.preset, device_for(execution))
     count = kernel.run(arguments, jobs=execution.jobs)
     return int(count if isinstance(count, np.ndarray) else count.get())
 
@@ -138,6 +140,6 @@ def _sketches(packed: Packed, is_transposed: bool, dtype: DType, execution: Exec
         yield launch_of(piece.flattened(), dtype, "saturation", execution.preset, device)
 
 
-def _device(execution: Execution) -> str:
+def device_for(execution: Execution) -> str:
     # The host decodes a value in less time than it would take to come back from a GPU.
     return "cpu" if execution.device == "auto" else execution.device

@@ -34,7 +34,7 @@ class Execution:
             raise UsageError(f"the number of jobs must be at least 1, not {jobs}.")
         loaded = load_preset(DEFAULT if preset is None else preset)
         if preset is not None:
-            _check_preset(loaded)
+            check_preset(loaded)
         return cls(device, jobs or usable_cores(), loaded)
 
     def home_of(self, array: Any) -> str:
@@ -50,7 +50,7 @@ def gpu_index(device: str) -> int:
 
 
 @lru_cache(maxsize=16)
-def _check_preset(preset: Preset) -> None:
+def check_preset(preset: Preset) -> None:
     from tiletool.ops.decoding import kernels
     from tiletool.ops.reducing import describing
     from tiletool.ops.resampling import planning

@@ -2,12 +2,12 @@
 
 import importlib
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from tile_engine import EngineError, Partitioning
 from tile_engine.errors import unknown_name
@@ -20,6 +20,8 @@ _FOLDER = Path(importlib.import_module("tiletool.presets").__path__[0])
 _LARGEST_FILE = 1 << 20
 _WIDEST_BAND = 16
 
+Key: TypeAlias = tuple[str, str, str]  # The operation, the layout and the target.
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -28,6 +30,7 @@ class Table:
     origin: str  # Such as "wide.toml: [resample.inner.cuda]".
     partitioning: Partitioning
     band: Mapping[str, int]  # For each axis, how many outputs share a window of taps.
+    entry: Mapping[str, Any]  # As the TOML has it.
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -39,7 +42,7 @@ class Table:
 @dataclass(frozen=True, eq=False)
 class Preset:
     description: str
-    tables: Mapping[tuple[str, str, str], Table]
+    tables: Mapping[Key, Table]
 
 
 def shipped_presets() -> dict[str, str]:
@@ -72,6 +75,21 @@ def load_preset(name_or_path: str | Path) -> Preset:
     return _parsed(name, text)
 
 
+def with_table(preset: Preset, key: Key, entry: Mapping[str, Any]) -> Preset:
+    return Preset(preset.description, {**preset.tables, key: _table(f"[{'.'.join(key)}]", entry)})
+
+
+def text_of(preset: Preset, keys: Collection[Key], description: str) -> str:
+    """TOML with these tables, and any other that is not the default's."""
+    import tomli_w
+
+    document: dict[str, Any] = {"version": VERSION, "description": description}
+    for key, table in preset.tables.items():
+        if key in keys or table is not load_preset(DEFAULT).tables[key]:
+            document.setdefault(key[0], {}).setdefault(key[1], {})[key[2]] = table.entry
+    return tomli_w.dumps(document)
+
+
 @cache
 def _shipped_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
@@ -99,7 +117,7 @@ def _parsed(file: str, text: str) -> Preset:
 
 
 def _entries(
-    document: Mapping[str, Any], path: tuple[str, ...], known: list[tuple[str, str, str]] | None
+    document: Mapping[str, Any], path: tuple[str, ...], known: list[Key] | None
 ) -> Iterator[tuple[Any, Mapping[str, Any]]]:
     """The tables three levels down, each with its key."""
     if len(path) == 3:
@@ -120,7 +138,7 @@ def _table(origin: str, entry: Mapping[str, Any]) -> Table:
         for axis in band:
             if not 1 <= typed(band, axis, int, "band.") <= _WIDEST_BAND:
                 raise EngineError(f"band.{axis} is {band[axis]}, and must be from 1 to {_WIDEST_BAND}.")
-        return Table(origin, partitioning_from(entry, other_keys=["band"]), band)
+        return Table(origin, partitioning_from(entry, other_keys=["band"]), band, entry)
 
 
 @contextmanager

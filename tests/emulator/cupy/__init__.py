@@ -1,7 +1,7 @@
 """A stand-in for the part of CuPy that tiletool and its tests use. `install` makes it answer to `import cupy`."""
 
 from . import cuda, memory
-from .arrays import asarray, ascontiguousarray, asnumpy, broadcast_to, empty, ndarray
+from .arrays import asarray, ascontiguousarray, asnumpy, broadcast_to, empty, may_share_memory, ndarray
 
 __version__ = "14.0.0+emulated"
 
@@ -18,5 +18,6 @@ __all__ = [
     "cuda",
     "empty",
     "get_default_memory_pool",
+    "may_share_memory",
     "ndarray",
 ]

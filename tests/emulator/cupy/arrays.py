@@ -116,3 +116,7 @@ def ascontiguousarray(array):
 
 def broadcast_to(array, shape):
     return array._viewing(np.broadcast_to(array.elements, shape))
+
+
+def may_share_memory(first, second):
+    return np.may_share_memory(first.elements, second.elements)

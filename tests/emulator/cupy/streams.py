@@ -96,6 +96,9 @@ class Event:
     def done(self):
         return self.stream is None or self.stream._has_passed(self.position)
 
+    def record(self):
+        get_current_stream().record(self)
+
     def synchronize(self):
         if self.stream is not None:
             self.stream._run_until(self.position)
