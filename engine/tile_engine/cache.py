@@ -3,11 +3,13 @@
 import contextlib
 import hashlib
 import os
-import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_UNFINISHED = ".part"
+_ABANDONED_AFTER = 3600  # Seconds. Writing an entry takes a moment.
 
 
 def cache_folder() -> Path:
@@ -37,8 +39,8 @@ def _checksum(name: str, content: bytes) -> bytes:
 
 
 def _store(path: Path, content: bytes) -> None:
-    # Other processes may share the folder, so an entry appears by rename.
-    partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+    # Other processes may share the folder, so an entry appears by rename. In containers they may have one number.
+    partial = path.with_suffix(f".{os.urandom(8).hex()}{_UNFINISHED}")
     with contextlib.suppress(OSError):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -46,3 +48,6 @@ def _store(path: Path, content: bytes) -> None:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+        for left in path.parent.glob(f"{'[0-9a-f]' * len(path.name)}.*{_UNFINISHED}"):
+            if left.stat().st_mtime < time.time() - _ABANDONED_AFTER:
+                left.unlink()

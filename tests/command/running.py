@@ -53,12 +53,13 @@ def files_in(folder):
 
 
 def records_in(folder):
-    return sorted(folder.glob(".tiletool-resume*"))
+    return sorted(folder.rglob(".tiletool-resume*"))
 
 
 def outputs_in(folder):
     """Every file but the resume records, which a failure leaves on purpose."""
-    return [name for name in files_in(folder) if folder / name not in records_in(folder)]
+    records = records_in(folder)
+    return [name for name in files_in(folder) if folder / name not in records]
 
 
 def contents(folder):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tile_engine import SUM, Array, Axis, Definition, Kernel, Parameter, Partitioning, fold
+from tile_engine.cache import cached
 from tile_engine.lowering import nest
 
 m, k = Axis("m"), Axis("k")
@@ -98,3 +99,14 @@ def test_a_read_only_cache_is_still_read(folder, lowered, monkeypatch):
 def test_a_repeated_launch_sees_its_new_numbers():
     kernel = Kernel(Definition("out", (), 1 / Parameter("x", np.float64)))
     assert [kernel.run({"x": x}) for x in (0.0, -0.0, 4, 4 + 2**-50)] == [np.inf, -np.inf, 0.25, 1 / (4 + 2**-50)]
+
+
+def test_an_entry_that_a_killed_process_left_unfinished_is_cleared_in_time(folder):
+    folder.mkdir()
+    old, recent, foreign = (folder / f"{name}.part" for name in ("a" * 40 + ".1", "a" * 40 + ".2", "download"))
+    for path in (old, recent, foreign):
+        path.touch()
+    for path in (old, foreign):
+        os.utime(path, (0, 0))
+    assert cached("key", lambda: b"code") == b"code"
+    assert set(folder.glob("*.part")) == {recent, foreign}

@@ -85,13 +85,17 @@ def test_a_kernel_runs_while_python_exits():
         ("2", {"cpu.max": "5000 100000"}, 1),
         ("", {"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000"}, 4),
         ("", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+        ("", {"own": "0::/jobs/7", "jobs/7/cpu.max": "500000 100000", "jobs/cpu.max": "200000 100000"}, 2),
+        ("", {"own": "0::/jobs/7", "jobs/8/cpu.max": "100000 100000"}, 8),
+        ("", {"own": "3:cpu,cpuacct:/a", "cpu/a/cpu.cfs_quota_us": "3", "cpu/a/cpu.cfs_period_us": "1"}, 3),
     ],
 )
 def test_usable_cores_is_the_tightest_limit(monkeypatch, tmp_path, slurm, files, expected):
-    (tmp_path / "cpu").mkdir()
     for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     monkeypatch.setattr(workers, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(workers, "_MEMBERSHIPS", tmp_path / "own")
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8)), raising=False)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", slurm)
     assert workers.usable_cores.__wrapped__() == expected

@@ -53,6 +53,7 @@ class Discovery:
     def __init__(self, sources: Sources, output_folder: str | None) -> None:
         self.skipped: Counter[str] = Counter()  # by extension, or by another reason
         self.unreadable: Spool[tuple[str, OSError]] = Spool()
+        self.has_searched = False  # a folder other than a model's
         self._output_folder = output_folder
         self.inputs = Spool(_with_sets_joined(self._found(sources)))
 
@@ -68,14 +69,16 @@ class Discovery:
     def _listed(self, listing: str) -> Iterator[Input]:
         from tiletool.batch.listing import listed_paths
 
-        seen = Table()  # `find` lists a folder and its files too
+        here, seen = os.getcwd(), Table()  # `find` lists a folder and its files too
         for path, relative in listed_paths(listing, self._output_folder, self.skipped):
             entries: Iterable[Input] = [Input(path, relative)]
             if os.path.isdir(path):
                 prefix = "" if relative in ("", os.curdir) else relative + os.sep
                 is_output = self._is_output(identity := identity_of(path))
                 entries = () if is_output else self._search(path, prefix, {identity})
-            yield from (entry for entry in entries if seen.claim(os.path.normpath(entry.path)) is None)
+            yield from (
+                entry for entry in entries if seen.claim(os.path.normpath(os.path.join(here, entry.path))) is None
+            )
 
     def _search(self, folder: str, prefix: str, above: set[Identity | None]) -> Iterator[Input]:
         """A symbolic link may lead back to one of the folders `above`."""
@@ -89,6 +92,7 @@ class Discovery:
             name = prefix.rstrip(os.sep) or Path(folder).resolve().name
             yield Input(folder, f"{name}.safetensors", tuple(start + part for part in model))
             return
+        self.has_searched = True
         for name, kind in entries.in_order():
             if kind == _FILE:
                 yield Input(start + name, prefix + name)

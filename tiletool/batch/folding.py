@@ -43,13 +43,22 @@ def partial_for(plan: Reducing, share: Share, progress: Progress) -> Partial:
     if (stream := plan.stream) is None:
         return partial_of(_decoded(plan), plan.reduction, share.execution)
     with progress.step(plan.upright.nbytes):
+        if share.parts is not None:
+            from tiletool.batch.cluster.folding import divided_partial
+
+            return divided_partial(plan, stream, share.parts, share.execution, progress)
         return partial_of(_opened(plan, stream, share, progress), plan.in_stored_order, share.execution, stream.order)
 
 
 def _pieces(plan: Reducing, stream: Stream, share: Share, progress: Progress) -> Iterator[dict[Op, Samples]]:
     with progress.step(plan.upright.nbytes):
-        stored = _opened(plan, stream, share, progress)
-        yield from reduce_pieces(stored, plan.in_stored_order, share.execution, stream.order)
+        if share.parts is None:
+            stored = _opened(plan, stream, share, progress)
+            yield from reduce_pieces(stored, plan.in_stored_order, share.execution, stream.order)
+        else:
+            from tiletool.batch.cluster.folding import divided_pieces
+
+            yield from divided_pieces(plan, stream, share.parts, share.execution, progress)
 
 
 def _opened(plan: Reducing, stream: Stream, share: Share, progress: Progress) -> Stored:

@@ -115,8 +115,12 @@ class Operation(ABC):
     def plans(self, job: Job, execution: "Execution", language: Language | None, warn: "Warn") -> Iterator[str]:
         """For each tensor, a heading line and the plan, or else the source in this language."""
 
-    def jobs_of(self, job: Job, destination: Destination) -> Iterable[Job]:
-        """The jobs that replace an input's own, before any is checked or run. An exception fails the input."""
+    def jobs_of(self, job: Job, destination: Destination, is_alone: bool) -> Iterable[Job]:
+        """The jobs that replace an input's own, before any is checked or run. An exception fails the input.
+
+        It `is_alone` if the command line names this input and nothing else. What a folder or a list holds never is, so
+        outputs keep their names when more inputs arrive.
+        """
         return (job,)
 
     def extra_inputs(self, job: Job) -> Sequence[str]:
@@ -132,6 +136,7 @@ class Operation(ABC):
         """Whether results are printed when there is no `-o`."""
         return False
 
-    def can_divide(self, job: Job) -> bool:
-        """Whether `work` spreads this job over `share.cluster`, when it is given one."""
+    @property
+    def divides(self) -> bool:
+        """Whether `work` leaves the arithmetic on an `.npy` to `share.parts`, when it is given those."""
         return False

@@ -57,9 +57,10 @@ def plan_batch(request: Request, sources: Sources) -> Batch:
     batch = Batch(found.skipped)
     for folder, error in found.unreadable:
         batch.failures.append(Outcome(Job(folder, "", None), errors=[cause_of(error)]))
+    is_alone = len(found.inputs) == 1 and sources.listing is None and not found.has_searched
     for job in map(destination.job_for, found.inputs):
         try:
-            jobs = list(request.operation.jobs_of(job, destination))
+            jobs = list(request.operation.jobs_of(job, destination, is_alone))
         except UsageError:
             raise
         except Exception as error:

@@ -9,6 +9,7 @@ from tiletool.batch.folding import memory_for, partial_for, runs_for
 from tiletool.batch.inputs import for_each_tensor
 from tiletool.batch.jobs import Job
 from tiletool.batch.operation import Facts, Language, Notes, Operation
+from tiletool.batch.packed import packed_of
 from tiletool.batch.printing import check_printable, printed_values
 from tiletool.batch.progress import Progress
 from tiletool.batch.reduce_plan import ReduceOptions, Reducing, plan_reducing
@@ -31,6 +32,10 @@ class Reduce(Operation):
 
     @property
     def prints(self) -> bool:
+        return True
+
+    @property
+    def divides(self) -> bool:
         return True
 
     def total(self) -> RunningTotal | None:
@@ -62,12 +67,13 @@ class Reduce(Operation):
             for plan in plans:
                 stored, reduction = plan.upright, plan.in_stored_order
                 shape = plan.stream.in_stored_order(stored.shape) if plan.stream else stored.shape
+                packed = packed_of(plan.source)
                 if language:
-                    yield emit_reduction(shape, stored.dtype, reduction, execution, language)
+                    yield emit_reduction(shape, stored.dtype, reduction, execution, language, packed)
                     continue
                 name = "" if plan.name is None else f"{plan.name}: "
                 sizes = f"{name}{stored.axes} {stored.shape}, to {plan.shape} by {', '.join(self.options.ops)}"
-                yield f"{sizes}\n{explain_reduction(shape, stored.dtype, reduction, execution)}"
+                yield f"{sizes}\n{explain_reduction(shape, stored.dtype, reduction, execution, packed)}"
 
     @contextlib.contextmanager
     def _planned(self, job: Job, execution: Execution, notes: Notes) -> Iterator[tuple[list[Reducing], Format | None]]:

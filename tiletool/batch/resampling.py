@@ -4,14 +4,16 @@ import contextlib
 import math
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tiletool.batch.inputs import for_each_tensor
 from tiletool.batch.jobs import Job
 from tiletool.batch.operation import Facts, Language, Notes, Operation
+from tiletool.batch.packed import packed_of
 from tiletool.batch.progress import Progress
 from tiletool.batch.resample_plan import ResampleOptions, Resampling, plan_resampling
 from tiletool.batch.running import Share
@@ -24,6 +26,11 @@ from tiletool.ops.resample import emit_grid, explain_grid, resample_grid, resamp
 from tiletool.ops.resampling.jobs import on_chosen_device, request_of
 from tiletool.ops.stored import Box
 
+if TYPE_CHECKING:
+    from tiletool.ops.resampling.streaming import Stream as Pieces
+
+Piece = tuple[Box, Samples]
+
 # What passes may hold of each sample between them: two arrays of float64, or of float32 with its weight.
 _INTERMEDIATE_BYTES = 16
 
@@ -32,13 +39,17 @@ _INTERMEDIATE_BYTES = 16
 class Resample(Operation):
     options: ResampleOptions
 
+    @property
+    def divides(self) -> bool:
+        return True
+
     def work(self, job: Job, share: Share, notes: Notes) -> None:
         with (
             self._planned(job, share.execution, notes) as plans,
             share.budget.reserved(max(_memory_for(plan, share) for plan in plans)),
         ):
             progress = Progress(sum(plan.result.nbytes for plan in plans), notes.advance)
-            results = (Result(plan.name, plan.result, _runs(plan, share, notes.warn, progress)) for plan in plans)
+            results = (Result(plan.name, plan.result, self._runs(plan, share, notes.warn, progress)) for plan in plans)
             write_results(results, Target(job.output, plans[0].target, plans[0].encoding), share, notes.warn)
 
     def preview(self, job: Job, execution: Execution, notes: Notes) -> None:
@@ -52,13 +63,14 @@ class Resample(Operation):
                 shape, grid = geometry.decoded_shape, geometry.grid
                 if plan.stream:
                     shape, grid = plan.stream.in_stored_order(shape), plan.stream.in_stored_order(grid)
+                packed = packed_of(plan.source)
                 if language:
-                    yield emit_grid(shape, stored.dtype, grid, plan.method, execution, language)
+                    yield emit_grid(shape, stored.dtype, grid, plan.method, execution, language, packed)
                     continue
                 name = "" if plan.name is None else f"{plan.name}: "
                 shrunk = f", decoded at 1/{geometry.shrink}" if geometry.shrink > 1 else ""
                 sizes = f"{name}{result.axes} {stored.shape}{shrunk}, to {result.shape} as {plan.target.name}"
-                yield f"{sizes}\n{explain_grid(shape, stored.dtype, grid, plan.method, execution)}"
+                yield f"{sizes}\n{explain_grid(shape, stored.dtype, grid, plan.method, execution, packed)}"
 
     @contextlib.contextmanager
     def _planned(self, job: Job, execution: Execution, notes: Notes) -> Iterator[list[Resampling]]:
@@ -67,6 +79,31 @@ class Resample(Operation):
                 with blaming_tensor(plan.name):
                     notes.describe(_facts(plan, source), _device(plan, execution))
             yield [plan for plan, _ in plans]
+
+    def _runs(self, plan: Resampling, share: Share, warn: Warn, progress: Progress) -> Iterator[Samples]:
+        if plan.result.nbytes > sys.maxsize:
+            raise MemoryError
+        # A quantized tensor is decoded inside the kernels, so it has to reach them as it is stored.
+        may_be_whole = plan.source.scheme is None and share.parts is None
+        with blaming_tensor(plan.name):
+            if plan.stream is None or (may_be_whole and _whole_bytes(plan) <= share.memory):
+                yield _whole(plan, share.execution, warn)
+                progress.add(plan.result.nbytes)
+                return
+            if share.parts is None:
+                stream = _stream(plan, share, warn)
+                pieces = iter(stream)
+            else:  # this process only cuts the boxes, and may have no GPU
+                stream = _stream(plan, replace(share, execution=replace(share.execution, device="cpu")), warn)
+                stream.divide(share.parts.count)
+                pieces = _with_warnings_told(share.parts.map(self._part, stream.boxes()), warn)
+            yield from _in_order(_counted(pieces, progress), stream.in_order, plan, plan.stream, share)
+
+    def _part(self, job: Job, share: Share, box: Box) -> tuple[Piece, list[str]]:
+        """On a cluster's worker."""
+        warnings: list[str] = []
+        with planned(job, self.options, lambda _: None) as [(plan, _)], share.budget.reserved(share.memory):
+            return _stream(plan, share, warnings.append).piece(box), warnings
 
 
 @contextlib.contextmanager
@@ -121,18 +158,6 @@ def _memory_for(plan: Resampling, share: Share) -> int:
     return share.memory + (3 * plan.result.nbytes if plan.target.picture_types else 0)
 
 
-def _runs(plan: Resampling, share: Share, warn: Warn, progress: Progress) -> Iterator[Samples]:
-    if plan.result.nbytes > sys.maxsize:
-        raise MemoryError
-    with blaming_tensor(plan.name):
-        # A quantized tensor is decoded inside the kernels, so it has to reach them as it is stored.
-        if plan.stream is None or (plan.source.scheme is None and _whole_bytes(plan) <= share.memory):
-            yield _whole(plan, share.execution, warn)
-            progress.add(plan.result.nbytes)
-        else:
-            yield from _in_pieces(plan, plan.stream, share, warn, progress)
-
-
 def _whole(plan: Resampling, execution: Execution, warn: Warn) -> Samples:
     geometry, grid = plan.geometry, plan.geometry.grid
     canvas = np.empty(plan.result.shape, plan.result.dtype)
@@ -152,20 +177,27 @@ def _whole(plan: Resampling, execution: Execution, warn: Warn) -> Samples:
     return canvas
 
 
-def _in_pieces(plan: Resampling, stream: Stream, share: Share, warn: Warn, progress: Progress) -> Iterator[Samples]:
-    stored = stream.open(share.reading(revisits=True))
-    pieces = resample_pieces(stored, stream.in_stored_order(plan.geometry.grid), plan.method, share.execution, warn)
-    return _in_order(_counted(pieces, progress), pieces.in_order, plan, stream, share)
+def _stream(plan: Resampling, share: Share, warn: Warn) -> "Pieces":
+    assert plan.stream is not None
+    stored, grid = plan.stream.open(share.reading(revisits=True)), plan.stream.in_stored_order(plan.geometry.grid)
+    return resample_pieces(stored, grid, plan.method, share.execution, warn)
 
 
-def _counted(pieces: Iterable[tuple[Box, Samples]], progress: Progress) -> Iterator[tuple[Box, Samples]]:
+def _with_warnings_told(parts: Iterable[tuple[Piece, list[str]]], warn: Warn) -> Iterator[Piece]:
+    for piece, warnings in parts:
+        for warning in warnings:
+            warn(warning)
+        yield piece
+
+
+def _counted(pieces: Iterable[Piece], progress: Progress) -> Iterator[Piece]:
     for box, samples in pieces:
         progress.add(samples.nbytes)
         yield box, samples
 
 
 def _in_order(
-    pieces: Iterable[tuple[Box, Samples]], are_in_order: bool, plan: Resampling, stream: Stream, share: Share
+    pieces: Iterable[Piece], are_in_order: bool, plan: Resampling, stream: Stream, share: Share
 ) -> Iterator[Samples]:
     from tiletool.batch.ordering import Sorter
 

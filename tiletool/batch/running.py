@@ -23,19 +23,15 @@ _LEAST_SHARE = 64 << 20
 _MAX_SLAB = 64 << 20
 
 
-class Spread(Protocol):
-    """Workers on other machines, among which one job's work can be divided."""
+class Parts(Protocol):
+    """Workers on other machines, among which one job is divided. All of them use the device of the job's share."""
 
     @property
-    def slots(self) -> int:
-        """How many calls run at once."""
+    def count(self) -> int:
+        """How many parts keep them all busy."""
 
-    @property
-    def device(self) -> str:
-        """One that every worker has, so that all parts round alike."""
-
-    def map(self, function: Callable[["Share", T], R], items: Iterable[T]) -> Iterator[R]:
-        """The results in order. Each call is given its worker's share."""
+    def map(self, function: Callable[[Job, "Share", T], R], items: Iterable[T]) -> Iterator[R]:
+        """The results in order. Each call is given the job as its worker sees it, and that worker's share."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ class Share:
     execution: Execution  # with the kernels' part of that memory
     budget: MemoryBudget
     staging: Staging
-    cluster: Spread | None = None
+    parts: Parts | None = None
 
     @classmethod
     def among(cls, workers: int, execution: Execution) -> "Share":

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from tiletool.batch.jobs import Job
 from tiletool.batch.leftovers import clear_unfinished
@@ -36,7 +37,7 @@ def carry_out(
     # A lone output's record would be removed as soon as it was written.
     keeps_records = records is not None and (batching.resume or len(batch.jobs) + len(batch.failures) > 1)
     task = Task(operation, destination, wants_facts=batching.report is not None, wants_stamps=keeps_records)
-    with _runner(batching.scheduler, threads, reporter) as run:
+    with _runner(batching.scheduler, execution, threads, reporter) as run:
         if batching.report is not None:
             reporter.report_to(batching.report)
         _clear_leftovers(batch, request)
@@ -90,8 +91,21 @@ def print_plans(
 
 
 @contextlib.contextmanager
-def _runner(scheduler: str | None, threads: int | None, reporter: Reporter) -> Iterator[Runner]:
-    yield run_here
+def _runner(scheduler: str | None, execution: Execution, threads: int | None, reporter: Reporter) -> Iterator[Runner]:
+    if scheduler is None:
+        yield run_here
+        return
+    from tiletool.batch.cluster.client import Cluster
+    from tiletool.batch.cluster.spreading import run_on
+
+    cluster, is_finished = Cluster(scheduler, execution, threads or 1), False
+    try:
+        if not cluster.slots:
+            reporter.warn(f"the scheduler at {scheduler} has no workers yet. Waiting for one.")
+        yield partial(run_on, cluster)
+        is_finished = True
+    finally:
+        cluster.close(is_finished)
 
 
 def _records(request: Request, batching: Batching, reporter: Reporter) -> Records | None:

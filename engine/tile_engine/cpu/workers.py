@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIPS = Path("/proc/self/cgroup")
 _local = threading.local()
 
 
@@ -24,13 +25,26 @@ def usable_cores() -> int:
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     if (allocated := os.environ.get("SLURM_CPUS_PER_TASK", "")).isdecimal():
         limits.append(int(allocated))
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup versions 2 and 1
+    for files in _quota_files():
         try:
-            quota, period = (int(word) for name in names for word in (_CGROUPS / name).read_text().split())
+            quota, period = (int(word) for file in files for word in file.read_text().split())
         except (OSError, ValueError):  # No such cgroup, or a quota of "max".
             continue
         limits.append(-(-quota // period))
     return min(limit for limit in limits if limit > 0)
+
+
+def _quota_files() -> Iterator[list[Path]]:
+    """Those of this process's cgroup and of each one above it, since any of them may set the limit."""
+    groups = {Path()}
+    with contextlib.suppress(OSError, ValueError):
+        for _, controllers, name in (line.split(":", 2) for line in _MEMBERSHIPS.read_text().splitlines()):
+            if not controllers or "cpu" in controllers.split(","):
+                own = Path(name.lstrip("/"))
+                groups |= {own, *own.parents}
+    for group in groups:
+        yield [_CGROUPS / group / "cpu.max"]  # version 2
+        yield [_CGROUPS / "cpu" / group / name for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")]  # version 1
 
 
 def scratch(size: int) -> int:

@@ -26,6 +26,10 @@ class Partial:
     device: str
     jobs: int
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For another machine, which may have no GPU. A copy of the formulas leaves their cached expressions behind."""
+        return vars(self) | {"formulas": replace(self.formulas), "device": "cpu"}
+
     def merged(self, other: "Partial") -> "Partial":
         """As if the reduced samples of `other` followed these."""
         if other.shape != self.shape:

@@ -48,25 +48,37 @@ class Stream:
         self._budget = min(memory // (_PIECES_AT_ONCE * (2 * len(passes) + 1) + 2), _LARGEST_ARRAY)
         self._limit = max(memory // (_PIECES_AT_ONCE + 1), _SMALLEST_LIMIT)
         self._check_smallest_pieces()
-        self._sizes = self._piece_sizes()
-        cut = next((axis for axis, size in enumerate(self._sizes) if size > 1), self._rank)
-        self.in_order = self._sizes[cut + 1 :] == self.shape[cut + 1 : self._rank]
+        self._sizes = self._piece_sizes(1)
 
-    def __iter__(self) -> Iterator[tuple[Box, Samples]]:
+    @property
+    def in_order(self) -> bool:
+        """Whether the boxes, laid end to end, are the C-ordered result."""
+        cut = next((axis for axis, size in enumerate(self._sizes) if size > 1), self._rank)
+        return self._sizes[cut + 1 :] == self.shape[cut + 1 : self._rank]
+
+    def divide(self, count: int) -> None:
+        """Make at least this many boxes if the result allows, however small it is."""
+        self._sizes = self._piece_sizes(count)
+
+    def boxes(self) -> Iterator[Box]:
+        """What to give `piece`, in any order and in any process, to get what iterating gives."""
         cuts = [
             [slice(first, min(first + size, extent)) for first in range(0, extent, size)]
             for size, extent in zip(self._sizes, self.shape, strict=False)
         ]
+        return itertools.product(*cuts) if all(self.shape) else iter(())
+
+    def __iter__(self) -> Iterator[tuple[Box, Samples]]:
         pending: deque[Future[tuple[Box, Samples]]] = deque()
         with ThreadPoolExecutor(_PIECES_AT_ONCE) as pool:
-            for box in itertools.product(*cuts) if all(self.shape) else ():
+            for box in self.boxes():
                 if len(pending) == _PIECES_AT_ONCE:
                     yield pending.popleft().result()
-                pending.append(pool.submit(self._finished, box))
+                pending.append(pool.submit(self.piece, box))
             while pending:
                 yield pending.popleft().result()
 
-    def _finished(self, box: Box) -> tuple[Box, Samples]:
+    def piece(self, box: Box) -> tuple[Box, Samples]:
         whole = (*box, *(slice(0, size) for size in self.shape[self._rank :]))
         return whole, np.ascontiguousarray(self._made(len(self._passes), box)).view(self.dtype).reshape(shape_of(whole))
 
@@ -99,11 +111,12 @@ class Stream:
                 return
         yield box
 
-    def _piece_sizes(self) -> tuple[int, ...]:
+    def _piece_sizes(self, count: int) -> tuple[int, ...]:
         """Cuts the outermost axes, so that pieces come in order, unless their windows would then overlap too much."""
         sizes = self.shape[: self._rank]
         pixel_bytes = math.prod(self.shape[self._rank :]) * self.dtype.itemsize
-        while math.prod(sizes) * pixel_bytes > self._budget and max(sizes, default=1) > 1:
+        most = min(self._budget, math.prod(sizes) * pixel_bytes // count)
+        while math.prod(sizes) * pixel_bytes > most and max(sizes, default=1) > 1:
             options = [(*sizes[:axis], _half(size), *sizes[axis + 1 :]) for axis, size in enumerate(sizes) if size > 1]
             sizes = options[_first_good(list(map(self._overlap, options)), _TOLERABLE_OVERLAP) or 0]
         return sizes
