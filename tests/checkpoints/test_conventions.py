@@ -198,6 +198,10 @@ def test_codes_with_strange_or_lost_scales_are_not_taken_for_numbers(tmp_path, t
     assert "it is quantized" in refusal(save(tmp_path / "m.safetensors", tensors), next(iter(tensors)))
 
 
+def test_a_config_that_names_no_method_is_not_guessed_at(tmp_path):
+    assert "has no quant_method" in refusal(gptq().changed({"quant_method": None}).write(tmp_path))
+
+
 def test_a_damaged_config_matters_only_to_quantized_weights(tmp_path):
     path = gptq().changed(bias=normal(16)).write(tmp_path)
     (tmp_path / "config.json").write_text('{"quantization_config": ')

@@ -8,7 +8,7 @@ from tiletool.formats.checkpoints import bitsandbytes, compressed_tensors, fp8, 
 from tiletool.formats.checkpoints.grouping import weights_among
 from tiletool.formats.checkpoints.safetensors_header import Entry
 from tiletool.formats.checkpoints.safetensors_types import TYPES
-from tiletool.formats.checkpoints.settings import Quantization, Settings
+from tiletool.formats.checkpoints.settings import UNKNOWN, Quantization, Settings
 from tiletool.formats.checkpoints.shards import Tensors
 from tiletool.formats.checkpoints.sources import Readers, refused, source_of
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight
@@ -72,7 +72,9 @@ def _recognised(weight: Weight, quantization: Quantization) -> Recognised:
             "it is quantized, and no config.json says how. "
             "Name the file by its path, with the model's config.json beside it."
         )
-        raise UnsupportedError("unknown", reason=reason)
+        raise UnsupportedError(UNKNOWN, reason=reason)
+    if method == UNKNOWN:
+        raise UnsupportedError(UNKNOWN, reason="it is quantized, and config.json has no quant_method to say how.")
     if method in _BY_METHOD:
         return _BY_METHOD[method](weight, settings)
     if method in _KNOWN_METHODS:

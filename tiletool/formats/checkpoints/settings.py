@@ -9,6 +9,7 @@ from tiletool.errors import InputError
 from tiletool.formats.checkpoints.files import File
 from tiletool.formats.checkpoints.json_text import read_object
 
+UNKNOWN = "unknown"  # The scheme of a quantized weight that no configuration names.
 _LARGEST_INTEGER = 1 << 30
 
 
@@ -89,4 +90,4 @@ def _stated(configs: Mapping[str, Settings]) -> Quantization:
         return Quantization("modelopt", configs["hf_quant_config.json"].table("quantization"))
     if gptq.values:
         return Quantization(gptq.text("quant_method", "gptq").lower(), gptq)
-    return Quantization("unknown" if stated.values else None, stated)
+    return Quantization(UNKNOWN if stated.values else None, stated)
