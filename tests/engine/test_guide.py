@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import tile_engine
+from tile_engine.tables import partitioning_from
 
 PAGE = (Path(__file__).parents[2] / "docs" / "engine.md").read_text()
 
@@ -19,7 +20,7 @@ def test_the_worked_kernel_is_right_and_prints_what_the_page_shows(cuda, capsys)
     names = {}
     exec("\n".join(blocks("python")), names)
     assert [capsys.readouterr().out] == blocks("text")
-    assert [tile_engine.partitioning_from(tomllib.loads(table)) for table in blocks("toml")] == [names["on_gpu"]]
+    assert [partitioning_from(tomllib.loads(table)) for table in blocks("toml")] == [names["on_gpu"]]
     data = names["data"]
     expected = np.square(data["points"][:, None] - data["centres"]).sum(-1).min(-1)
     for result in (names["distances"], names["from_cpu"], names["kernel"].run(data)):
