@@ -25,6 +25,8 @@ def test_linear_light_applies_to_srgb_and_warns_of_the_rest(tmp_path):
     results = {path.stem: tifffile.imread(path) for path in (tmp_path / "out").iterdir()}
     assert [results[name].max() for name in ("board", "bits", "signed", "inks")] == [188, 188, 128, 128]
     assert messages(process, "warning").keys() == {"signed.npy", "inks.tif"}
+    resample(tmp_path / "in/board.png", tmp_path / "coded.png", "--size 1 --filter area")
+    assert pixels(tmp_path / "coded.png").item() == 128
     resample(tmp_path / "in/photo.jpg", tmp_path / "photo.npy", "--size 4 --linear")  # which is decoded at full size
     expected = reference.in_linear_light(pixels(tmp_path / "in/photo.jpg"), (4, 4, 3), 255)
     assert distance(pixels(tmp_path / "photo.npy"), expected) <= 0.51

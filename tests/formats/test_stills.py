@@ -62,6 +62,16 @@ def test_alpha_is_kept_or_laid_over_the_background(tmp_path, extension, option, 
     assert pixels(tmp_path / f"out.{extension}")[2, 2].tolist() == expected
 
 
+def test_a_bmp_of_black_and_white_may_have_a_byte_for_each_pixel(tmp_path):
+    picture = Image.fromarray(noise(5, 7) % 2)
+    picture.putpalette([0, 0, 0, 255, 255, 255])
+    save(tmp_path / "in/wide.bmp", picture)
+    save(tmp_path / "in/palette.png", picture)
+    resample(tmp_path / "in", tmp_path / "out", "--scale 1 --filter nearest --format bmp")
+    for name in ("wide.bmp", "palette.bmp"):
+        assert np.array_equal(opened(tmp_path / "out" / name).convert("L"), noise(5, 7) % 2 * 255)
+
+
 def test_an_avif_is_turned_upright_and_keeps_its_metadata(tmp_path):
     exif, icc = Image.Exif(), ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     exif.update({274: 6, 271: "A maker"})
@@ -93,14 +103,16 @@ def test_deep_pictures_stay_deep_and_look_the_same(tmp_path):
     whites = {"ten.avif": 1023, "twelve.jpg": 4095, "full.ppm": 65535, "text.ppm": 1000}
     samples = {name: (levels * (white / 255)).astype(np.uint16) for name, white in whites.items()}
     avif = imagecodecs.avif_encode(samples["ten.avif"], 100, bitspersample=10, primaries=9, transfer=16)
-    written(source / "ten.avif", avif)
+    written(source / "ten.avif", avif.replace(b"miaf", b"tmap", 1))  # the brand of a file with a gain map
     jpeg = written(source / "twelve.jpg", imagecodecs.jpeg8_encode(samples["twelve.jpg"], 99, bitspersample=12))
     samples["twelve.jpg"] = imagecodecs.jpeg8_decode(jpeg.read_bytes())
     written(source / "full.ppm", b"P6 24 16 65535\n" + samples["full.ppm"].astype(">u2").tobytes())
     words = " ".join(map(str, samples["text.ppm"].ravel()))
     written(source / "text.ppm", f"P3\n# made by hand\n24 16\n1000\n{words}".encode())
     process = resample(source, tmp_path / "png", "--scale 1 --format png")
-    assert messages(process, "warning") == {"ten.avif": "not kept in PNG: the nclx colour space."}
+    assert messages(process, "warning") == {
+        "ten.avif": "not kept: the HDR gain map.not kept in PNG: the nclx colour space."
+    }
     for name, white in whites.items():
         result = deep_pixels((tmp_path / "png" / name).with_suffix(".png"))
         assert distance(result, samples[name] * (65535 / white)) <= 0.51, name

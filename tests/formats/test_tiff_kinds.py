@@ -21,7 +21,8 @@ def test_pages_of_different_sizes_stay_in_order(tmp_path):
     pages = [noise(*((12, 8) if number == 3 else (8, 12))) // (number + 1) for number in range(9)]
     with tifffile.TiffWriter(tmp_path / "in.tif") as writer:
         for page in pages:
-            writer.write(page, metadata=None, resolution=(300, 300) if len(page) == 12 else None)
+            profile = b"given once" if page is pages[0] else None
+            writer.write(page, metadata=None, iccprofile=profile, resolution=(300, 300) if len(page) == 12 else None)
     found = [(line["tensor"], line["shape"]) for line in lines(run("info", tmp_path / "in.tif", "--json"))]
     assert found == [("0", [3, 8, 12]), ("1", [12, 8]), ("2", [5, 8, 12])]
     sums = [line["sum"] for line in lines(reduce(tmp_path / "in.tif", "--op sum"))]

@@ -23,6 +23,7 @@ warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 _FULL_CHROMA_QUALITY = 90  # as for JPEG
 _SPEED = 6
+_GAIN_MAP_BRAND = b"tmap"
 _SRGB_CODES = {struct.pack(">HH", primaries, curve) for primaries in (1, 2) for curve in (2, 13)}  # 2 is "not stated"
 
 
@@ -45,6 +46,8 @@ def read(file: BinaryIO, warn: Warn) -> Source:
         raise
     except (OSError, SyntaxError, ValueError, RuntimeError, IndexError, struct.error) as error:
         raise InputError(f"the AVIF is damaged or of an unknown kind, such as HEIC ({error}).") from None
+    if _GAIN_MAP_BRAND in data[: int.from_bytes(data[:4])]:
+        warn("not kept: the HDR gain map.")
     if bits == 8:
         return Source(description, lambda _shrink: frames_in(picture, description, "AVIF"))
     return Source(replace(description, white=2**bits - 1), partial(_decode_deep, data, description))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 from xml.etree import ElementTree
 
@@ -22,11 +23,10 @@ _KEPT_ELEMENTS = frozenset(
 
 def described(metadata: Metadata, xml: str, number: int, warn: Warn) -> Metadata:
     """`metadata` with what the XML says of the image with this number."""
-    root = ElementTree.fromstring(xml)
-    image = next(iter(root.findall("{*}Image")[number:]), None)
-    if image is None or (pixels := image.find("{*}Pixels")) is None:
+    images, lost = _parsed(xml)
+    if number >= len(images) or (pixels := (image := images[number]).find("{*}Pixels")) is None:
         return metadata
-    if not number and (lost := _not_kept(root)):
+    if lost:
         warn(f"not kept: OME's {', '.join(lost)}.")
     spacing = {}
     for axis, key in _SPACING_KEYS.items():
@@ -45,6 +45,12 @@ def described(metadata: Metadata, xml: str, number: int, warn: Warn) -> Metadata
         channels=channels if any(channels) else (),
         ome={key: note for key, note in notes.items() if note},
     )
+
+
+@lru_cache(maxsize=1)  # A plate's file has thousands of images, and each asks.
+def _parsed(xml: str) -> tuple[list[ElementTree.Element], list[str]]:
+    root = ElementTree.fromstring(xml)
+    return root.findall("{*}Image"), _not_kept(root)
 
 
 def _not_kept(element: ElementTree.Element) -> list[str]:

@@ -1,7 +1,7 @@
 """A source whose every pixel is converted as it is read. One that can be streamed still can."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,20 +42,10 @@ def _applied(convert: Convert, samples: Samples, before: Description, after: Des
     return result if after.axes.endswith("c") else result[..., 0]
 
 
-@dataclass(frozen=True)
 class _Converted:
-    stored: Stored
-    before: Description
-    after: Description
-    convert: Convert
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.after.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.after.dtype
+    def __init__(self, stored: Stored, before: Description, after: Description, convert: Convert) -> None:
+        self.shape, self.dtype = after.shape, after.dtype
+        self.stored, self.before, self.after, self.convert = stored, before, after, convert
 
     def read_into(self, box: Box, out: Samples) -> None:
         rank = len(box) - self.after.axes.endswith("c")

@@ -1,9 +1,7 @@
 """The arrays in a TIFF: its series, and its runs of pages that are alike. Overviews and thumbnails do not count."""
 
 import html
-import itertools
 import re
-from collections.abc import Hashable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,9 +9,9 @@ from tifffile import TiffFile, TiffPage, TiffPageSeries
 
 from tiletool.errors import InputError
 from tiletool.formats.description import Warn
+from tiletool.formats.exif import ORIENTATION
 
 COMPANION = ".companion.ome"
-_LOOK_TAGS = (274, 320, 34675)  # the orientation, the palette and the ICC profile
 
 
 def described_in(xml: str) -> str | None:
@@ -56,12 +54,27 @@ def series_in(tiff: TiffFile, warn: Warn) -> list[TiffPageSeries]:
         raise InputError(f"the TIFF is damaged or cut short (it promises {promised:,} planes, and has {planes:,}).")
     # tifffile gathers pages of one size from all over the file, which would put a document's pages out of order.
     pages = sorted((page.aspage() for array in arrays for page in array if page), key=lambda page: page.treeindex)
-    return [_stacked(list(run)) for _, run in itertools.groupby(pages, _kind)]
+    runs: list[list[TiffPage]] = []
+    for page in pages:
+        if runs and _continues(runs[-1][0], page):
+            runs[-1].append(page)
+        else:
+            runs.append([page])
+    return list(map(_stacked, runs))
 
 
-def _kind(page: TiffPage) -> Hashable:
-    looks = (page.tags.valueof(code) for code in _LOOK_TAGS)
-    return page.hash, *(look.tobytes() if hasattr(look, "tobytes") else look for look in looks)
+def _continues(first: TiffPage, page: TiffPage) -> bool:
+    """Whether it is stored, and is to be shown, as the first page of a run is."""
+    return (
+        page.hash == first.hash
+        and page.tags.valueof(ORIENTATION, 1) == first.tags.valueof(ORIENTATION, 1)
+        and page.iccprofile in (None, first.iccprofile)  # Many writers give a stack's profile only once.
+        and _palette_of(page) == _palette_of(first)
+    )
+
+
+def _palette_of(page: TiffPage) -> bytes | None:
+    return None if page.colormap is None else page.colormap.tobytes()
 
 
 def _stacked(pages: list[TiffPage]) -> TiffPageSeries:
@@ -70,7 +83,7 @@ def _stacked(pages: list[TiffPage]) -> TiffPageSeries:
 
 
 def _check_one_palette(series: TiffPageSeries) -> None:
-    if series.keyframe.colormap is not None:
-        colormaps = (page.aspage().colormap for page in series.pages if page is not None)
-        if len({colormap.tobytes() for colormap in colormaps if colormap is not None}) > 1:
-            raise InputError("the planes of this stack have different palettes. Split it into one file for each.")
+    if series.keyframe.colormap is None:
+        return
+    if len({_palette_of(page.aspage()) for page in series.pages if page is not None} - {None}) > 1:
+        raise InputError("the planes of this stack have different palettes. Split it into one file for each.")
