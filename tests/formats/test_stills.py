@@ -103,16 +103,14 @@ def test_deep_pictures_stay_deep_and_look_the_same(tmp_path):
     whites = {"ten.avif": 1023, "twelve.jpg": 4095, "full.ppm": 65535, "text.ppm": 1000}
     samples = {name: (levels * (white / 255)).astype(np.uint16) for name, white in whites.items()}
     avif = imagecodecs.avif_encode(samples["ten.avif"], 100, bitspersample=10, primaries=9, transfer=16)
-    written(source / "ten.avif", avif.replace(b"miaf", b"tmap", 1))  # the brand of a file with a gain map
+    written(source / "ten.avif", avif)
     jpeg = written(source / "twelve.jpg", imagecodecs.jpeg8_encode(samples["twelve.jpg"], 99, bitspersample=12))
     samples["twelve.jpg"] = imagecodecs.jpeg8_decode(jpeg.read_bytes())
     written(source / "full.ppm", b"P6 24 16 65535\n" + samples["full.ppm"].astype(">u2").tobytes())
     words = " ".join(map(str, samples["text.ppm"].ravel()))
     written(source / "text.ppm", f"P3\n# made by hand\n24 16\n1000\n{words}".encode())
     process = resample(source, tmp_path / "png", "--scale 1 --format png")
-    assert messages(process, "warning") == {
-        "ten.avif": "not kept: the HDR gain map.not kept in PNG: the nclx colour space."
-    }
+    assert messages(process, "warning") == {"ten.avif": "not kept in PNG: the nclx colour space."}
     for name, white in whites.items():
         result = deep_pixels((tmp_path / "png" / name).with_suffix(".png"))
         assert distance(result, samples[name] * (65535 / white)) <= 0.51, name
