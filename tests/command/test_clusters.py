@@ -150,10 +150,12 @@ def test_a_worker_that_is_killed_midway_changes_nothing(cluster, tmp_path):
 
 def test_a_worker_with_a_gpu_uses_it(scheduler, tmp_path, cuda_environment):
     scheduler.have_workers(1, cuda_environment)
-    source = save(tmp_path / "in.npy", noise(30, 700))
-    options = f"--op sum --axis x --memory 16K -o {tmp_path}/out.npy --report - {' '.join(scheduler.option)}"
-    assert [line["device"] for line in lines(reduce(source, options))] == ["cuda"]
-    assert np.array_equal(np.load(tmp_path / "out.npy"), noise(30, 700).sum(1))
+    arrays = {"divided.npy": noise(30, 700), "whole.npy": noise(5, 700)}
+    for name, array in arrays.items():
+        save(tmp_path / "in" / name, array)
+    options = f"--op sum --axis x --memory 16K -o out --report - {' '.join(scheduler.option)}"
+    assert [line["device"] for line in lines(reduce("in", options, cwd=tmp_path))] == ["cuda", "cuda"]
+    assert all(np.array_equal(np.load(tmp_path / "out" / name), array.sum(1)) for name, array in arrays.items())
 
 
 def test_an_unreachable_scheduler_is_one_clear_error(tmp_path):

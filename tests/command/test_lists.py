@@ -41,9 +41,10 @@ def test_odd_names_survive_a_list_a_report_and_a_resume(folder):
 
 @pytest.mark.parametrize(("mark", "encoding"), [(codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le")])
 def test_a_list_from_windows_is_read(folder, mark, encoding):
-    (folder / "list.txt").write_bytes(mark + "\r\n".join([*NAMES, "", NAMES[0]]).encode(encoding))
-    printed = lines(run("info", "--files-from", "../list.txt", "--json", cwd=folder / "in"))
-    assert [line["input"] for line in printed] == NAMES
+    (folder / "list.txt").write_bytes(mark + "\r\n".join([*NAMES, " ", NAMES[0]]).encode(encoding))
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    printed = lines(run("info", "--files-from", "../list.txt", "--json", cwd=folder / "in", env=ascii_only))
+    assert [os.fsencode(line["input"]) for line in printed] == list(map(os.fsencode, NAMES))
 
 
 def test_paths_from_elsewhere_are_mirrored_from_their_common_folder_without_the_outputs(folder):

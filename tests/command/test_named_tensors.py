@@ -60,6 +60,18 @@ def test_a_gguf_gives_safetensors_unless_told_otherwise(tmp_path):
     assert np.array_equal(ranges[f"{name}/max"], values.max(1))
 
 
+def test_a_checkpoint_is_redone_when_the_settings_beside_it_change(tmp_path):
+    safetensors.numpy.save_file({"weight": noise(3, 4)}, tmp_path / "model.safetensors")
+    (settings := tmp_path / "config.json").write_text("{}")
+
+    def status():
+        return lines(reduce("model.safetensors", "--op sum -o out --resume --report -", cwd=tmp_path))[0]["status"]
+
+    assert [status(), status()] == ["ok", "skipped"]
+    settings.write_text('{"torch_dtype": "float32"}')
+    assert status() == "ok"
+
+
 def test_one_input_of_several_tensors_shows_its_progress_on_a_terminal(tmp_path):
     np.savez(tmp_path / "in.npz", first=noise(3, 4), second=noise(9, 4))
     screen, terminal = pty.openpty()

@@ -25,7 +25,8 @@ def check_outputs(outputs: Iterable[tuple[str, str]], inputs: Iterable[str]) -> 
         except OSError:
             pass  # there is nothing to lose, and writing will name any other cause
         else:
-            existing.claim(str((status.st_dev, status.st_ino)), output)
+            if stat.S_ISREG(status.st_mode):  # a terminal may be both an input and an output
+                existing.claim(str((status.st_dev, status.st_ino)), output)
         if (first := claimed.claim(place, origin)) is not None:
             raise UsageError(
                 f"{first} and {origin} would both be written to {output}. "

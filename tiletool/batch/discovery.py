@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tiletool.batch.tables import Spool, Table
-from tiletool.formats.checkpoints.sets import SPLIT_GGUF, files_of_model, files_of_split
+from tiletool.formats.checkpoints.sets import CONFIGS, INDEX_ENDING, SPLIT_GGUF, files_of_model, files_of_split
 from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, extension_of
 
 Identity = tuple[int, int]
@@ -62,7 +62,7 @@ class Discovery:
             if path != STANDARD_STREAM and os.path.isdir(path):
                 yield from self._search(path, "", {identity_of(path)})
             else:
-                yield Input(path, Path(path).name)
+                yield _named(path, Path(path).name)
         if sources.listing is not None:
             yield from self._listed(sources.listing)
 
@@ -71,7 +71,7 @@ class Discovery:
 
         here, seen = os.getcwd(), Table()  # `find` lists a folder and its files too
         for path, relative in listed_paths(listing, self._output_folder, self.skipped):
-            entries: Iterable[Input] = [Input(path, relative)]
+            entries: Iterable[Input] = [_named(path, relative)]
             if os.path.isdir(path):
                 prefix = "" if relative in ("", os.curdir) else relative + os.sep
                 is_output = self._is_output(identity := identity_of(path))
@@ -107,13 +107,21 @@ class Discovery:
         with os.scandir(folder) as listing:
             for entry in listing:
                 entries.claim(entry.name, _kind_of(entry))
-                if entry.name.lower().endswith(".safetensors") or entry.name.endswith(("config.json", "index.json")):
+                if entry.name.lower().endswith(".safetensors") or entry.name.endswith((*CONFIGS, INDEX_ENDING)):
                     candidates.append(entry.name)
         return entries, files_of_model(candidates)
 
     def _is_output(self, folder: Identity | None) -> bool:
         # Looked up each time, since another process of the same batch may create it during the search.
         return folder is not None and self._output_folder is not None and folder == identity_of(self._output_folder)
+
+
+def _named(path: str, relative: str) -> Input:
+    """The settings beside a checkpoint decide its values, so they are part of it."""
+    if not path.lower().endswith(".safetensors"):
+        return Input(path, relative)
+    settings = filter(os.path.isfile, (os.path.join(os.path.dirname(path), name) for name in CONFIGS))
+    return Input(path, relative, (path, *settings))
 
 
 def _kind_of(entry: os.DirEntry[str]) -> str:

@@ -18,7 +18,8 @@ _CHUNK = 1 << 16  # longer than any path, so the first chunk has a NUL if the li
 
 def listed_paths(name: str, output_folder: str | None, skipped: Counter[str]) -> Iterator[tuple[str, str]]:
     """Each path with its place in an output folder. Those inside that folder are left out, unless all of them are."""
-    paths = Spool(_read(name))
+    # A list is UTF-8 whatever the locale, and its bytes are those of the names.
+    paths = Spool(os.fsdecode(line.encode(errors="surrogateescape")) for line in _read(name) if line.strip())
     is_output = _inside(output_folder)
     if output_folder is not None and 0 < (outputs := sum(map(is_output, paths))) < len(paths):
         skipped["in the output folder"] += outputs
@@ -45,9 +46,9 @@ def _read(name: str) -> Iterator[str]:
             separator = re.compile("\0" if "\0" in chunk else "[\r\n\0]")
             while chunk:
                 *paths, unfinished = separator.split(unfinished + chunk)
-                yield from filter(None, paths)
+                yield from paths
                 chunk = text.read(_CHUNK)
-            yield from filter(None, [unfinished])
+            yield unfinished
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is damaged UTF-16. Save it as UTF-8"
         raise UsageError(f"--files-from {name}: cannot read the list: {cause}.") from None

@@ -115,7 +115,9 @@ def output_folders(batch: Batch, destination: Destination) -> Iterator[str]:
     if destination.kind == "file":
         yield os.path.dirname(os.path.realpath(destination.path))
     elif destination.kind == "folder":
-        seen, latest = Table(), None
+        seen, latest = Table(), destination.prefix[:-1] or os.sep
+        seen.claim(latest)
+        yield latest
         for job in batch.jobs:
             if (folder := job.output.rpartition(os.sep)[0] or os.sep) != latest and seen.claim(folder) is None:
                 yield folder

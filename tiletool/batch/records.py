@@ -5,6 +5,7 @@ and processes that share a folder need no order and no common lock.
 """
 
 import contextlib
+import functools
 import json
 import os
 import stat
@@ -17,6 +18,7 @@ from tiletool.batch.tables import Table
 
 VERSION = 1
 _PREFIX = ".tiletool-resume"
+_working_folder = functools.cache(os.getcwd)
 
 
 def stamp_of(path: str, name: str) -> Stamp | None:
@@ -29,7 +31,9 @@ def stamp_of(path: str, name: str) -> Stamp | None:
 
 
 def input_stamps(paths: Sequence[str]) -> list[Stamp] | None:
-    stamps = [stamp for path in paths if (stamp := stamp_of(path, os.path.abspath(path)))]
+    stamps = [
+        stamp for path in paths if (stamp := stamp_of(path, os.path.normpath(os.path.join(_working_folder(), path))))
+    ]
     return stamps if len(stamps) == len(paths) else None
 
 
