@@ -7,7 +7,7 @@ import platform
 from tile_engine.cpu.processor import host
 from tile_engine.cpu.workers import usable_cores
 
-SUITES = ["in_memory", "tensors", "folders", "batches", "reductions", "streaming", "engine"]
+SUITES = ["in_memory", "tensors", "folders", "batches", "reductions", "decoding", "streaming", "engine", "gpu"]
 
 
 def milliseconds(seconds):

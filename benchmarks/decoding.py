@@ -25,7 +25,7 @@ FORMATS = ("Q4_0", "Q8_0", "Q4_K", "Q6_K", "IQ4_XS", "MXFP4")
 
 
 def rows():
-    execution, (out, other) = Execution.choose("cpu", jobs=1), np.empty((2, np.prod(SHAPE)), np.float32)
+    execution, out = Execution.choose("cpu", jobs=1), np.empty(np.prod(SHAPE), np.float32)
     beside_ggml = []
     for name in FORMATS:
         words, packed = random_tensor(name)
@@ -35,12 +35,12 @@ def rows():
 
         decode()
         by_gguf = partial(gguf.dequantize, words, gguf.GGMLQuantizationType[name])
-        require(np.array_equal(out, by_gguf().ravel()), name)
+        require(np.array_equal(out, expected := by_gguf().ravel()), name)
         yield versus(name, "gguf.dequantize", *best_times(decode, by_gguf, seconds=0.3, rounds=3))
-        if by_ggml := ggml_decoder(name, words, other):
-            ours, theirs, fill = best_times(decode, by_ggml, partial(other.fill, 1))
+        if by_ggml := ggml_decoder(name, words, out):
+            ours, theirs, fill = best_times(decode, by_ggml, partial(out.fill, 1))
             by_ggml()
-            require(np.array_equal(out, other), name)
+            require(np.array_equal(out, expected), name)
             # Either target will do, and the fill is the one to meet where ggml is faster than 85% of it.
             beside_ggml.append(versus(name, "ggml", ours, theirs, 1 if theirs * 0.85 > fill else None))
             yield beside_ggml[-1]

@@ -94,11 +94,14 @@ def test_a_terminal_gets_a_progress_bar_and_names_without_markup(folder):
     assert outputs_in(folder / "out") == ["a.png", "b.png"]
 
 
-@pytest.mark.parametrize("command", ["resample", "reduce", "info"])
-def test_help_loads_no_compiler_and_no_array_library(command):
+@pytest.mark.parametrize("command", ["resample", "reduce", "decode", "info"])
+def test_help_is_grouped_ends_with_examples_and_loads_no_compiler_or_array_library(command):
     process = run(command, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
-    assert b"--tensor" in process.stdout
+    sections = {part.partition(":")[0]: part for part in process.stdout.decode().split("\n\n")}
+    assert "--tensor" in sections["Input"]
+    assert list(sections)[-1] == "Examples"
+    assert f"\n  tiletool {command} " in sections["Examples"]
     assert "typer" in imported
     assert not imported & {"llvmlite", "cupy", "numpy"}
 

@@ -9,13 +9,13 @@ from tiletool.errors import InputError
 from tiletool.formats import calibration, conversion
 from tiletool.formats.description import Description, Metadata, Source, Stream, Warn
 from tiletool.formats.orientation import Orientation
-from tiletool.formats.registry import TIFF, Format
+from tiletool.formats.registry import GGUF, SAFETENSORS, TIFF, Format
 from tiletool.ops.reduce import result_types
 from tiletool.ops.reduction import Op, Reduction
 from tiletool.ops.sample_types import DType, can_hold, is_float
 from tiletool.ops.sampling import Sampling
 
-_FLOAT32_IN_TIFF = ("sum", "mean", "var", "std", "norm")  # ImageJ opens no wider type
+_STATISTICS = ("sum", "mean", "var", "std", "norm")
 _ON_THE_INPUTS_SCALE = ("min", "max", "mean")
 
 
@@ -39,7 +39,12 @@ class Reducing:
     upright: Description
     reduction: Reduction  # over the upright axes
     keeps_axes: bool
-    guesses_axes: bool  # from the shape, since the file has no names for them
+    origin: Format
+
+    @property
+    def guesses_axes(self) -> bool:
+        """From the shape, since the file has no names for them."""
+        return self.origin.holds_bare_arrays
 
     @property
     def kept(self) -> list[int]:
@@ -128,7 +133,7 @@ def plan_reducing(
     axes = [axis_index(axis, stored.axes) for axis in options.axes or range(len(stored.shape))]
     if len(set(axes)) < len(axes):
         raise InputError(f"--axis gives one axis twice, by different names; the axes are {stored.axes}.")
-    dtype = options.dtype or ("float32" if formats == (TIFF, TIFF) and options.ops[0] in _FLOAT32_IN_TIFF else None)
+    dtype = options.dtype or ("float32" if _defaults_to_float32(stored.dtype, formats, options.ops) else None)
     return Reducing(
         name=name,
         source=source,
@@ -139,5 +144,13 @@ def plan_reducing(
             options.ops, tuple(sorted(axes)), options.ddof, dtype, options.skips_nan, inputs.nodata_of(stored)
         ),
         keeps_axes=options.keeps_axes,
-        guesses_axes=formats[0].holds_bare_arrays,
+        origin=formats[0],
     )
+
+
+def _defaults_to_float32(dtype: DType, formats: tuple[Format, Format | None], ops: tuple[Op, ...]) -> bool:
+    """ImageJ opens no wider type, and a model's printed statistics should be as precise for every tensor."""
+    if formats == (TIFF, TIFF):
+        return ops[0] in _STATISTICS
+    is_narrow = is_float(dtype) and dtype.itemsize == 2
+    return is_narrow and formats in ((GGUF, None), (SAFETENSORS, None)) and any(op in _STATISTICS for op in ops)

@@ -81,7 +81,7 @@ class Reduce(Operation):
         fail = None if job.output or self.is_across else notes.fail
         with planned(job, self.options, notes.warn, fail, is_printed=not job.output) as (plans, target):
             if target is not None and not self.is_across:
-                check_holds(target, len(plans))
+                check_holds(plans[0].origin, target, len(plans))
             for plan in plans if notes.wants_facts else ():
                 device = "cpu" if execution.device == "auto" else execution.device
                 notes.describe(Facts(plan.name, plan.upright.shape, plan.shape), device)

@@ -115,7 +115,7 @@ def planned(job: Job, options: ResampleOptions, warn: Warn) -> Iterator[list[tup
         def plan(name: str | None, source: Source) -> tuple[Resampling, Source]:
             return plan_resampling(name, source, file.format, extension, options, warn), source
 
-        check_holds(job.target_for(file.format), len(file.tensors))
+        check_holds(file.format, job.target_for(file.format), len(file.tensors))
         if not file.tensors:
             raise InputError("the file holds no tensors.")
         yield list(for_each_tensor(file, options.inputs, plan, warn))

@@ -27,25 +27,19 @@ class Target(NamedTuple):
     encoding: Encoding
 
 
-def check_holds(target: Format, tensors: int) -> None:
-    """A TIFF holds the series of another, but has no place for names, which `write_results` checks."""
-    if tensors > 1 and not target.has_names and not target.has_series:
-        raise _too_many(target, tensors)
-
-
-def _too_many(target: Format, tensors: int) -> InputError:
-    return InputError(
-        f"{target.name} holds one tensor, and there are {tensors:,}. "
-        "Choose one with --tensor, or use --format npz (or tif, for a TIFF's series)."
-    )
+def check_holds(origin: Format, target: Format, tensors: int) -> None:
+    """A TIFF holds the series of another, but has no place for names."""
+    if tensors > 1 and not target.has_names and not (origin.has_series and target.has_series):
+        raise InputError(
+            f"{target.name} holds one tensor, and there are {tensors:,}. "
+            "Choose one with --tensor, or use --format npz (or tif, for a TIFF's series)."
+        )
 
 
 def write_results(results: Iterable[Result], target: Target, share: Share, warn: Warn) -> None:
     remaining = iter(results)
     name, description, runs = next(remaining)
     later = list(remaining) if target.format.has_series else []
-    if later and not description.storage.is_series:
-        raise _too_many(target.format, 1 + len(later))
     # Computed before the output is created, so that most failures leave not even an empty folder.
     if target.format.picture_types:
         runs, encoding = [_joined(list(runs))], target.encoding

@@ -3,10 +3,11 @@
 import gc
 import os
 import signal
+import sys
 from types import FrameType
 from typing import NoReturn
 
-from tiletool.cli.app import app
+from tiletool.cli.app import app_for
 from tiletool.cli.streams import Stopped, say
 from tiletool.errors import UsageError
 
@@ -22,7 +23,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:
-        app(prog_name="tiletool")
+        app_for(sys.argv[1] if sys.argv[1:] else None)(prog_name="tiletool")
     except SystemExit as ending:
         _leave(int(ending.code or 0))
     except UsageError as error:

@@ -1,28 +1,53 @@
 """The commands, and the small ones' code."""
 
-from typing import Annotated
+import importlib
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
 from tiletool.cli.batches import run_batch
 from tiletool.cli.commands import command_of
 from tiletool.cli.help import GroupedCommand
-from tiletool.cli.info import info
-from tiletool.cli.reduce import reduce
-from tiletool.cli.resample import resample
 from tiletool.cli.streams import print_data
 
-# Plain text: Rich would take longer to import than the help takes to print, and would read file names as markup.
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-)
-for operation in (resample, reduce):
-    app.command(cls=GroupedCommand)(command_of(operation, run_batch))
-app.command(cls=GroupedCommand)(info)
+_OPERATIONS = ("resample", "reduce", "decode")
+_COMMANDS = (*_OPERATIONS, "info", "presets", "doctor", "tune")
+
+
+def app_for(first_argument: str | None) -> typer.Typer:
+    """If that names a command, the app has no other: Typer takes as long to build one as a small picture takes."""
+    app = _group(add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_options)
+    for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
+        if name == "tune":
+            app.add_typer(_tuning(), name=name)
+        elif name in _OPERATIONS:
+            app.command(cls=GroupedCommand)(command_of(_function(name), run_batch))
+        else:
+            app.command(cls=GroupedCommand)({"presets": presets, "doctor": doctor}.get(name) or _function(name))
+    return app
+
+
+def _group(**settings: Any) -> typer.Typer:
+    # Plain text: Rich would take longer to import than the help takes to print, and would read file names as markup.
+    context = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
+    return typer.Typer(no_args_is_help=True, rich_markup_mode=None, context_settings=context, **settings)
+
+
+def _function(name: str) -> Callable[..., Any]:
+    """A command's function has the name of its module."""
+    function: Callable[..., Any] = getattr(importlib.import_module(f"tiletool.cli.{name}"), name)
+    return function
+
+
+def _tuning() -> typer.Typer:
+    from tiletool.cli.tune import EXAMPLES, HELP, tune
+
+    app = _group(help=HELP.partition("\n")[0])
+    for name in _OPERATIONS:
+        app.command(cls=GroupedCommand, help=HELP.format(example=EXAMPLES[name]))(command_of(_function(name), tune))
+    return app
 
 
 def _print_version(is_asked: bool) -> None:
@@ -33,16 +58,14 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Fast, exact resampling and reduction of pictures and tensors, on CPUs and CUDA."""
+    """Fast, exact resampling, reduction and decoding of pictures and tensors, on CPUs and CUDA."""
 
 
-@app.command(cls=GroupedCommand)
 def presets(name: Annotated[str | None, typer.Argument(metavar="NAME", help="The preset to print.")] = None) -> None:
     """List the presets, or print one as TOML, ready to edit.
 
@@ -60,7 +83,6 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="NAME", help="The
     print_data("\n".join(f"{preset:<{width}}  {description}" for preset, description in descriptions.items()))
 
 
-@app.command(cls=GroupedCommand)
 def doctor() -> None:
     """Show versions, processors and the cache, and check the kernels on each device.
 

@@ -77,7 +77,6 @@ class Storage:
     bigtiff: bool = False
     bits: int = 8  # of an AVIF's samples
     has_binary_alpha: bool = False  # as a GIF's is
-    is_series: bool = False  # whether it is one of a TIFF's several
     unnamed_axis: str = "Q"  # tifffile's name for it: "C" for channels that each have colour samples
 
 

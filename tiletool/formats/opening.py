@@ -86,8 +86,8 @@ def _chosen(
 ) -> dict[str | None, Callable[[], Source]]:
     if not patterns:
         return tensors
-    if not origin.has_names:
-        raise InputError(f"--tensor chooses among named tensors, and {origin.name} has none. Leave it out.")
+    if None in tensors:
+        raise InputError(f"--tensor chooses among named tensors, and this {origin.name} has none. Leave it out.")
     if len(patterns) == 1 and patterns[0] in tensors:  # A job for each tensor asks this of a list of thousands.
         return {patterns[0]: tensors[patterns[0]]}
     names = [name for name in tensors if name is not None]

@@ -84,10 +84,10 @@ def read_series(file: BinaryIO, warn: Warn) -> Iterator[tuple[str | None, Callab
         tiff = with_companion(TiffFile(file, is_uniform=False), file)
         found = series_in(tiff, warn)
     for number, series in enumerate(found):
-        yield str(number) if len(found) > 1 else None, partial(_read, file, tiff, series, number, len(found) > 1, warn)
+        yield str(number) if len(found) > 1 else None, partial(_read, file, tiff, series, number, warn)
 
 
-def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, is_series: bool, warn: Warn) -> Source:
+def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, warn: Warn) -> Source:
     with complaints.raised(warn):
         page, (axes, order) = series.keyframe, _axes(series.axes)
         color, (alpha, alpha_band) = _color(page), _alpha(page)
@@ -104,7 +104,6 @@ def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, i
                 flavor="ome" if tiff.is_ome else "imagej" if tiff.is_imagej else "plain",
                 compression="none" if page.compression == COMPRESSION.NONE else "lossless",
                 bigtiff=tiff.is_bigtiff,
-                is_series=is_series,
                 unnamed_axis="C" if {"C", "S"} <= set(series.axes) else "Q",
             ),
         )

@@ -76,7 +76,7 @@ def fold_cut(
     job: Job, level: int, cut: Cut, inputs: Sequence[Any], outputs: Sequence[Any], finishes: bool, jobs: int
 ) -> None:
     """All the arrays are flat. The cut's outputs go at the start of `outputs`."""
-    stage, launcher = job.stages[level], job.launcher(level, cut.first > 0, finishes)
+    stage, launcher = job.stages[level], job.launcher(level, cut.first > 0, finishes, isinstance(inputs[0], View))
     chunks = max(1, -(-cut.rows // stage.chunk))
     outputs = [array[: cut.batch * chunks * cut.width].reshape(cut.batch, chunks, cut.width) for array in outputs]
     for rows, kept, shape in launch_shapes(stage, cut):

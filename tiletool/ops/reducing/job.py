@@ -36,8 +36,10 @@ class Job:
         """Those of the results as kernels write them, or of the unfinished states."""
         return [stored_as(dtype) for _, dtype in self.formulas.types] if finishes else self.formulas.state_types
 
-    def launcher(self, level: int, resumes: bool, finishes: bool) -> Launcher:
+    def launcher(self, level: int, resumes: bool, finishes: bool, is_packed: bool = False) -> Launcher:
         form = Form.of(self.stages[level], self.device, level > 0, resumes, finishes)
+        if is_packed and self.device == "cpu" and form.layout in ("inner", "outer"):
+            form = form._replace(layout=f"packed_{form.layout}")
         return stage_kernel(self.formulas, form, self.preset, self.device)
 
     def numbers_for(self, level: int, cut: Cut, rows: int) -> dict[str, float]:

@@ -18,9 +18,6 @@ class PackedBox(NamedTuple):
     packed: Packed
     box: Box
 
-    def reshape(self, *shape: int) -> "PackedBox":
-        return self
-
     def read_by(self, launch: Launch) -> tuple[Launch, Any]:
         """The launch to make, and its source. The box is decoded first only if no strides describe it to the launch."""
         if view := view_of_box(self.packed, self.box).regrouped(launch.source_shape):

@@ -86,7 +86,7 @@ class Stream:
         """A box of what the first `count` passes make."""
         if not count:
             channels = (slice(0, size) for size in self._job.shape[self._rank :])
-            return self._read((*box, *channels)).reshape(*shape_of(box), -1)
+            return self._read((*box, *channels))
         result = None
         for own in self._parts(self._passes[count - 1], box):
             part, reads, makes = self._passes[count - 1].piece(own)

@@ -1,0 +1,83 @@
+"""`tiletool tune`."""
+
+import contextlib
+import itertools
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tiletool.cli.options import Inputs, Machine, Quiet, option
+from tiletool.cli.streams import say
+from tiletool.errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from tiletool.batch.planning import Batch, Request
+    from tiletool.tuning.workloads import Workload
+
+HELP = """Time other partitionings of a command's work on this machine, and save the best as a preset.
+
+It takes the command's inputs and options, and writes none of its outputs.
+
+Examples:
+  {example} --save mine.toml
+"""
+EXAMPLES = {
+    "resample": "tiletool tune resample photos/ --size 1024",
+    "reduce": "tiletool tune reduce stack.ome.tif --op max --axis z",
+    "decode": "tiletool tune decode model.gguf",
+}
+_GROUP = "Tuning"
+
+
+def tune(
+    request: "Request",
+    inputs: Inputs,
+    machine: Machine,
+    save: Annotated[str, option(_GROUP, "The preset to write, or - for standard output.", metavar="FILE")],
+    seconds: Annotated[float, option(_GROUP, "Try no new candidate after this long.", min=0, metavar="N")] = 60,
+    quiet: Quiet = False,
+) -> None:
+    from tiletool.batch.collisions import check_outputs
+    from tiletool.batch.planning import inputs_of, plan_batch
+    from tiletool.batch.staging import Staging
+    from tiletool.ops.presets import text_of
+    from tiletool.tuning.search import Search
+
+    def tell(message: str) -> None:
+        if not quiet:
+            say(message)
+
+    execution, batch = machine.execution(), plan_batch(request, inputs.sources())
+    read = (path for job in batch.jobs for path in inputs_of(job, request.operation))
+    check_outputs([("the preset", save)], read)
+    try:
+        # The file is made first, so that a place where it cannot be is known before the search.
+        with contextlib.ExitStack() as stack, Staging().output(save, is_forward=True) as file:
+            tuned = Search(_sample(batch, request, execution.memory, stack), execution, tell).run(seconds)
+            if not tuned.keys:
+                raise UsageError("no kernel runs on these inputs with these options, so there is nothing to tune.")
+            file.write(text_of(tuned.preset, tuned.keys, f"Tuned for {request.command}").encode())
+    except InputError as error:
+        say(f"error: {error}")
+        raise typer.Exit(1) from None
+    if tuned.wrong:
+        say(f"warning: {tuned.wrong:,} candidates gave other results and were left out. Run `tiletool doctor`.")
+    verdict = f"{tuned.gain:.2f} times as fast as at the start" if tuned.gain > 1 else "none was surely faster"
+    tell(f"{save}: {tuned.tried:,} candidates timed; {verdict}")
+
+
+def _sample(batch: "Batch", request: "Request", memory: int, stack: contextlib.ExitStack) -> list["Workload"]:
+    """From inputs that are spread evenly over the batch."""
+    from tiletool.batch.running import cause_of
+    from tiletool.tuning.workloads import MOST_WORKLOADS, workloads_of
+
+    for outcome in batch.failures:
+        raise InputError(f"{outcome.job.input}: {outcome.errors[0]}")
+    jobs = list(itertools.islice(batch.jobs, 0, None, max(1, -(-len(batch.jobs) // MOST_WORKLOADS))))
+    sample: list[Workload] = []
+    for job in jobs:
+        try:
+            sample += itertools.islice(workloads_of(request.operation, job, memory, stack), MOST_WORKLOADS // len(jobs))
+        except (InputError, OSError, MemoryError) as error:
+            raise InputError(f"{job.input}: {cause_of(error)}") from None
+    return sample

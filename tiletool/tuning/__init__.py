@@ -1,0 +1,1 @@
+"""Finding a faster preset for the work at hand."""

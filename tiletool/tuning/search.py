@@ -1,0 +1,136 @@
+"""Climbs from a preset to a faster one, a number at a time."""
+
+import itertools
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tile_engine import EngineError
+from tiletool.formats.description import Samples
+from tiletool.ops.execution import Execution, check_preset
+from tiletool.ops.presets import Key, Preset, with_table
+from tiletool.ops.sample_types import is_float
+from tiletool.tuning.candidates import Place, places_in, stepped
+from tiletool.tuning.workloads import Workload
+
+# A smaller gain is within the noise of a machine. It has to show in each of these many separate contests.
+_LEAST_GAIN, _CONTESTS = 1.03, 3
+_CONTEST_SECONDS, _FEWEST_ROUNDS = 0.1, 3
+_FLOAT_TOLERANCE = 2e-5  # Of the largest magnitude: two results may each be off by half of this.
+
+Race = Callable[[Execution, Execution], float]  # How many times as fast as the first the second is.
+
+
+class Tuned(NamedTuple):
+    preset: Preset
+    keys: list[Key]  # Of the tables that the workloads use.
+    gain: float
+    tried: int
+    wrong: int
+
+
+class Search:
+    def __init__(
+        self, workloads: Sequence[Workload], start: Execution, tell: Callable[[str], None], race: Race | None = None
+    ) -> None:
+        self._workloads, self._start, self._tell, self._race = workloads, start, tell, race or self._timed_race
+        self._best, self._plan = start, self._plan_of(start)
+        self._seen = {_identity(start.preset)}
+        self._expected = [result.copy() for result in self._results(start)]
+        self._tried = self._wrong = 0
+
+    def run(self, seconds: float) -> Tuned:
+        deadline = time.monotonic() + seconds
+        keys = [key for key, table in self._start.preset.tables.items() if table.origin in self._plan.splitlines()]
+        moves = [
+            (key, place, is_up)
+            for key in keys
+            for place in places_in(self._start.preset.tables[key].entry)
+            for is_up in (True, False)
+        ]
+        since_a_gain = 0
+        for move in itertools.cycle(moves):
+            since_a_gain += 1
+            while time.monotonic() < deadline and self._improves(*move):
+                since_a_gain = 1
+            if since_a_gain >= len(moves) or time.monotonic() >= deadline:
+                break
+        # Steps that each won by luck may add up to nothing, so the sum has to win too.
+        gain = self._sure_gain(self._start, self._best) if self._best is not self._start else None
+        return Tuned((self._best if gain else self._start).preset, keys, gain or 1, self._tried, self._wrong)
+
+    def _improves(self, key: Key, place: Place, is_up: bool) -> bool:
+        entry = stepped(self._best.preset.tables[key].entry, place, is_up)
+        if entry is None or (candidate := self._checked(key, entry)) is None:
+            return False
+        if gain := self._sure_gain(self._best, candidate):
+            self._best = candidate
+            self._tell(f"[{'.'.join(key)}] {'more' if is_up else 'less'} {'.'.join(map(str, place))}: {gain:.2f}x")
+        return gain is not None
+
+    def _checked(self, key: Key, entry: Mapping[str, Any]) -> Execution | None:
+        """None if the table is refused, has been tried, or computes something else."""
+        try:
+            candidate = replace(self._best, preset=with_table(self._best.preset, key, entry))
+            if (identity := _identity(candidate.preset)) in self._seen:
+                return None
+            self._seen.add(identity)
+            check_preset(candidate.preset)
+            results = self._results(candidate)
+        except (ValueError, EngineError):
+            return None
+        self._tried += 1
+        is_right = _agree(results, self._expected)
+        self._wrong += not is_right
+        return candidate if is_right else None
+
+    def _sure_gain(self, incumbent: Execution, challenger: Execution) -> float | None:
+        gains = []
+        for _ in range(_CONTESTS):
+            gains.append(self._race(incumbent, challenger))
+            if gains[-1] < _LEAST_GAIN:
+                return None
+        return min(gains)
+
+    def _timed_race(self, *sides: Execution) -> float:
+        """They take turns, so that a noisy moment falls on both. Each workload counts with its best time."""
+        best = np.full((len(sides), len(self._workloads)), np.inf)
+        deadline, rounds = time.perf_counter() + _CONTEST_SECONDS, 0
+        while rounds < _FEWEST_ROUNDS or time.perf_counter() < deadline:
+            for (number, workload), (side, execution) in itertools.product(
+                enumerate(self._workloads), enumerate(sides)
+            ):
+                start = time.perf_counter()
+                workload.run(execution)
+                best[side, number] = min(best[side, number], time.perf_counter() - start)
+            rounds += 1
+        return float(best[0].sum() / best[1].sum())
+
+    def _results(self, execution: Execution) -> list[Samples]:
+        return [result for workload in self._workloads for result in workload.run(execution)]
+
+    def _plan_of(self, execution: Execution) -> str:
+        return "\n".join(workload.plan(execution) for workload in self._workloads)
+
+
+def _identity(preset: Preset) -> str:
+    return repr([table.entry for table in preset.tables.values()])
+
+
+def _agree(results: Sequence[Samples], expected: Sequence[Samples]) -> bool:
+    """Whether they differ by no more than another order of rounding explains."""
+    return len(results) == len(expected) and all(map(_is_close, results, expected))
+
+
+def _is_close(result: Samples, expected: Samples) -> bool:
+    if result.shape != expected.shape:
+        return False
+    wide, wanted = result.astype(np.float64), expected.astype(np.float64)
+    if not is_float(expected.dtype):
+        return bool(np.allclose(wide, wanted, rtol=0, atol=1))
+    largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+    last_place = 2.0**-7 if expected.itemsize == 2 else 0
+    return bool(np.allclose(wide, wanted, rtol=last_place, atol=_FLOAT_TOLERANCE * largest, equal_nan=True))
