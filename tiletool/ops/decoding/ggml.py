@@ -8,6 +8,7 @@ from tile_engine import Field, Scheme, where
 from tiletool.ops.decoding.position import Block, Position
 
 _NON_LINEAR = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)
+_DOUBLED_E2M1 = (0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12)
 _NIBBLES = (2, 4), (16, 8)  # The low nibbles of 16 bytes come first, and then the high ones.
 _PAIRS = (2, 256), (4, 2), (32, 8)
 
@@ -121,7 +122,7 @@ def _mxfp4(block: Record) -> Scheme:
     # To ggml the exponent 255 is 2^128 and not NaN. That is no float32, so the code is doubled and the scale halved.
     exponent = block.field(8, 0).value
     halved = where(exponent < 2, 0x0020_0000 << (exponent & 1), exponent - 1 << 23).view("float32")
-    return Scheme(block.field(4, 1, *_NIBBLES, reading="e2m1").value * 2, scales=[halved])
+    return Scheme(block.field(4, 1, *_NIBBLES, reading=_DOUBLED_E2M1), scales=[halved])
 
 
 def _nvfp4(block: Record) -> Scheme:

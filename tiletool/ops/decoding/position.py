@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -52,6 +53,7 @@ SHARED = Pitch(WHOLE)  # One entry serves the whole axis.
 GATHERED = Pitch(WHOLE, 0)  # Any entry may serve any value.
 
 
+@cache
 def kernel_type(dtype: DType) -> DType:
     """A float that the engine lacks goes by its bits."""
     return np.dtype(f"u{dtype.itemsize}") if dtype.name in _SMALL_FLOATS else dtype
