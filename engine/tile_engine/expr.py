@@ -244,17 +244,18 @@ def _free_in(node: Expr) -> frozenset[Expr]:
 def walk(roots: Iterable[Expr], enter: Callable[[Expr], bool] = lambda node: True) -> Iterator[Expr]:
     """Each node under `roots` once, arguments first. Nodes that `enter` refuses are given without their arguments."""
     seen: set[Expr] = set()
-
-    def visit(node: Expr) -> Iterator[Expr]:
-        seen.add(node)
-        for arg in node.args if enter(node) else ():
-            if arg not in seen:
-                yield from visit(arg)
-        yield node
-
-    for root in roots:
-        if root not in seen:
-            yield from visit(root)
+    path: list[tuple[Expr | None, Iterator[Expr]]] = [(None, iter(roots))]
+    while path:
+        parent, remaining = path[-1]
+        for node in remaining:
+            if node not in seen:
+                seen.add(node)
+                path.append((node, iter(node.args if enter(node) else ())))
+                break
+        else:
+            path.pop()
+            if parent is not None:
+                yield parent
 
 
 def element_type(dtype: DTypeLike) -> DType:

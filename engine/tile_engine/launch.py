@@ -1,8 +1,7 @@
 """What a kernel hands to the runner of its target."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,8 +15,7 @@ if TYPE_CHECKING:
 Run: TypeAlias = Callable[[Mapping[str, Any]], list[Any]]
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(NamedTuple):
     """A kernel for arrays that are laid out in one way. Sizes are no part of it."""
 
     key: str  # Names the code in every process, so that a cached variant is not lowered again.
@@ -29,8 +27,7 @@ class Variant:
     program: Callable[[], "Program"]
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     numbers: Sequence[np.generic]  # One for each of the variant's parameters.
     blocks: int
     shared_bytes: int

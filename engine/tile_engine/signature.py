@@ -55,6 +55,7 @@ class Signature:
         names = [*arrays, *(parameter.name for parameter in parameters)]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise EngineError(f"{repeated[0]} names two different arrays, axes or parameters.")
+        self._ranges = {parameter.name: _integers_of(parameter) for parameter in parameters}
         self._shapes = evaluator([simplify(extent) for array in arrays.values() for extent in array.shape])
 
     def bind(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, tuple[int, ...]]]:
@@ -72,7 +73,9 @@ class Signature:
         needed = [*(name for name in self.arrays if name not in self.outputs), *self.parameters]
         if missing := [name for name in needed if name not in given and name not in values]:
             raise EngineError(f"the launch needs {', '.join(missing)}.")
-        values = {name: _checked_number(self.parameters[name], value) for name, value in values.items()}
+        for name, value in values.items():
+            if type(value) is not int or value not in self._ranges[name]:  # The usual case takes no call.
+                values[name] = _checked_number(self.parameters[name], value)
 
         sizes = iter(self._shapes(values))
         shapes = {name: tuple(next(sizes) for _ in array.shape) for name, array in self.arrays.items()}
@@ -101,8 +104,13 @@ def _checked_number(parameter: Parameter, value: Any) -> Any:
         raise EngineError(f"{parameter.name} must be a number of type {parameter.dtype}, not {value!r}.")
     if is_float:
         return float(value)
-    number, (lowest, highest) = int(value), type_range(parameter.dtype)
-    lowest = lowest if parameter.data[1] is None else max(lowest, parameter.data[1])
-    if not lowest <= number <= highest:
-        raise EngineError(f"{parameter.name} is {number:,}, and must be from {lowest:,} to {highest:,}.")
+    if (number := int(value)) not in (allowed := _integers_of(parameter)):
+        raise EngineError(f"{parameter.name} is {number:,}, and must be from {allowed[0]:,} to {allowed[-1]:,}.")
     return number
+
+
+def _integers_of(parameter: Parameter) -> range:
+    if parameter.dtype.kind == "f":
+        return range(0)
+    lowest, highest = type_range(parameter.dtype)
+    return range(lowest if parameter.data[1] is None else max(lowest, parameter.data[1]), highest + 1)

@@ -1,10 +1,9 @@
 """What the planner knows about a kind of processor."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     name: str
     vector_bytes: int
     registers: int  # Vectors to accumulate in, leaving some for operands.

@@ -1,6 +1,6 @@
 """`--background` as sample values: under alpha, and around a padded picture."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,7 @@ from tiletool.formats.description import COLOR_CHANNELS, Description
 from tiletool.ops.sample_types import is_float
 
 
-@dataclass(frozen=True)
-class Paint:
+class Paint(NamedTuple):
     """A colour, each part from 0 to 255."""
 
     red: int

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +16,7 @@ _MOST_KINDS = 20  # of skipped files; a folder of frame.0001, frame.0002 and so 
 _FOLDER, _FILE = "folder", "file"
 
 
-@dataclass(frozen=True)
-class Sources:
+class Sources(NamedTuple):
     """What the command line names."""
 
     paths: tuple[str, ...]

@@ -1,16 +1,15 @@
 """Where each output sample lies on what the decoder delivers."""
 
 import functools
-from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 from tiletool.batch.sizing import Placement, Sizing
 from tiletool.formats.orientation import Orientation
 from tiletool.ops.sampling import Sampling
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(NamedTuple):
     """The sizes of one resampling. Every shape is upright."""
 
     shrink: int  # by the decoder, on y and x

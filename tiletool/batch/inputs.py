@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from dataclasses import replace
+from typing import Literal, NamedTuple, TypeVar
 
 from tiletool.errors import InputError
 from tiletool.formats import calibration, exif
@@ -16,8 +16,7 @@ from tiletool.ops.sample_types import can_hold
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class InputOptions:
+class InputOptions(NamedTuple):
     """How to see an input."""
 
     tensors: tuple[str, ...] = ()  # patterns of names

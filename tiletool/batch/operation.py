@@ -1,6 +1,5 @@
 """What a command tells the batch about its work, and what the work tells the batch back."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -54,8 +53,7 @@ class Outcome:
         return 1000 + sum(map(len, self.lines)) + (self.contribution.nbytes if self.contribution else 0)
 
 
-@dataclass(frozen=True)
-class Notes:
+class Notes(NamedTuple):
     """How the work on a job speaks."""
 
     outcome: Outcome
@@ -73,6 +71,8 @@ class Notes:
 
     def print_values(self, values: dict[str, Any]) -> None:
         """A line of JSON on standard output, which starts with the input's name."""
+        import json
+
         line = json.dumps({"input": self.outcome.job.input} | values, allow_nan=False)
         (self.on_line or self.outcome.lines.append)(line)
 

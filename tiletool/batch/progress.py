@@ -2,8 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,8 +35,7 @@ class Progress:
         return _Counted(stored, self)
 
 
-@dataclass(frozen=True)
-class _Counted:
+class _Counted(NamedTuple):
     stored: Stored
     progress: Progress
 

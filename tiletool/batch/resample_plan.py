@@ -1,7 +1,7 @@
 """What a tensor becomes under `resample`, decided and checked from its header."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 from tiletool.batch.background import WHITE, Background, color_values, padding_pixel
 from tiletool.batch.coloring import with_alpha_as_asked, with_colors_for
@@ -21,8 +21,7 @@ from tiletool.ops.sampling import Method
 _PICTURE_TYPES = {"uint8", "uint16"}
 
 
-@dataclass(frozen=True)
-class ResampleOptions:
+class ResampleOptions(NamedTuple):
     """Everything that decides what a file becomes."""
 
     inputs: InputOptions
@@ -46,8 +45,7 @@ class ResampleOptions:
         return is_exact or method.keeps_labels or method.filter == "area" or not method.antialias
 
 
-@dataclass(frozen=True)
-class Resampling:
+class Resampling(NamedTuple):
     name: str | None
     source: Source
     orientation: Orientation

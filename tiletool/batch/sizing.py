@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeVar
 
 from tiletool.errors import InputError
 from tiletool.formats.units import metres_in
@@ -19,8 +19,7 @@ PLANE = "yx"  # in place of an axis: `y` and `x`, or the one of them that there 
 Fit = Literal["inside", "outside", "cover", "pad", "stretch"]
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """One axis is resized to `resized` samples, then cropped or padded about its centre to `final`."""
 
     resized: int

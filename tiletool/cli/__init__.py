@@ -7,7 +7,6 @@ import sys
 from types import FrameType
 from typing import NoReturn
 
-from tiletool.cli.app import app_for
 from tiletool.cli.streams import Stopped, say
 from tiletool.errors import UsageError
 
@@ -19,7 +18,9 @@ def main() -> None:
     # Nothing here uses BLAS, whose threads would start with NumPy and spin on the workers' cores.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Start-up makes many objects and little garbage, so the default of 700 has the collector search for nothing.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
+    from tiletool.cli.app import app_for
+
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:

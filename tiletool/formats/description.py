@@ -26,8 +26,7 @@ UNNAMED_AXIS = "?"
 COLOR_CHANNELS: dict[Color, int] = {"gray": 1, "rgb": 3, "cmyk": 4, "lab": 3, "palette": 1}
 
 
-@dataclass(frozen=True)
-class Extra:
+class Extra(NamedTuple):
     """Metadata that only its own format can store, such as a JPEG comment or a PNG gamma chunk."""
 
     format: str
@@ -68,8 +67,7 @@ class Metadata:
     timing: Timing | None = None
 
 
-@dataclass(frozen=True)
-class Storage:
+class Storage(NamedTuple):
     """How the input was stored, which an output of the same format repeats."""
 
     flavor: Literal["plain", "imagej", "ome"] = "plain"
@@ -130,8 +128,7 @@ class Description:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """What a reader may use, and what it must expect."""
 
     memory: int = 0  # bytes, for decoded segments that the next box may need too

@@ -1,7 +1,7 @@
 """The eight EXIF orientations, as views that copy nothing."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -42,8 +42,7 @@ class Orientation:
         return replace(stream, order=order, open=lambda reading: _Mirrored(stream.open(reading), mirrored))
 
 
-@dataclass(frozen=True)
-class _Mirrored:
+class _Mirrored(NamedTuple):
     stored: Stored
     axes: tuple[int, ...]
 

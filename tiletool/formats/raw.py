@@ -11,8 +11,7 @@ import os
 import sys
 import threading
 import weakref
-from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -62,8 +61,7 @@ def _first_sample(box: Box, shape: tuple[int, ...]) -> int:
     return index
 
 
-@dataclass(frozen=True)
-class RawTensor:
+class RawTensor(NamedTuple):
     descriptor: int
     start: int
     shape: tuple[int, ...]

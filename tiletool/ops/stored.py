@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -26,8 +25,7 @@ class Stored(Protocol):
         """Fill `out`, which is C-ordered and has the box's shape. Several threads may read at once."""
 
 
-@dataclass(frozen=True)
-class StoredView:
+class StoredView(NamedTuple):
     """Any view of a NumPy array. Reading it absorbs its strides and its byte order.
 
     `read_box` and `read_flat` also take a C-ordered CuPy array in one.
@@ -47,8 +45,7 @@ class StoredView:
         np.copyto(out, self.array[box])
 
 
-@dataclass(frozen=True)
-class Rearranged:
+class Rearranged(NamedTuple):
     """A stored tensor with its axes in another order, or with other axes of length 1."""
 
     source: Stored

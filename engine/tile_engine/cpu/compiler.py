@@ -9,7 +9,7 @@ import llvmlite
 from llvmlite import binding
 
 from tile_engine.cache import cached
-from tile_engine.cpu.printer import ENTRY
+from tile_engine.cpu.convention import ENTRY
 from tile_engine.cpu.processor import Processor
 from tile_engine.locks import fork_safe_lock
 

@@ -1,18 +1,12 @@
-"""Prints a loop program as LLVM IR.
+"""Prints a loop program as LLVM IR."""
 
-The function is `kernel(numbers, scratch, next_block, blocks, batch, *arrays)`. Each worker that calls it takes
-`batch` blocks at a time from the shared counter `next_block`, until there are none left.
-"""
-
+from tile_engine.cpu.convention import ENTRY, NUMBER_BYTES
 from tile_engine.cpu.processor import Processor
 from tile_engine.cpu.syntax import stored_type, type_name
 from tile_engine.cpu.values import Values
 from tile_engine.expr import BOOL, INDEX, constant, variable
 from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
 from tile_engine.simplify import TRUE, simplify
-
-ENTRY = "kernel"
-NUMBER_BYTES = 8  # Each parameter has a slot of this size in `numbers`.
 
 
 def print_llvm(program: Program, processor: Processor) -> str:

@@ -1,13 +1,12 @@
 """The processor that code is compiled for."""
 
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from tile_engine.target import Target
 
 
-@dataclass(frozen=True)
-class Processor:
+class Processor(NamedTuple):
     triple: str
     name: str
     features: str  # As LLVM lists them: "+avx2,-avx512f".

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tile_engine.cpu import workers
-from tile_engine.cpu.printer import NUMBER_BYTES, print_llvm
+from tile_engine.cpu.convention import NUMBER_BYTES
 from tile_engine.cpu.processor import host
 from tile_engine.errors import EngineError
 from tile_engine.expr import DType
@@ -23,6 +23,8 @@ class CpuRunner:
         self.target = self._processor.target
 
     def source(self, variant: Variant) -> str:
+        from tile_engine.cpu.printer import print_llvm
+
         return print_llvm(variant.program(), self._processor)
 
     def on_device(self, arguments: Mapping[str, Any], outputs: Sequence[str], run: Run) -> list[Any]:

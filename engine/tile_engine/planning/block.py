@@ -3,8 +3,7 @@
 import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tile_engine.errors import EngineError, unknown_name
 from tile_engine.expr import Axis, Expr
@@ -19,8 +18,7 @@ Lanes: TypeAlias = tuple[Cell, ...]
 UNROLLED_BUDGETS = 4
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     sizes: Mapping[Axis, int]
     vector: tuple[Axis, ...]
     width: int

@@ -1,8 +1,8 @@
 """The schedule: a definition and a partitioning put together, for any sizes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tile_engine.definition import Array, Definition, Source, reads_in, sources_of
 from tile_engine.errors import EngineError, unknown_name
@@ -16,8 +16,7 @@ from tile_engine.simplify import Substitution, product, simplify, static
 from tile_engine.target import Target
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     array: Array
     indices: tuple[Expr, ...]
     value: Expr  # Over the kept axes and the schedule's `results`.

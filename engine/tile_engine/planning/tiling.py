@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tile_engine.errors import EngineError
 from tile_engine.expr import Axis, Counter, Expr, constant, counter
@@ -38,8 +38,7 @@ def span(block: Block, digits: Sequence[Digit], axis: Axis) -> Expr:
     )
 
 
-@dataclass(frozen=True)
-class Tiling:
+class Tiling(NamedTuple):
     block: Block
     digits: tuple[Digit, ...]  # Outermost first.
     ragged: frozenset[Axis]  # The axes on which a tile may pass the end.

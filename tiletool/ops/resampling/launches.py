@@ -40,7 +40,7 @@ def kernel_of(definition: Definition, table: Table, device: str, unstaged: froze
         return Kernel(definition, replace(table.partitioning, stages=stages), device)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=1024)
 def weights_launch(taps: Taps, filter: Filter, edge: Edge, dtype: DType, table: Table, device: str) -> Launch:
     kernel = kernel_of(weight_table(filter, edge, Windows(AXIS, taps.band, taps.chunks > 1), dtype), table, device)
     return Launch(kernel, table, table_numbers(taps, filter), Placeholder(taps.table_shape, dtype))

@@ -1,8 +1,7 @@
 """What happens to each sample before the first sum and after the last: alpha, light, nodata and the result's type."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -18,8 +17,7 @@ _MOST_MISSING = 0.5 + 1e-5
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-@dataclass(frozen=True)
-class Pixels:
+class Pixels(NamedTuple):
     source: DType
     out: DType
     work: DType  # Of the sums.

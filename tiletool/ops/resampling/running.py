@@ -11,7 +11,8 @@ from tiletool.ops.resampling.launches import Launch
 
 Counter: TypeAlias = Callable[[int], None] | None  # Is told how many results were saturated.
 
-_LARGEST_TABLE_KEPT = 1 << 18  # In weights. A larger one costs little beside the pass that reads it.
+# In weights. Making a small table takes as long as the pass that reads it, and a large one little beside that.
+_SMALL_TABLE, _LARGEST_TABLE_KEPT = 1 << 13, 1 << 18
 
 
 def run_launches(
@@ -31,7 +32,8 @@ def run_launches(
         given = {} if source is None else {"source": source.reshape(launch.source_shape)}
         arguments = {**launch.arguments, **given}
         for name, table in launch.weights.items():
-            make = _kept_table if math.prod(table.out.shape) <= _LARGEST_TABLE_KEPT else _table
+            size = math.prod(table.out.shape)
+            make = _small_table if size <= _SMALL_TABLE else _kept_table if size <= _LARGEST_TABLE_KEPT else _table
             arguments[name] = make(table, settle)
         if launch is launches[-1] and out is not None:
             arguments["out"] = out.reshape(launch.out.shape)
@@ -64,4 +66,4 @@ def _table(launch: Launch, settle: Callable[[], None] | None) -> Any:
     return table
 
 
-_kept_table = lru_cache(maxsize=64)(_table)
+_small_table, _kept_table = lru_cache(maxsize=1024)(_table), lru_cache(maxsize=32)(_table)

@@ -1,8 +1,8 @@
 """Separable resampling: one definition that filters `y`, `x`, both or neither of `[batch, y, x, c]`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from tiletool.ops.resampling.taps import Windows
 from tiletool.ops.sample_types import DType, is_float, is_saturated, stored_as
 
 
-@dataclass(frozen=True)
-class Separable:
+class Separable(NamedTuple):
     """All that is compiled into one pass. The sizes, the filter and the edge rule are not."""
 
     pixels: Pixels

@@ -138,8 +138,7 @@ class Taps(NamedTuple):
         return {f"{name}.{key}": value for key, value in values.items()}
 
 
-@dataclass(frozen=True)
-class Windows:
+class Windows(NamedTuple):
     """`Taps` as a kernel sees them: launch parameters, so that one kernel serves every size and filter."""
 
     name: str
