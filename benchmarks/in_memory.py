@@ -1,4 +1,9 @@
-"""`tiletool.resample` with Lanczos 3, on one thread, beside fast_image_resize."""
+"""`tiletool.resample` with Lanczos 3, on one thread, beside fast_image_resize and Pillow-SIMD."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
 
 import cykooz_resizer as fir
 import numpy as np
@@ -44,11 +49,31 @@ class Case:
 
     def compared(self, target_ratio):
         ours, theirs = self.sides(self.target)
-        result = ours()
-        peer = np.frombuffer(theirs().get_buffer(), result.dtype).reshape(result.shape)
-        # The peer rounds after each pass, and with alpha twice more.
-        require(np.abs(result - peer.astype(np.float32)).max() <= (6 if result.shape[2] == 4 else 2), self.name)
+        self.check(ours(), np.frombuffer(theirs().get_buffer(), self.source.dtype))
         return versus(self.name, PEER, *best_times(ours, theirs), target_ratio)
+
+    def beside_pillow_simd(self, python):
+        """It replaces Pillow, so it runs in another process, which keeps its own clock."""
+        ours, their_times = self.sides(self.target)[0], []
+        command = [python, Path(__file__).with_name("pillow_peer.py")]
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer,
+        ):
+            np.save(source := Path(folder, "source.npy"), self.source)
+
+            def theirs(keep_as=""):
+                print(source, *self.target, keep_as, sep="\t", file=peer.stdin, flush=True)
+                their_times.append(float(peer.stdout.readline()))
+
+            theirs(result := Path(folder, "result.npy"))
+            self.check(ours(), np.load(result))
+            return versus(self.name, "Pillow-SIMD", best_times(ours, theirs)[0], min(their_times), 1)
+
+    def check(self, ours, theirs):
+        # The peers round after each pass, and with alpha twice more.
+        error = np.abs(ours - theirs.reshape(ours.shape).astype(np.float32)).max()
+        require(error <= (6 if ours.shape[2] == 4 else 2), self.name)
 
 
 def rows():
@@ -56,7 +81,9 @@ def rows():
     compared = [case.compared(1.2) for case in cases]
     yield from compared
     yield mean_of(compared, 2)
-    yield Case(*WITH_ALPHA).compared(1)
+    yield (with_alpha := Case(*WITH_ALPHA)).compared(1)
+    if python := os.environ.get("PILLOW_SIMD_PYTHON"):
+        yield from (case.beside_pillow_simd(python) for case in (*cases, with_alpha))
     yield every_size_new(cases[2])
     for case in (cases[0], cases[3], cases[5]):
         times = best_times(*(case.sides(case.target, jobs)[0] for jobs in (2, 1)))

@@ -81,13 +81,14 @@ def with_table(preset: Preset, key: Key, entry: Mapping[str, Any]) -> Preset:
 
 def text_of(preset: Preset, keys: Collection[Key], description: str) -> str:
     """TOML with these tables, and any other that is not the default's."""
-    import tomli_w
+    import tomlkit
 
     document: dict[str, Any] = {"version": VERSION, "description": description}
     for key, table in preset.tables.items():
         if key in keys or table is not load_preset(DEFAULT).tables[key]:
-            document.setdefault(key[0], {}).setdefault(key[1], {})[key[2]] = table.entry
-    return tomli_w.dumps(document)
+            (inline := tomlkit.inline_table()).update(table.entry)  # Each key then takes a line.
+            document.setdefault(key[0], {}).setdefault(key[1], {})[key[2]] = dict(inline)
+    return tomlkit.dumps(document)
 
 
 @cache

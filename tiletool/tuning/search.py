@@ -18,7 +18,7 @@ from tiletool.tuning.workloads import Workload
 
 # A smaller gain is within the noise of a machine. It has to show in each of these many separate contests.
 _LEAST_GAIN, _CONTESTS = 1.03, 3
-_CONTEST_SECONDS, _FEWEST_ROUNDS = 0.1, 3
+_CONTEST_SECONDS, _FEWEST_ROUNDS = 0.1, 2
 _FLOAT_TOLERANCE = 2e-5  # Of the largest magnitude: two results may each be off by half of this.
 
 Race = Callable[[Execution, Execution], float]  # How many times as fast as the first the second is.
@@ -96,16 +96,15 @@ class Search:
         return min(gains)
 
     def _timed_race(self, *sides: Execution) -> float:
-        """They take turns, so that a noisy moment falls on both. Each workload counts with its best time."""
+        """Each has its best time. They take turns at going first, since a later run finds more of its data in cache."""
         best = np.full((len(sides), len(self._workloads)), np.inf)
         deadline, rounds = time.perf_counter() + _CONTEST_SECONDS, 0
         while rounds < _FEWEST_ROUNDS or time.perf_counter() < deadline:
-            for (number, workload), (side, execution) in itertools.product(
-                enumerate(self._workloads), enumerate(sides)
-            ):
-                start = time.perf_counter()
-                workload.run(execution)
-                best[side, number] = min(best[side, number], time.perf_counter() - start)
+            for order in ((0, 1), (1, 0)):
+                for (number, workload), side in itertools.product(enumerate(self._workloads), order):
+                    start = time.perf_counter()
+                    workload.run(sides[side])
+                    best[side, number] = min(best[side, number], time.perf_counter() - start)
             rounds += 1
         return float(best[0].sum() / best[1].sum())
 
