@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu lint bench
+.PHONY: demo test test-gpu lint bench bench-gpu figures
 
 demo: .venv/.with-test
 	$(BIN)/tiletool resample samples/pictures -o out --size 256
@@ -21,6 +21,12 @@ lint: .venv/.with-test .venv/.with-lint
 
 bench: .venv/.with-bench
 	$(BIN)/python -m benchmarks
+
+bench-gpu: .venv/.with-bench .venv/.with-torch .venv/.with-cuda$(CUDA)
+	$(BIN)/python -m benchmarks gpu
+
+figures: .venv/.with-bench
+	$(BIN)/python docs/figures/make_figures.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

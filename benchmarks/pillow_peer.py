@@ -1,4 +1,4 @@
-"""Runs in Pillow-SIMD's own environment. Each line names a source and a size, and is answered with the seconds taken."""
+"""Runs in Pillow-SIMD's own environment. Each line names a source and a size, and is answered with the seconds."""
 
 import functools
 import sys

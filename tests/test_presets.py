@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -123,3 +125,13 @@ def test_a_preset_that_cannot_be_read(saved, tmp_path):
 def test_a_stage_that_this_gpu_cannot_hold_names_the_preset(cuda):
     with pytest.raises(UsageError, match=r"large-shared-memory.toml: \[resample.plane.cuda\] .* has 65,536"):
         tiletool.resample(noise((300, 600, 3), "u1"), (50, 100, 3), preset="large-shared-memory", device="cuda:1")
+
+
+def test_a_preset_of_version_1_still_loads_whole_and_runs():
+    """Users start from a copy of the default. This one is never edited."""
+    path = Path(__file__).with_name("stored") / "preset-version-1.toml"
+    tables = Execution.choose(preset=path).preset.tables
+    assert sum(table.origin.startswith(str(path)) for table in tables.values()) == 37
+    source = noise((37, 150, 3), "u1")
+    result = tiletool.resample(source, (21, 70, 3), preset=path)
+    assert_within_tolerance(result, reference.resample(source, (21, 70, 3)), source)

@@ -22,9 +22,9 @@ from tile_engine import (
     Placeholder,
     fold,
     normalized,
-    partitioning_from,
     where,
 )
+from tile_engine.tables import partitioning_from
 
 P = Partitioning()
 row, column, other = Axis("row"), Axis("column"), Axis("other", 4)
