@@ -1,4 +1,4 @@
-"""Runs that end early: a failed write, a signal, a closed pipe."""
+"""Runs that end early: a failed write, a signal, a closed or full stream."""
 
 import os
 import resource
@@ -6,11 +6,24 @@ import signal
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.command.running import TILETOOL, files_in, messages, noise, opened, outputs_in, resample, save
+from tests.command.running import (
+    TILETOOL,
+    files_in,
+    lines,
+    messages,
+    noise,
+    opened,
+    outputs_in,
+    reduce,
+    resample,
+    run,
+    save,
+)
 from tiletool.batch.workers import MemoryBudget, run_each
 
 
@@ -58,6 +71,27 @@ def test_a_closed_pipe_ends_the_run_quietly(tmp_path):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 141
+
+
+@pytest.mark.parametrize("arguments", ["info in", "reduce in --op max -j 2"])
+def test_a_full_standard_output_is_one_error_that_blames_no_input(tmp_path, arguments):
+    for name in ("a.npy", "b.npy"):
+        save(tmp_path / "in" / name, noise(4, 4))
+    with Path("/dev/full").open("wb") as full:
+        process = subprocess.run([TILETOOL, *arguments.split()], stdout=full, stderr=subprocess.PIPE, cwd=tmp_path)
+    assert process.returncode == 1
+    assert process.stderr == b"error: cannot write to standard output: No space left on device.\n"
+
+
+def test_without_standard_error_the_data_is_still_alone(tmp_path):
+    save(tmp_path / "in.npy", np.uint8([1, 7]))
+    process = reduce("in.npy", "gone.npy --op max", status=1, cwd=tmp_path, preexec_fn=lambda: os.close(2))
+    assert lines(process) == [{"input": "in.npy", "max": 7}]
+
+
+def test_a_signal_while_libraries_load_is_as_quiet(tmp_path):
+    (tmp_path / "typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)\n")
+    assert run("--version", status=130, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stderr == ""
 
 
 def test_workers_stay_within_the_memory_budget_and_an_oversized_file_runs_alone():

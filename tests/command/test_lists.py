@@ -1,6 +1,5 @@
 """`--files-from`, `--shard`, `--report` and `--dry-run`."""
 
-import codecs
 import ctypes
 import hashlib
 import json
@@ -39,12 +38,17 @@ def test_odd_names_survive_a_list_a_report_and_a_resume(folder):
     assert list(contents(folder / "out/in")) == files_in(folder / "in")
 
 
-@pytest.mark.parametrize(("mark", "encoding"), [(codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le")])
-def test_a_list_from_windows_is_read(folder, mark, encoding):
-    (folder / "list.txt").write_bytes(mark + "\r\n".join([*NAMES, " ", NAMES[0]]).encode(encoding))
+def test_a_list_with_a_byte_order_mark_and_crlf_is_read(folder):
+    (folder / "list.txt").write_bytes("\r\n".join([*NAMES, " ", NAMES[0]]).encode("utf-8-sig"))
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
     printed = lines(run("info", "--files-from", "../list.txt", "--json", cwd=folder / "in", env=ascii_only))
     assert [os.fsencode(line["input"]) for line in printed] == list(map(os.fsencode, NAMES))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_list_in_utf_16_is_refused_with_the_way_out(tmp_path, encoding):
+    process = listed(tmp_path, "\ufeffa.npy\r\n".encode(encoding), "-o out", status=2)
+    assert process.stderr == "error: --files-from -: the list is UTF-16. Save it as UTF-8.\n"
 
 
 def test_paths_from_elsewhere_are_mirrored_from_their_common_folder_without_the_outputs(folder):
@@ -120,6 +124,8 @@ def test_a_dry_run_lists_shapes_and_failures_and_writes_nothing(tmp_path):
         ("resample --size 4 -o out in --shard 2/2", "from 0 to N - 1"),
         ("resample --size 4 -o out in --report in/sub/[red]c.npy", "would overwrite the input"),
         ("resample --size 4 -o out in/sub --report out/[red]c.npy", "would both be written"),
+        ("resample --size 4 -o out/ in --report out", "the report and the output folder would both"),
+        ("resample --size 4 -o out in/sub ./in/sub/[red]c.npy", "[red]c.npy is among the inputs twice"),
         ("resample --size 4 -o linked in/sub", "would both be written"),
         ("reduce --op sum in --across --shard 0/2", "--across needs every input"),
         ("reduce --op sum in --report -", "would mix"),

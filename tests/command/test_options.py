@@ -57,6 +57,10 @@ def test_a_wrong_call_exits_with_2_and_writes_nothing(folder, arguments, message
     assert sorted(path.name for path in folder.iterdir()) == ["empty", "in"]
 
 
+def test_an_empty_name_does_not_stand_for_the_working_folder(folder):
+    assert "name is empty" in run("info", "", status=2, cwd=folder).stderr
+
+
 @pytest.mark.parametrize(
     ("option", "text"),
     [("--explain", b"(6, 8, 3)"), ("--emit llvm", b"define "), ("--emit cuda", b"__global__")],
@@ -104,6 +108,12 @@ def test_help_is_grouped_ends_with_examples_and_loads_no_compiler_or_array_libra
     assert f"\n  tiletool {command} " in sections["Examples"]
     assert "typer" in imported
     assert not imported & {"llvmlite", "cupy", "numpy"}
+
+
+def test_the_list_of_commands_cuts_no_summary_short():
+    summaries = " ".join(run("--help").stdout.decode().partition("Commands:")[2].split())
+    assert "from its headers alone." in summaries
+    assert "..." not in summaries
 
 
 def test_version():

@@ -28,6 +28,8 @@ def check_outputs(outputs: Iterable[tuple[str, str]], inputs: Iterable[str]) -> 
             if stat.S_ISREG(status.st_mode):  # a terminal may be both an input and an output
                 existing.claim(str((status.st_dev, status.st_ino)), output)
         if (first := claimed.claim(place, origin)) is not None:
+            if os.path.abspath(first) == os.path.abspath(origin):
+                raise UsageError(f"{origin} is among the inputs twice. Name it, or a folder that holds it, only once.")
             raise UsageError(
                 f"{first} and {origin} would both be written to {output}. "
                 "Rename one, or run them into different folders."

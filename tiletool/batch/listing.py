@@ -2,7 +2,6 @@
 
 import codecs
 import functools
-import io
 import itertools
 import os
 import re
@@ -18,8 +17,7 @@ _CHUNK = 1 << 16  # longer than any path, so the first chunk has a NUL if the li
 
 def listed_paths(name: str, output_folder: str | None, skipped: Counter[str]) -> Iterator[tuple[str, str]]:
     """Each path with its place in an output folder. Those inside that folder are left out, unless all of them are."""
-    # A list is UTF-8 whatever the locale, and its bytes are those of the names.
-    paths = Spool(os.fsdecode(line.encode(errors="surrogateescape")) for line in _read(name) if line.strip())
+    paths = Spool(os.fsdecode(line) for line in _read(name) if line.strip())
     is_output = _inside(output_folder)
     if output_folder is not None and 0 < (outputs := sum(map(is_output, paths))) < len(paths):
         skipped["in the output folder"] += outputs
@@ -36,22 +34,21 @@ def listed_paths(name: str, output_folder: str | None, skipped: Counter[str]) ->
             yield os.curdir + os.sep + path if path == STANDARD_STREAM else path, os.path.normpath(path)
 
 
-def _read(name: str) -> Iterator[str]:
+def _read(name: str) -> Iterator[bytes]:
+    """A file's name is bytes, which need not be text in any encoding."""
     try:
         with open(0 if name == STANDARD_STREAM else name, "rb", closefd=name != STANDARD_STREAM) as file:
-            # Windows PowerShell redirects in UTF-16.
-            encoding = "utf-16" if file.peek(2).startswith(codecs.BOM_UTF16_LE) else "utf-8-sig"
-            text = io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
-            chunk, unfinished = text.read(_CHUNK), ""
-            separator = re.compile("\0" if "\0" in chunk else "[\r\n\0]")
+            chunk, unfinished = file.read(_CHUNK).removeprefix(codecs.BOM_UTF8), b""
+            if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # its NULs would make a path of each `/`
+                raise UsageError(f"--files-from {name}: the list is UTF-16. Save it as UTF-8.")
+            separator = re.compile(b"\0" if b"\0" in chunk else b"[\r\n\0]")
             while chunk:
                 *paths, unfinished = separator.split(unfinished + chunk)
                 yield from paths
-                chunk = text.read(_CHUNK)
+                chunk = file.read(_CHUNK)
             yield unfinished
-    except (OSError, UnicodeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is damaged UTF-16. Save it as UTF-8"
-        raise UsageError(f"--files-from {name}: cannot read the list: {cause}.") from None
+    except OSError as error:
+        raise UsageError(f"--files-from {name}: cannot read the list: {error.strerror}.") from None
 
 
 def _is_elsewhere(path: str) -> bool:

@@ -36,6 +36,8 @@ class Batch:
 def found_inputs(sources: Sources, output_folder: str | None) -> Discovery:
     if not sources.paths and sources.listing is None:
         raise UsageError("there is no input. Give files, folders, - for standard input, or --files-from.")
+    if "" in sources.paths:  # an unset variable of the shell, which would stand for the working folder
+        raise UsageError("an input's name is empty. Give a file, a folder, or - for standard input.")
     if sources.listing == STANDARD_STREAM and STANDARD_STREAM in sources.paths:
         raise UsageError("standard input cannot be both an input and the --files-from list. Put one in a file.")
     found = Discovery(sources, output_folder)
@@ -81,6 +83,8 @@ def check_batch(batch: Batch, request: Request, sources: Sources, report: str | 
     def outputs() -> Iterator[tuple[str, str]]:
         if report not in (None, STANDARD_STREAM):
             yield "the report", str(report)
+            if destination.kind == "folder":
+                yield "the output folder", destination.prefix[:-1]
         if destination.kind == "file":
             yield "the result", destination.path
         for job in batch.jobs if destination.kind == "folder" else ():

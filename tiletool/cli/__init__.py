@@ -19,11 +19,13 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Start-up makes many objects and little garbage, so the default of 700 has the collector search for nothing.
     gc.set_threshold(200_000)
-    from tiletool.cli.app import app_for
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
+    if sys.stderr is None:  # it was closed, and `print` would put the messages among the data
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", errors="ignore")
     try:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, _stop)
+        from tiletool.cli.app import app_for
+
         app_for(sys.argv[1] if sys.argv[1:] else None)(prog_name="tiletool")
     except SystemExit as ending:
         _leave(int(ending.code or 0))
@@ -31,6 +33,8 @@ def main() -> None:
         say(f"error: {error}")
         _leave(2)
     except Stopped as stopped:
+        if stopped.cause is not None:
+            say(f"error: {stopped.cause}")
         _leave(stopped.status)
 
 

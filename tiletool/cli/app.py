@@ -44,7 +44,8 @@ def _function(name: str) -> Callable[..., Any]:
 def _tuning() -> typer.Typer:
     from tiletool.cli.tune import EXAMPLES, HELP, tune
 
-    app = _group(help=HELP.partition("\n")[0])
+    summary = HELP.partition("\n")[0]
+    app = _group(help=summary, short_help=summary)
     for name in _OPERATIONS:
         app.command(cls=GroupedCommand, help=HELP.format(example=EXAMPLES[name]))(command_of(_function(name), tune))
     return app

@@ -16,6 +16,7 @@ class GroupedCommand(TyperCommand):
     def __init__(self, name: str | None, *, help: str | None = None, **settings: Any) -> None:
         text, _, examples = inspect.cleandoc(help or "").partition(_EXAMPLES)
         super().__init__(name, help=text, **settings)
+        self.short_help = text.partition("\n")[0]  # or the list of commands would cut it off
         self._examples = [line.strip() for line in examples.splitlines()]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

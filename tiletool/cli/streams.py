@@ -11,10 +11,10 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
 
 
 class Stopped(BaseException):
-    """The run ends at once and without a message, because of a signal or a closed pipe."""
+    """The run ends at once, because of a signal or because standard output takes no more."""
 
-    def __init__(self, status: int) -> None:
-        self.status = status
+    def __init__(self, status: int, cause: str | None = None) -> None:
+        self.status, self.cause = status, cause
 
 
 @contextlib.contextmanager
@@ -37,5 +37,8 @@ def say(message: str) -> None:
 
 
 def print_data(text: str) -> None:
-    with stopping_at_closed_pipe():
-        print(text.rstrip("\n"), flush=True)
+    try:
+        with stopping_at_closed_pipe():
+            print(text.rstrip("\n"), flush=True)
+    except OSError as error:
+        raise Stopped(1, f"cannot write to standard output: {error.strerror}.") from None

@@ -105,7 +105,7 @@ class Cluster:
 
     @contextlib.contextmanager
     def _blamed(self) -> Iterator[None]:
-        from distributed import KilledWorker
+        from distributed import CancelledError, KilledWorker
 
         try:
             yield
@@ -117,7 +117,7 @@ class Cluster:
             ) from None
         except Exception as error:
             # The scheduler cancels a run's calls only when it goes away or restarts.
-            if self._client.status != "running" or "Cancelled" in type(error).__name__:
+            if self._client.status != "running" or isinstance(error, CancelledError):
                 raise UsageError(f"the scheduler at {self._address} is gone. Run again with --resume.") from None
             raise UsageError(
                 f"the cluster at {self._address} failed ({type(error).__name__}: {error}). "
