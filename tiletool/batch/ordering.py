@@ -13,7 +13,7 @@ from tiletool.formats.description import Samples
 from tiletool.formats.raw import bytes_of, read_at
 from tiletool.formats.temporary import blaming_temporary_folder, discard, temporary_file
 from tiletool.ops.sample_types import DType
-from tiletool.ops.stored import Box, shape_of
+from tiletool.ops.stored import Box, box_within, shape_of, whole_box
 
 _MIN_SLAB = 256 << 10
 _NO_BLOCK = -1
@@ -34,7 +34,7 @@ class Sorter:
         self._slab = tuple(
             max(1, min(length, room // max(1, math.prod(shape[axis + 1 :])))) for axis, length in enumerate(shape)
         )
-        self._whole = self._blank(tuple(slice(0, length) for length in shape)) if math.prod(shape) <= room else None
+        self._whole = self._blank(whole_box(shape)) if math.prod(shape) <= room else None
         # A list of the blocks could outgrow memory, so each starts with its box and the position of its slab's last.
         self._heading = struct.Struct(f"{1 + 2 * len(shape)}q")
         self._latest: dict[tuple[int, ...], int] = {}  # by slab
@@ -53,11 +53,11 @@ class Sorter:
             for place in itertools.product(*touched):
                 slab = self._box_of(place)
                 both = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, slab, strict=True))
-                ends = (end for part in _within(both, slab) for end in (part.start, part.stop))
+                ends = (end for part in box_within(both, slab) for end in (part.start, part.stop))
                 heading = self._heading.pack(self._latest.get(place, _NO_BLOCK), *ends)
                 self._latest[place] = self._size
                 self._size += self._file.write(heading)
-                self._size += self._file.write(bytes_of(np.ascontiguousarray(samples[_within(both, box)])))
+                self._size += self._file.write(bytes_of(np.ascontiguousarray(samples[box_within(both, box)])))
             self._file.flush()
 
     def runs(self) -> Iterator[Samples]:
@@ -90,7 +90,3 @@ class Sorter:
 
     def _blank(self, box: Box) -> Samples:
         return np.empty(shape_of(box), self._dtype) if self._padding is None else self._padding[box].copy()
-
-
-def _within(inner: Box, outer: Box) -> Box:
-    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))

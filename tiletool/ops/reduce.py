@@ -20,7 +20,7 @@ from tiletool.ops.reducing.feeds import read_ahead, read_in_turns, slices_of, st
 from tiletool.ops.reducing.formulas import Formulas
 from tiletool.ops.reducing.job import Job, plan_job
 from tiletool.ops.reducing.partial import Partial
-from tiletool.ops.reducing.places import Host, OnGpu, Place
+from tiletool.ops.reducing.places import Host, OnGpu, Place, place_on
 from tiletool.ops.reduction import Op, Reduction
 from tiletool.ops.sample_types import named_type
 from tiletool.ops.stored import Stored, StoredView
@@ -48,7 +48,7 @@ def reduce_array(array: Any, reduction: Reduction, execution: Execution) -> dict
     job = plan_job(array.shape, array.dtype, reduction, logical_order, execution.preset, device)
     job.formulas.check_count(job.samples)
     results = _whole(job, array, execution, finishes=True, is_resident=is_resident)
-    return {op: job.logical(result) for op, result in _by_op(job, results).items()}
+    return {op: job.logical(result) for op, result in job.by_op(results).items()}
 
 
 def reduce_pieces(
@@ -62,7 +62,7 @@ def reduce_pieces(
     order = tuple(range(len(source.shape)) if logical_order is None else logical_order)
     job = plan_job(tuple(source.shape), source.dtype, reduction, order, execution.preset, _device(execution))
     job.formulas.check_count(job.samples)
-    return (_by_op(job, results) for results in _on_host(job, source, execution, finishes=True))
+    return (job.by_op(results) for results in _on_host(job, source, execution, finishes=True))
 
 
 def partial_of(
@@ -76,11 +76,7 @@ def partial_of(
     if isinstance(source, np.ndarray):
         source, reduction, order = _as_stored(source, reduction, order)
     job = plan_job(tuple(source.shape), source.dtype, reduction, order, execution.preset, _device(execution))
-    states = [job.logical(state) for state in _whole(job, source, execution, finishes=False)]
-    flat = tuple(state.ravel() for state in states)
-    return Partial(
-        states[0].shape, flat, job.samples, job.formulas, dict(job.numbers), job.preset, job.device, execution.jobs
-    )
+    return Partial.of(job, _whole(job, source, execution, finishes=False), job.device, execution.jobs)
 
 
 def explain_reduction(
@@ -145,7 +141,7 @@ def _whole(job: Job, source: Any, execution: Execution, finishes: bool, is_resid
 
 
 def _on_host(job: Job, source: Any, execution: Execution, finishes: bool) -> Iterator[list[Any]]:
-    place: Place = Host() if job.device == "cpu" else OnGpu(job.device)
+    place = place_on(job.device)
     with place.active():
         pieces = _cascade(job, source, execution, place, finishes).pieces(finishes)
     while True:
@@ -164,18 +160,14 @@ def _cascade(
         is_array and source.flags.c_contiguous and source.flags.aligned and source.dtype.isnative
     )
     is_in_place = is_resident or (is_dense and job.device == "cpu")
-    budget = plan_budget(job, execution.memory, is_in_place, finishes)
-    if (room := place.room(budget.peak_bytes)) < budget.peak_bytes:
-        budget = plan_budget(job, room, is_in_place, finishes)
+    budget = plan_budget(job, place, execution.memory, is_in_place, finishes)
     if is_dense:
-        return Cascade(job, budget, place, execution.jobs, partial(slices_of, source))
-    if isinstance(source, Packed) and 0 not in source.shape:
-        return Cascade(job, budget, place, execution.jobs, partial(read_in_turns, [partial(view_of_run, source)]))
-    return Cascade(job, budget, place, execution.jobs, partial(read_ahead, StoredView(source) if is_array else source))
-
-
-def _by_op(job: Job, results: Sequence[Any]) -> dict[Op, Any]:
-    return {op: result.view(dtype) for (op, dtype), result in zip(job.formulas.types, results, strict=True)}
+        feed = partial(slices_of, source)
+    elif isinstance(source, Packed) and 0 not in source.shape:
+        feed = partial(read_in_turns, [partial(view_of_run, source)])
+    else:
+        feed = partial(read_ahead, StoredView(source) if is_array else source)
+    return Cascade(job, range(job.results), budget, place, execution.jobs, feed)
 
 
 def _device(execution: Execution) -> str:

@@ -103,6 +103,11 @@ def whole_box(shape: Sequence[int]) -> Box:
     return tuple(slice(0, size) for size in shape)
 
 
+def box_within(inner: Box, outer: Box) -> Box:
+    """Where `inner` lies in an array that holds just `outer`."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
+
+
 def _is_dense(array: np.ndarray[Any, Any]) -> bool:
     return array.dtype.isnative and array.flags.c_contiguous
 

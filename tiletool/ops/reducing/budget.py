@@ -4,6 +4,7 @@ import sys
 from typing import NamedTuple
 
 from tiletool.ops.reducing.job import Job
+from tiletool.ops.reducing.places import Place
 from tiletool.ops.reducing.stages import MOST_CHANNELS
 
 _LARGEST_PIECE = 16 << 20  # Larger ones leave the cache between being read and being folded, and start later.
@@ -17,8 +18,14 @@ class Budget(NamedTuple):
     peak_bytes: int
 
 
-def plan_budget(job: Job, memory: int, is_in_place: bool, finishes: bool) -> Budget:
-    """Samples that are `is_in_place` take no memory."""
+def plan_budget(job: Job, place: Place, memory: int, is_in_place: bool, finishes: bool) -> Budget:
+    """Within `memory`, or less if the place is short of it. Samples that are `is_in_place` take none."""
+    budget = _within(job, memory, is_in_place, finishes)
+    room = place.room(budget.peak_bytes)
+    return _within(job, room, is_in_place, finishes) if room < budget.peak_bytes else budget
+
+
+def _within(job: Job, memory: int, is_in_place: bool, finishes: bool) -> Budget:
     formulas, stages = job.formulas, job.stages
     state_bytes, result_bytes = formulas.state_bytes, sum(dtype.itemsize for _, dtype in formulas.types)
     # The pieces: two of samples, one of each stage's states, and two of results.

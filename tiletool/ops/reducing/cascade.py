@@ -16,12 +16,21 @@ from tiletool.ops.reducing.stages import Cut
 
 
 class Cascade:
-    """`feed` is given every run of samples that will be needed, in order, so that it can read ahead."""
+    """Computes a run of the last stage's `outputs`.
+
+    `feed` is given every run of samples that will be needed, in order, so that it can read ahead.
+    """
 
     def __init__(
-        self, job: Job, budget: Budget, place: Place, jobs: int, feed: Callable[[Iterator[range]], Pieces]
+        self,
+        job: Job,
+        outputs: range,
+        budget: Budget,
+        place: Place,
+        jobs: int,
+        feed: Callable[[Iterator[range]], Pieces],
     ) -> None:
-        self._job, self._budget, self._place, self._jobs = job, budget, place, jobs
+        self._job, self._outputs, self._budget, self._place, self._jobs = job, outputs, budget, place, jobs
         self._last = len(job.stages) - 1
         self._samples = feed(run for part in self._parts() for run in self._sample_runs(self._last, part))
 
@@ -42,7 +51,7 @@ class Cascade:
                     yield from self._finished(part, target)
 
     def _parts(self) -> Iterator[range]:
-        return _spans(range(self._job.results), self._budget.outputs)
+        return _spans(self._outputs, self._budget.outputs)
 
     def _finished(self, part: range, target: Callable[[range], list[Any]]) -> Iterator[list[Any]]:
         job, states = self._job, self._states(self._last, part)

@@ -1,7 +1,7 @@
 """Divides one reduction among machines. Each folds a run of a stage's outputs, so every rounding stays as it is."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from tiletool.ops.reducing.cascade import Cascade, fold_cut
 from tiletool.ops.reducing.feeds import read_ahead
 from tiletool.ops.reducing.job import Job, plan_job
 from tiletool.ops.reducing.partial import Partial
-from tiletool.ops.reducing.places import Host, OnGpu, Place
+from tiletool.ops.reducing.places import place_on
 from tiletool.ops.reducing.stages import MOST_CHANNELS
 from tiletool.ops.reduction import Op, Reduction
 from tiletool.ops.stored import Stored
@@ -60,18 +60,16 @@ class Division(NamedTuple):
         finishes = self.finishes and not self.has_rest(execution)
         early = replace(job, stages=job.stages[: self.level + 1])
         outputs = range(start, min(start + self.step, early.stages[-1].outputs))
-        place = _place(job)
+        place = place_on(job.device)
         with place.active():
-            budget = plan_budget(early, execution.memory, False, finishes)
-            if (room := place.room(budget.peak_bytes)) < budget.peak_bytes:
-                budget = plan_budget(early, room, False, finishes)
-            cascade = _Portion(outputs, early, budget, place, execution.jobs, partial(read_ahead, source))
+            budget = plan_budget(early, place, execution.memory, False, finishes)
+            cascade = Cascade(early, outputs, budget, place, execution.jobs, partial(read_ahead, source))
             return joined([list(map(place.handed_out, arrays)) for arrays in cascade.pieces(finishes)])
 
     def rest(self, states: Arrays, execution: Execution) -> Arrays:
         """What the later stages make of all the portions."""
         job = self._job(execution)
-        place = _place(job)
+        place = place_on(job.device)
         with place.active():
             arrays = list(map(place.brought_in, states))
             for level, stage in list(enumerate(job.stages))[self.level + 1 :]:
@@ -81,15 +79,10 @@ class Division(NamedTuple):
             return list(map(place.handed_out, arrays))
 
     def by_op(self, results: Arrays, execution: Execution) -> dict[Op, np.ndarray[Any, Any]]:
-        types = self._job(execution).formulas.types
-        return {op: result.view(dtype) for (op, dtype), result in zip(types, results, strict=True)}
+        return self._job(execution).by_op(results)
 
     def as_partial(self, states: Arrays, execution: Execution) -> Partial:
-        job = self._job(execution)
-        logical = [job.logical(state) for state in states]
-        flat = tuple(state.ravel() for state in logical)
-        numbers = dict(job.numbers)
-        return Partial(logical[0].shape, flat, job.samples, job.formulas, numbers, job.preset, "cpu", execution.jobs)
+        return Partial.of(self._job(execution), states, "cpu", execution.jobs)
 
     def _job(self, execution: Execution) -> Job:
         return plan_job(self.shape, self.dtype, self.reduction, self.logical_order, execution.preset, execution.device)
@@ -97,16 +90,6 @@ class Division(NamedTuple):
 
 def joined(pieces: Sequence[Arrays]) -> Arrays:
     return [np.concatenate(arrays) for arrays in zip(*pieces, strict=True)]
-
-
-class _Portion(Cascade):
-    def __init__(self, outputs: range, *arguments: Any) -> None:
-        self._outputs = outputs
-        super().__init__(*arguments)
-
-    def _parts(self) -> Iterator[range]:
-        step = self._budget.outputs
-        return (self._outputs[first : first + step] for first in range(0, len(self._outputs), step))
 
 
 def _step(job: Job, level: int, parts: int, memory: int) -> int:
@@ -119,7 +102,3 @@ def _step(job: Job, level: int, parts: int, memory: int) -> int:
     rows = (each.inner for each in job.stages[: level + 1] if each.inner <= max(step, MOST_CHANNELS))
     unit = max(rows, default=1)
     return max(1, step // unit) * unit
-
-
-def _place(job: Job) -> Place:
-    return Host() if job.device == "cpu" else OnGpu(job.device)

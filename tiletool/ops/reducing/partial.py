@@ -1,8 +1,9 @@
 """An unfinished reduction, to which other inputs can be added."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tiletool.errors import InputError
 from tiletool.ops.presets import Preset
 from tiletool.ops.reducing.forms import Form
 from tiletool.ops.reducing.formulas import Formulas
+from tiletool.ops.reducing.job import Job
 from tiletool.ops.reducing.kernels import finishing_kernel, stage_kernel
 from tiletool.ops.reduction import Op
 from tiletool.ops.sample_types import stored_as
@@ -25,6 +27,13 @@ class Partial:
     preset: Preset
     device: str
     jobs: int
+
+    @classmethod
+    def of(cls, job: Job, states: Sequence[np.ndarray[Any, Any]], device: str, jobs: int) -> Self:
+        """`states` are flat, in the order of storage. It is merged and finished on `device`."""
+        logical = [job.logical(state) for state in states]
+        flat = tuple(state.ravel() for state in logical)
+        return cls(logical[0].shape, flat, job.samples, job.formulas, dict(job.numbers), job.preset, device, jobs)
 
     def __getstate__(self) -> dict[str, Any]:
         """For another machine, which may have no GPU. A copy of the formulas leaves their cached expressions behind."""

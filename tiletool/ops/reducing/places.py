@@ -82,3 +82,8 @@ class OnGpu:
                     raise
             else:
                 return wanted
+
+
+def place_on(device: str) -> Place:
+    """For samples and results that are the host's."""
+    return Host() if device == "cpu" else OnGpu(device)

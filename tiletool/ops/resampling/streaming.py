@@ -14,7 +14,7 @@ from tiletool.ops.resampling.grouping import MOST_CHANNELS, Job
 from tiletool.ops.resampling.launches import Launch
 from tiletool.ops.resampling.passes import Pass
 from tiletool.ops.sample_types import DType
-from tiletool.ops.stored import Box, shape_of
+from tiletool.ops.stored import Box, box_within, shape_of, whole_box
 
 Samples: TypeAlias = np.ndarray[Any, Any]
 
@@ -79,23 +79,22 @@ class Stream:
                 yield pending.popleft().result()
 
     def piece(self, box: Box) -> tuple[Box, Samples]:
-        whole = (*box, *(slice(0, size) for size in self.shape[self._rank :]))
+        whole = (*box, *whole_box(self.shape[self._rank :]))
         return whole, np.ascontiguousarray(self._made(len(self._passes), box)).view(self.dtype).reshape(shape_of(whole))
 
     def _made(self, count: int, box: Box) -> Samples:
         """A box of what the first `count` passes make."""
         if not count:
-            channels = (slice(0, size) for size in self._job.shape[self._rank :])
-            return self._read((*box, *channels))
+            return self._read((*box, *whole_box(self._job.shape[self._rank :])))
         result = None
         for own in self._parts(self._passes[count - 1], box):
             part, reads, makes = self._passes[count - 1].piece(own)
             made = np.empty(part.launch.out.shape, part.launch.out.dtype).reshape(*shape_of(makes), -1)
             self._run(part.launch, self._made(count - 1, reads), made)
             if own == box:
-                return made[_within(own, makes)]
+                return made[box_within(own, makes)]
             result = np.empty((*shape_of(box), made.shape[-1]), made.dtype) if result is None else result
-            result[_within(own, box)] = made[_within(own, makes)]
+            result[box_within(own, box)] = made[box_within(own, makes)]
         assert result is not None
         return result
 
@@ -123,7 +122,7 @@ class Stream:
 
     def _overlap(self, sizes: Sequence[int]) -> float:
         """The samples that pieces of these sizes read and write, over those of one whole run."""
-        box: Box = tuple(slice(0, size) for size in sizes)
+        box = whole_box(sizes)
         for each in reversed(self._passes):
             box = each.piece(box).reads
         pieces = math.prod(-(-extent // size) for size, extent in zip(sizes, self.shape, strict=False))
@@ -157,9 +156,3 @@ def _halves(box: Box, axis: int) -> tuple[Box, Box]:
     middle = start + (stop - start) // 2
     lower, upper = ((*box[:axis], part, *box[axis + 1 :]) for part in (slice(start, middle), slice(middle, stop)))
     return lower, upper
-
-
-def _within(inner: Box, outer: Box) -> Box:
-    return tuple(
-        slice(own.start - around.start, own.stop - around.start) for own, around in zip(inner, outer, strict=True)
-    )
