@@ -1,4 +1,4 @@
-"""Compiled kernels on disk. A damaged or read-only cache costs time and nothing else."""
+"""Compiled kernels on disk. A damaged, read-only or missing cache costs time and nothing else."""
 
 import contextlib
 import hashlib
@@ -13,6 +13,7 @@ _ABANDONED_AFTER = 3600  # Seconds. Writing an entry takes a moment.
 
 
 def cache_folder() -> Path:
+    """Raises RuntimeError for a user without a home folder, as in some containers."""
     if chosen := os.environ.get("TILETOOL_CACHE_DIR"):
         return Path(chosen)
     import platformdirs
@@ -23,7 +24,10 @@ def cache_folder() -> Path:
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """The bytes stored under `key`, built and stored first if they are missing or damaged."""
     name = hashlib.sha256(key.encode()).hexdigest()[:40]
-    path = cache_folder() / name
+    try:
+        path = cache_folder() / name
+    except RuntimeError:
+        return build()
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         content = stored[_CHECKSUM_BYTES:]

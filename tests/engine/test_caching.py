@@ -86,6 +86,14 @@ def test_a_cache_that_cannot_be_made_only_costs_time(folder, lowered):
     assert len(lowered) == 2
 
 
+def test_a_user_without_a_home_needs_no_cache(tmp_path, monkeypatch):
+    for name in ("TILETOOL_CACHE_DIR", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    monkeypatch.chdir(tmp_path)
+    assert sums_ones(sums())
+
+
 def test_a_read_only_cache_is_still_read(folder, lowered, monkeypatch):
     def refuse(*arguments):
         raise PermissionError  # Not by the folder's mode, which means nothing to root.

@@ -17,6 +17,7 @@ from tile_engine import (
     Array,
     Axis,
     Definition,
+    Field,
     Kernel,
     Partitioning,
     Placeholder,
@@ -127,6 +128,22 @@ def test_functions_that_may_be_library_calls(processor, dtype):
             values * 0 + np.finfo(dtype).eps ** 2,
         ]
     check(definitions, BY_VECTORS, "cpu", {"x": values}, expected, rtol=4 * np.finfo(dtype).eps)
+
+
+def test_small_tables_are_looked_up_in_registers(processor):
+    words = Array("words", np.uint8, (i, 1))
+    codes = np.random.default_rng(0).permutation(256).astype(np.uint8)[:-3]
+    arguments, definitions, expected = {"words": codes[:, None]}, [], []
+    for width in (1, 2, 3, 4):  # AVX2 permutes 8 entries, so the last takes two permutes and a choice.
+        table = np.random.default_rng(width).normal(size=1 << width).astype(np.float32)
+        arguments[f"table{width}"] = table
+        for reading in (table.tolist(), Array(f"table{width}", np.float32, table.shape)):
+            field = Field(words, (i, ...), width, reading=reading)
+            definitions.append(Definition(f"out{len(definitions)}", (i,), field.value))
+            expected.append(table[codes % len(table)])
+    (source,) = Kernel(definitions, BY_VECTORS).source(arguments)
+    assert ("permps" in source or "permvar" in source) == processor.has("avx2")
+    check(definitions, BY_VECTORS, "cpu", arguments, expected)
 
 
 @pytest.mark.parametrize("seed", range(len(problems.FAMILIES)))

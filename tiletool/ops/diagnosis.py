@@ -46,7 +46,10 @@ def diagnose() -> Iterator[Finding]:
 
 
 def _cache() -> Finding:
-    folder = cache_folder()
+    try:
+        folder = cache_folder()
+    except RuntimeError:
+        return Finding("cache", "there is no home folder, so every run compiles anew. Set TILETOOL_CACHE_DIR.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

@@ -54,12 +54,11 @@ class Schedule:
         # The state lives outside the first loop over a reduced axis.
         self.state_position = min(walks_reduced, default=len(self.loops))
         self.split = [digit for digit in self.tiling.of_kind("cubes") if digit.axis in self.reduced]
-        shared = [digit.axis for digit in self.tiling.of_kind("cubes", "planes", "units")] + list(
-            self.tiling.block.vector
-        )
+        among_threads = [digit.axis for digit in self.tiling.of_kind("cubes", "planes", "units")]
+        shared = [axis.name for axis in (*among_threads, *self.tiling.block.vector) if axis in self.reduced]
         self.resumes = any(fold.resumes for fold in self.folds)
-        if self.resumes and (split := [axis.name for axis in shared if axis in self.reduced]):
-            raise EngineError(f"this fold resumes from a state, so lanes, threads and blocks cannot share {split[0]}.")
+        if self.resumes and shared:
+            raise EngineError(f"this fold resumes from a state, so lanes, threads and blocks cannot share {shared[0]}.")
 
         at_the_end = {stage.source for stage in partitioning.stages if self._position(stage) <= self.state_position}
         self.outputs = self._partial_outputs() if self.split else self._final_outputs(definitions, at_the_end)
