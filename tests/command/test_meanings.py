@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
-from tests.command.running import lines, noise, reduce, resample, run, save
+from tests.command.running import lines, noise, opened, pixels, reduce, resample, run, save
 
 GDAL_NODATA = 42113
 
@@ -82,3 +83,54 @@ def test_reduce_warns_when_missing_results_lose_their_mark(tmp_path, options, na
 def test_alpha_left_on_another_range_is_warned_of(tmp_path, options, name, warns):
     process = resample(save(tmp_path / "in.png", noise(4, 4, 4)), tmp_path / name, f"--scale 0.5 {options}")
     assert ("255 is opaque" in process.stderr) == warns
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--dtype float32 --background #ff3300", [255, 51, 0, 255]),
+        ("--dtype uint16 --filter nearest --background 9", [9, 9, 9, 255]),
+        ("--dtype uint16 --background #ff3300", [65535, 13107, 0, 65535]),
+        ("--dtype uint16 --color rgb --background 1000", [1000] * 3),
+        ("--dtype uint16 --color gray --background 514", 514),
+    ],
+)
+def test_the_background_is_on_the_scale_of_the_results_values(tmp_path, options, expected):
+    source = save(tmp_path / "clear.png", np.zeros((1, 1, 4), np.uint8))
+    resample(source, tmp_path / "out.npy", f"--size 1x2 --fit pad {options}")
+    picture, padding = pixels(tmp_path / "out.npy")[:, 0].tolist()
+    assert padding == expected
+    assert picture == (expected if "--color" in options else [0] * 4)
+
+
+@pytest.mark.parametrize("option", ["", "--background transparent"])
+def test_a_palette_is_padded_with_its_transparent_entry(tmp_path, option):
+    picture = Image.new("P", (1, 1))
+    picture.putpalette([255, 0, 0, 0, 255, 0])
+    source = save(tmp_path / "in.png", picture, transparency=1)
+    resample(source, tmp_path / "out.png", f"--size 1x2 --fit pad --filter nearest {option}")
+    assert np.asarray(opened(tmp_path / "out.png").convert("RGBA"))[..., 3].tolist() == [[255], [0]]
+
+
+def test_color_may_choose_among_a_maps_bands_but_not_mix_missing_ones(tmp_path):
+    bands = np.uint8([[[10, 20, 30, 40], [0, 0, 50, 0]]])
+    tifffile.imwrite(
+        tmp_path / "in.tif", bands, photometric="rgb", extrasamples=[0], extratags=[(GDAL_NODATA, "s", 0, "0")]
+    )
+    resample(tmp_path / "in.tif", tmp_path / "out.png", "--size 1 --filter area --color rgb")
+    assert pixels(tmp_path / "out.png").tolist() == [[[10, 20, 40]]]
+    process = resample(tmp_path / "in.tif", tmp_path / "out.png", "--size 1 --color gray", status=1)
+    assert "Leave --color out, or give --nodata none" in process.stderr
+
+
+def test_imagejs_gradual_look_up_table_shows_intensities_and_a_jumping_one_colours(tmp_path):
+    stack, green = noise(2, 4, 6), np.uint16([[0], [257], [0]]) * np.arange(256, dtype=np.uint16)
+    (tmp_path / "in").mkdir()
+    for name, colormap in (("green", green), ("labels", noise(3, 256, dtype=np.uint16))):
+        tifffile.imwrite(tmp_path / f"in/{name}.tif", stack, imagej=True, colormap=colormap, metadata={"axes": "ZYX"})
+    resample(tmp_path / "in", tmp_path / "out", "--bin 2")
+    with tifffile.TiffFile(tmp_path / "out/green.tif") as result:
+        assert (result.series[0].axes, result.is_imagej) == ("ZYX", True)
+        assert np.array_equal(result.pages[0].colormap, green)
+        assert np.abs(result.asarray() - stack.reshape(2, 2, 2, 3, 2).mean((2, 4))).max() <= 0.5
+    assert tifffile.imread(tmp_path / "out/labels.tif").shape == (2, 2, 3, 3)

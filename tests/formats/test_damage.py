@@ -2,6 +2,7 @@
 
 import numpy as np
 import tifffile
+from PIL import Image
 
 from tests.command.running import files_in, messages, noise, pixels, resample, save, waves
 
@@ -32,12 +33,21 @@ def test_damage_inside_a_file_and_unusable_arrays_fail(tmp_path):
     (source / "gap.jpg").write_bytes(jpeg[:1000] + jpeg[-2:])
     png = save(source / "flipped.png", noise(48, 48, 3)).read_bytes()
     (source / "flipped.png").write_bytes(png[:1000] + bytes([png[1000] ^ 1]) + png[1001:])
+    indexed = save(source / "palette.png", Image.fromarray(waves(8, 8)).quantize(4)).read_bytes()
+    entry = indexed.index(b"PLTE") + 4
+    (source / "palette.png").write_bytes(indexed[:entry] + bytes([indexed[entry] ^ 128]) + indexed[entry + 1 :])
+    tifffile.imwrite(source / "depthless.tif", noise(8, 8, 3))
+    with tifffile.TiffFile(source / "depthless.tif") as tiff, (source / "depthless.tif").open("r+b") as file:
+        file.seek(tiff.pages[0].tags["BitsPerSample"].offset + 8)
+        file.write(b"\xff" * 4)
     save(source / "pickle.npy", np.array([{}, []], object))
     save(source / "complex.npy", np.zeros((8, 8), complex))
     save(source / "empty.npy", np.zeros((0, 8)))
     errors = messages(resample(source, tmp_path / "out", "--size 8", status=1), "error")
     assert "damaged" in errors["gap.jpg"]
     assert "damaged" in errors["flipped.png"]
+    assert "PLTE" in errors["palette.png"]
+    assert "damaged" in errors["depthless.tif"]
     assert "pickled" in errors["pickle.npy"]
     assert "complex128" in errors["complex.npy"]
     assert "(0, 8)" in errors["empty.npy"]

@@ -171,3 +171,10 @@ def test_damaged_and_oversized_files_fail_by_name(tmp_path):
     assert "several pictures" in errors["two.pgm"]
     errors = messages(resample(whole, tmp_path / "out", "--size 8 --max-pixels 1023", status=1), "error")
     assert [name for name, error in sorted(errors.items()) if "--max-pixels" in error] == files_in(whole)
+
+
+def test_reduce_writes_a_deep_avif_on_its_own_scale(tmp_path):
+    (tmp_path / "in.avif").write_bytes(imagecodecs.avif_encode(np.full((8, 8), 900, np.uint16), 100, bitspersample=10))
+    process = reduce(tmp_path / "in.avif", f"--op max --axis y --keepdims -o {tmp_path}/out.avif")
+    assert "warning" not in process.stderr
+    assert distance(imagecodecs.avif_decode((tmp_path / "out.avif").read_bytes()), np.full((1, 8), 900)) <= 2

@@ -9,7 +9,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from tests import reference
-from tests.command.running import distance, files_in, lines, messages, noise, reduce, resample, run, save, waves
+from tests.command.running import distance, files_in, lines, messages, noise, pixels, reduce, resample, run, save, waves
+from tiletool.formats.opening import opened
 
 
 def halved(array):
@@ -33,6 +34,17 @@ def test_pages_of_different_sizes_stay_in_order(tmp_path):
             assert distance(resized.asarray(), halved(page)) <= 0.51
         assert result.pages[3].resolution == (300, 300)
     assert "there are 3" in resample(tmp_path / "in.tif", tmp_path / "out.png", "--scale 0.5", status=1).stderr
+    resample(tmp_path / "in.tif", tmp_path / "out.png", "--scale 0.5 --tensor 1")
+    assert distance(pixels(tmp_path / "out.png"), halved(pages[3])) <= 0.51
+    assert [line["sum"] for line in lines(reduce(tmp_path / "in.tif", "--op sum --tensor [02]"))] == sums[::2]
+
+
+def test_plain_pages_are_not_compared_with_one_another_in_pairs(tmp_path, monkeypatch):
+    """As tifffile's `series` would, which takes minutes over a long recording."""
+    tifffile.imwrite(tmp_path / "in.tif", noise(5, 8, 12), metadata=None)
+    monkeypatch.delattr(tifffile.TiffFile, "series")
+    with opened(str(tmp_path / "in.tif"), (), pytest.fail) as file:
+        assert file.tensors[None]().description.shape == (5, 8, 12)
 
 
 def test_each_ome_series_keeps_its_name_and_calibration(tmp_path):

@@ -47,6 +47,16 @@ def test_missing_samples_give_no_light():
     assert tiletool.resample(np.uint8([0, 255, 99]), (1,), "area", linear=True, nodata=99).item() == 188
 
 
+def test_beside_missing_samples_alpha_is_a_band_without_the_curve():
+    source = noise((9, 12, 4), "u1") | 1
+    source[2, 3], source[6, 7, 1] = 0, 0
+    light = np.dstack([reference.to_linear(source[..., :3] / 255), source[..., 3]])
+    expected, _ = reference.with_nodata(light, (4, 5, 4), 0, "bilinear")
+    expected[..., :3] = 255 * reference.from_linear(expected[..., :3])
+    result = tiletool.resample(source, (4, 5, 4), "bilinear", linear=True, alpha=True, nodata=0)
+    assert_within_tolerance(result, expected, source)
+
+
 @pytest.mark.parametrize("edge", ["renormalize", "zero"])
 def test_the_background_is_blended_as_a_viewer_does_and_then_filtered(edge):
     source, background = noise((12, 15, 4), "u1"), np.array([255.0, 100.0, 0.0])
@@ -76,10 +86,6 @@ def test_the_curve_is_in_the_filters_own_vector_code():
     assert "llvm.log" not in codes[0]
 
 
-@pytest.mark.parametrize(
-    ("dtype", "keywords", "message"),
-    [("i2", {}, "not for int16"), ("u1", {"alpha": True, "nodata": 0}, "alpha or nodata")],
-)
-def test_what_is_not_srgb_is_refused(dtype, keywords, message):
-    with pytest.raises(ValueError, match=message):
-        tiletool.resample(np.ones((4, 4), dtype), (2, 4), linear=True, **keywords)
+def test_what_is_not_srgb_is_refused():
+    with pytest.raises(ValueError, match="not for int16"):
+        tiletool.resample(np.ones((4, 4), "i2"), (2, 4), linear=True)

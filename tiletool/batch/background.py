@@ -1,12 +1,14 @@
 """`--background` as sample values: under alpha, and around a padded picture."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tiletool.errors import InputError
 from tiletool.formats.description import COLOR_CHANNELS, Description
-from tiletool.ops.sample_types import is_float
+from tiletool.ops.resampling.pixels import LUMA, full_scale
+from tiletool.ops.sample_types import DType, can_hold, is_float
 
 
 class Paint(NamedTuple):
@@ -22,32 +24,47 @@ Background = Paint | float
 WHITE = Paint(255, 255, 255)
 
 
-def padding_pixel(background: Background | None, result: Description) -> tuple[float, ...]:
-    """The value of each channel outside the picture."""
+def padding_pixel(background: Background | None, result: Description, scale: Description) -> tuple[float, ...]:
+    """The value of each channel outside the picture. `scale` has the type on whose range the result's values lie."""
     if background is None:
         nodata = result.metadata.nodata
-        return (0.0 if nodata is None else _checked(nodata, result),) * result.channels
-    if result.alpha == "none":
-        return color_values(background, result)
-    opacity = background.alpha / 255 if isinstance(background, Paint) else 1.0
-    pixel = list(color_values(background, result))
-    pixel.insert(result.channels + result.alpha_band, _at_range(opacity, result))
+        return ((_clear_index(result) or 0) if nodata is None else _checked(nodata, result),) * result.channels
+    painted = result
+    if not is_float(scale.dtype) and can_hold(result.dtype, full_scale(scale.dtype)):
+        painted = replace(result, dtype=scale.dtype, white=scale.white)
+    if isinstance(background, Paint):
+        pixel, opacity = list(_paint_values(background, painted)), background.alpha / 255
+    else:
+        pixel, opacity = list(_number_values(_checked(background, result), result)), 1.0
+    if result.alpha != "none":
+        pixel.insert(result.channels + result.alpha_band, _at_range(opacity, painted))
     return tuple(pixel)
 
 
-def color_values(background: Background, description: Description) -> tuple[float, ...]:
-    """The value of each channel but alpha, in the samples' own range."""
-    if not isinstance(background, Paint):
-        return (_checked(background, description),) * (COLOR_CHANNELS[description.color] + description.extra_bands)
+def under_alpha(background: Background | None, decoded: Description, scaled_to: DType | None) -> tuple[float, ...]:
+    """The value of each channel but alpha, on the input's range. A number is on the output's, if that is scaled."""
+    if background is None or isinstance(background, Paint):
+        return _paint_values(background or WHITE, decoded)
+    if scaled_to is None:
+        return _number_values(_checked(background, decoded), decoded)
+    share = _checked(background, replace(decoded, dtype=scaled_to)) / full_scale(scaled_to)
+    return _number_values(share * full_scale(decoded.dtype), decoded)
+
+
+def _number_values(number: float, description: Description) -> tuple[float, ...]:
+    return (number,) * (COLOR_CHANNELS[description.color] + description.extra_bands)
+
+
+def _paint_values(paint: Paint, description: Description) -> tuple[float, ...]:
     if description.extra_bands:
         raise InputError(
             f"a colour does not say what these {description.channels} bands hold. Give --background a number."
         )
     if description.palette is not None:
-        return (_palette_index(background, description),)
-    red, green, blue = background.red / 255, background.green / 255, background.blue / 255
+        return (_palette_index(paint, description),)
+    red, green, blue = paint.red / 255, paint.green / 255, paint.blue / 255
     if description.color == "gray":
-        gray = 0.299 * red + 0.587 * green + 0.114 * blue
+        gray = LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue
         parts = [1 - gray if description.is_inverted else gray]
     elif description.color == "cmyk":
         lightest = max(red, green, blue)
@@ -82,10 +99,18 @@ def _checked(number: float, description: Description) -> float:
     return int(number)
 
 
+def _clear_index(description: Description) -> int | None:
+    """The palette's first entry that is wholly transparent."""
+    opacities = [] if description.palette is None else description.palette[:, 3:].ravel().tolist()
+    return opacities.index(0) if 0 in opacities else None
+
+
 def _palette_index(paint: Paint, description: Description) -> int:
     assert description.palette is not None
+    if not paint.alpha and (clear := _clear_index(description)) is not None:
+        return clear
     wanted = [paint.red, paint.green, paint.blue, paint.alpha][: description.palette.shape[1]]
     entries: list[list[int]] = (description.palette >> 8).tolist()
     if wanted not in entries:
-        raise InputError("the --background colour is not in the palette. Give it an index, or use another filter.")
+        raise InputError("the --background colour is not in the palette. Give it an index, or use --color rgb.")
     return entries.index(wanted)

@@ -1,14 +1,32 @@
-"""`--alpha` and `--color`: what an input's channels are taken to mean, and what they become before filtering."""
+"""What an input's channels are taken to mean, and what they become before filtering."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
-from tiletool.batch.background import WHITE, Background, color_values
+import numpy as np
+
 from tiletool.errors import InputError
-from tiletool.formats import calibration, color, levels
-from tiletool.formats.description import Source, Warn
+from tiletool.formats import calibration, color, conversion, levels
+from tiletool.formats.description import Description, Source, Warn
 from tiletool.formats.pointwise import with_channels
 from tiletool.formats.registry import Format
+
+UnderAlpha = Callable[[Description], tuple[float, ...]]
+
+_STEEPEST_LOOK_UP = 0xFFFF // 16  # from one entry to the next; tables for labels jump much further
+
+
+def expanded(source: Source, origin: Format, target: Format, keeps_samples: bool, nodata: float | None) -> Source:
+    way_out = "Use --filter mode or nearest and a format that keeps the samples"
+    return _unless_hiding(nodata, source, conversion.expanded_for(source, origin, target, keeps_samples), way_out)
+
+
+def shows_intensities(stored: Description) -> bool:
+    """Whether its palette is an ImageJ look-up table that changes gradually, so that samples may be mixed."""
+    if stored.palette is None or stored.storage.flavor != "imagej":
+        return False
+    return bool(np.abs(np.diff(stored.palette.astype(int), axis=0)).max() <= _STEEPEST_LOOK_UP)
 
 
 def with_alpha_as_asked(source: Source, asked: Literal["auto", "yes", "no"]) -> Source:
@@ -21,27 +39,41 @@ def with_alpha_as_asked(source: Source, asked: Literal["auto", "yes", "no"]) -> 
     return source
 
 
-def with_colors_for(
-    source: Source, target: Format, asked: Literal["rgb", "gray"] | None, background: Background | None, warn: Warn
+def with_colors_for(source: Source, target: Format, nodata: float | None, warn: Warn) -> Source:
+    stored = source.description
+    if stored.color not in ("cmyk", "lab") or stored.color in target.colors:
+        return source
+    return _unless_hiding(nodata, source, color.in_srgb(source, warn), "Use --format tif")
+
+
+def with_color_as_asked(
+    source: Source, asked: Literal["rgb", "gray"], under_alpha: UnderAlpha, nodata: float | None, warn: Warn
 ) -> Source:
     """RGB keeps its alpha, which the filter's own kernel lays over the background."""
-    stored = source.description
-    if asked is None:
-        needs_srgb = stored.color in ("cmyk", "lab") and stored.color not in target.colors
-        return color.in_srgb(source, warn) if needs_srgb else source
+    stored, way_out = source.description, "Leave --color out"
     if "c" in stored.axes[:-1]:
         raise InputError(f"--color needs the channels last, and the axes are {stored.axes}. Leave it out.")
     if stored.dtype.kind == "b":
         source = levels.with_bits_as_bytes(source)
-    source = color.in_srgb(color.without_extra_bands(source, warn), warn)
+    bands = color.without_extra_bands(source, warn)
+    source = _unless_hiding(nodata, bands, color.in_srgb(bands, warn), way_out)
     if asked == "rgb":
         source = color.as_rgb(source)
     else:
-        gray = with_channels(source.description, 1, color="gray", alpha="none")
-        under = 0 if stored.alpha == "none" else color_values(WHITE if background is None else background, gray)[0]
-        source = color.as_gray(source, under)
+        one_channel = with_channels(source.description, 1, color="gray", alpha="none")
+        gray = color.as_gray(source, 0 if stored.alpha == "none" else under_alpha(one_channel)[0])
+        source = gray if source.description.channels == 1 else _unless_hiding(nodata, source, gray, way_out)
     colored = source.description
     if (colored.channels != stored.channels or stored.alpha != "none") and calibration.is_calibrated(colored.metadata):
         metadata = calibration.without_channels(colored.metadata, warn)
         return replace(source, description=replace(colored, metadata=metadata))
     return source
+
+
+def _unless_hiding(nodata: float | None, before: Source, after: Source, way_out: str) -> Source:
+    if nodata is not None and after.decode is not before.decode:
+        raise InputError(
+            f"the value {nodata:g} marks missing samples, and converting them to colours would hide which they are. "
+            f"{way_out}, or give --nodata none."
+        )
+    return after

@@ -1,10 +1,11 @@
 """What a tensor becomes under `resample`, decided and checked from its header."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal, NamedTuple
 
-from tiletool.batch.background import WHITE, Background, color_values, padding_pixel
-from tiletool.batch.coloring import with_alpha_as_asked, with_colors_for
+from tiletool.batch import coloring
+from tiletool.batch.background import WHITE, Background, padding_pixel, under_alpha
 from tiletool.batch.geometry import Geometry, geometry_of
 from tiletool.batch.inputs import InputOptions
 from tiletool.batch.sizing import Sizing, Spacings, axis_name
@@ -15,7 +16,7 @@ from tiletool.formats.orientation import Orientation
 from tiletool.formats.registry import AVIF, BY_EXTENSION, JPEG, WEBP, Format
 from tiletool.ops.resampling.jobs import may_be_srgb
 from tiletool.ops.resampling.pixels import full_scale
-from tiletool.ops.sample_types import as_sample, can_hold, is_float, named_type
+from tiletool.ops.sample_types import DType, as_sample, can_hold, is_float, named_type
 from tiletool.ops.sampling import Method
 
 _PICTURE_TYPES = {"uint8", "uint16"}
@@ -63,15 +64,14 @@ def plan_resampling(
 ) -> Resampling:
     target, inputs = BY_EXTENSION[extension] if extension else origin, options.inputs
     nodata = inputs.nodata_of(source.description)
-    expanded = _expanded(source, origin, target, options)
-    marked = with_alpha_as_asked(expanded, options.alpha)
-    decodable = with_colors_for(marked, target, options.color, options.background, warn)
-    if nodata is not None and decodable.decode is not source.decode:
-        raise InputError(
-            f"the value {nodata:g} marks missing samples, and converting them to colours would hide which they are. "
-            "Use --filter mode or nearest and a format that keeps the samples, or --nodata none."
-        )
-    source = decodable
+    expanded = coloring.expanded(source, origin, target, _keeps_samples(source.description, options), nodata)
+    scaled_to = _scaled_type(expanded.description, origin, options)
+    marked = coloring.with_alpha_as_asked(expanded, options.alpha)
+    if options.color is None:
+        source = coloring.with_colors_for(marked, target, nodata, warn)
+    else:
+        under = partial(under_alpha, options.background, scaled_to=scaled_to)
+        source = coloring.with_color_as_asked(marked, options.color, under, nodata, warn)
     inputs.check_pixels(source)
     decoded = source.description
     if 0 in decoded.shape or not decoded.shape:
@@ -98,19 +98,16 @@ def plan_resampling(
         warn(f"not kept: the nodata tag. --nodata replaces it with {inputs.nodata:g}, which no sample can be.")
     if nodata is not None or inputs.nodata != "tag":
         result = _with_nodata(result, nodata)
-    background, under_alpha = options.background, None
+    background = options.background
     if marked.description.alpha != "none" and not keeps_alpha:
         background = WHITE if background is None else background
-        under_alpha = color_values(background, decoded) if is_flattened and not decoded.extra_bands else None
-    padding = padding_pixel(background, result) if geometry.window else ()
+    padding = padding_pixel(background, result, decoded if scaled_to is None else result) if geometry.window else ()
     if decoded.metadata.nodata is None and "nodata" not in target.metadata and nodata is not None:
         result = _with_nodata(result, None)  # there was no tag to lose
     result = conversion.storable(exif.updated(result, inputs.orients, warn), target, warn)
 
     method = options.method
-    changes_depth = options.dtype is not None and {decoded.dtype.name, result.dtype.name} == _PICTURE_TYPES
-    scales_range = changes_depth and not method.keeps_labels and _is_picture(expanded.description, origin)
-    if result.alpha != "none" and not target.holds_bare_arrays and not scales_range:
+    if result.alpha != "none" and not target.holds_bare_arrays and scaled_to is None:
         _warn_of_opacity(decoded, result, warn)
     return Resampling(
         name=name,
@@ -123,10 +120,10 @@ def plan_resampling(
             edge=method.edge,
             antialias=method.antialias,
             alpha=decoded.alpha,
-            background=under_alpha,
+            background=under_alpha(background, decoded, scaled_to) if is_flattened else None,
             nodata=nodata,
             dtype=None if options.dtype is None else result.dtype,
-            scales_range=scales_range,
+            scales_range=scaled_to is not None,
             is_linear=options.is_linear and not method.keeps_labels and _is_srgb(decoded, warn),
             alpha_band=decoded.alpha_band,
         ),
@@ -137,10 +134,18 @@ def plan_resampling(
     )
 
 
-def _expanded(source: Source, origin: Format, target: Format, options: ResampleOptions) -> Source:
-    is_retyped = options.dtype is not None and source.description.is_inverted  # which would move white
-    keeps_labels = options.method.keeps_labels and options.color is None and not is_retyped
-    return conversion.expanded_for(source, origin, target, keeps_labels)
+def _keeps_samples(stored: Description, options: ResampleOptions) -> bool:
+    """Whether indices and levels may stay as they are stored."""
+    if options.color is not None or (options.dtype is not None and stored.is_inverted):  # which would move white
+        return False
+    return options.method.keeps_labels or (coloring.shows_intensities(stored) and not options.is_linear)
+
+
+def _scaled_type(expanded: Description, origin: Format, options: ResampleOptions) -> DType | None:
+    """The result's type, if white is to move to the end of its range."""
+    if options.dtype is None or options.method.keeps_labels or {expanded.dtype.name, options.dtype} != _PICTURE_TYPES:
+        return None
+    return named_type(options.dtype) if _is_picture(expanded, origin) else None
 
 
 def _is_srgb(decoded: Description, warn: Warn) -> bool:

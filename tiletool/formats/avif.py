@@ -21,7 +21,6 @@ from tiletool.formats.pillow_frames import frames_in
 # Pillow parses the EXIF too, and would print what it dislikes there.
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
-_FULL_CHROMA_QUALITY = 90  # as for JPEG
 _SPEED = 6
 _GAIN_MAP_BRAND = b"tmap"
 _SRGB_CODES = {struct.pack(">HH", primaries, curve) for primaries in (1, 2) for curve in (2, 13)}  # 2 is "not stated"
@@ -69,7 +68,7 @@ def _decode_deep(data: bytes, description: Description, _shrink: int) -> Samples
     try:
         samples: Samples = avif_decode(data, numthreads=1)
     except (AvifError, ValueError) as error:
-        raise InputError(f"the AVIF is damaged ({error}).") from None
+        raise InputError(f"the AVIF is damaged ({' '.join(str(error).split())}).") from None
     if samples.dtype != description.dtype:
         raise InputError("the AVIF's pictures differ in depth. Convert it first.")
     return samples
@@ -77,9 +76,8 @@ def _decode_deep(data: bytes, description: Description, _shrink: int) -> Samples
 
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:
     frames, timing = animation.frames_of(samples, description), animation.timing_of(description)
-    chroma = "444" if encoding.quality >= _FULL_CHROMA_QUALITY else "420"
     encode = _encoded if description.dtype == np.uint8 else _encoded_deep
-    boxes = Boxes(bytearray(encode(frames, description, encoding.quality, chroma, warn)))
+    boxes = Boxes(bytearray(encode(frames, description, encoding.quality, encoding.chroma, warn)))
     for extra in description.metadata.extras:
         boxes.set_color_space(extra.content)
     if len(frames) > 1:
@@ -114,6 +112,6 @@ def _encoded_deep(frames: Samples, description: Description, quality: int, chrom
     kinds = {"the ICC profile": metadata.icc, "EXIF": metadata.exif, "XMP": metadata.xmp}
     if lost := [name for name, content in kinds.items() if content]:
         warn(f"not kept in AVIF of {bits} bits: {', '.join(lost)}. --dtype uint8 or --format png keeps it.")
-    levels = ((frames[0] * np.uint32(2**bits - 1) + 32767) // 65535).astype(np.uint16)
+    levels = np.linspace(0, 2**bits - 1, (description.white or 0xFFFF) + 1).round().astype(np.uint16).take(frames[0])
     layout = f"yuv{chroma}" if description.color == "rgb" else None
     return bytes(avif_encode(levels, quality, speed=_SPEED, bitspersample=bits, pixelformat=layout, numthreads=1))

@@ -10,6 +10,7 @@ from PIL.BmpImagePlugin import BmpImageFile
 
 from tiletool.errors import InputError
 from tiletool.formats.description import (
+    METRES_PER_INCH,
     Color,
     Description,
     Encoding,
@@ -25,7 +26,6 @@ _BLACK_AND_WHITE = bytes([0, 0, 0, 255, 255, 255])
 _GRAYS = bytes(level for level in range(256) for _ in "rgb")
 _HEADER = 14  # where it starts, and what the profile's position counts from
 _OLDEST_HEADER, _HEADER_WITH_PROFILE = 12, 124
-_METRES_PER_INCH = 0.0254
 
 
 def read(file: BinaryIO, warn: Warn) -> Source:
@@ -82,7 +82,7 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
         from imagecodecs import bmp_encode
 
         rgba = rows if description.color == "rgb" else rows.take([0, 0, 0, 1], axis=2)
-        file.write(bmp_encode(rgba, ppm=round(dpi[0] / _METRES_PER_INCH) if dpi else None))
+        file.write(bmp_encode(rgba, ppm=round(dpi[0] / METRES_PER_INCH) if dpi else None))
         return
     picture = Image.fromarray(rows[..., 0] if description.channels == 1 else rows)
     if description.palette is not None:

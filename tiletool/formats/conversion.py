@@ -77,7 +77,8 @@ def storable(result: Description, target: Format, warn: Warn) -> Description:
 def _with_storable_levels(result: Description, target: Format, warn: Warn) -> Description:
     """For samples that have not been expanded. Their values come first, and then their look."""
     is_packed_png = target is PNG and result.white in (3, 15) and result.channels == 1
-    if result.white and not (is_packed_png or target.reader == PGM.reader):
+    is_deep_avif = target is AVIF and result.dtype == "uint16"
+    if result.white and not (is_packed_png or is_deep_avif or target.reader == PGM.reader):
         if not target.holds_bare_arrays:
             warn(f"not kept in {target.name}: that {result.white} is white. The values are, so it looks darker.")
         result = replace(result, white=None)
@@ -101,7 +102,8 @@ def _check_is_picture(result: Description, target: Format, warn: Warn) -> None:
         warn("the last band is not marked as alpha, and PNG stores it as alpha.")
     elif result.extra_bands:
         raise InputError(
-            f"{target.name} cannot hold these {result.channels} bands. Use --format tif or npy, or --color rgb."
+            f"{target.name} cannot hold these {result.channels} bands. "
+            "Use --format tif or npy, or resample with --color rgb."
         )
     if result.color not in target.colors:
         raise InputError(f"{target.name} holds only grey. Use --color gray, or --format ppm.")

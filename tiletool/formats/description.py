@@ -23,6 +23,7 @@ Warn = Callable[[str], None]
 Color = Literal["gray", "rgb", "cmyk", "lab", "palette"]
 
 UNNAMED_AXIS = "?"
+METRES_PER_INCH = 0.0254
 COLOR_CHANNELS: dict[Color, int] = {"gray": 1, "rgb": 3, "cmyk": 4, "lab": 3, "palette": 1}
 
 
@@ -185,6 +186,11 @@ class Encoding:
     forces_ome: bool = False
     jobs: int = 1
     has_labels: bool = False  # whether a writer must fail rather than change a sample
+
+    @property
+    def chroma(self) -> str:
+        """Colour keeps its full resolution from quality 90 up, as in libvips and ImageMagick."""
+        return "444" if self.quality >= 90 else "420"
 
 
 def is_about_metadata(warning: str) -> bool:

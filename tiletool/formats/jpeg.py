@@ -19,8 +19,6 @@ _STORAGE = Storage(compression="lossy")
 _START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
 # The decoder also offers 3/8, 5/8 and so on, but without SIMD: each is slower than the next larger power of two.
 _MAX_SHRINK = 8
-# The quality from which colour keeps its full resolution, as in libvips and ImageMagick.
-_FULL_CHROMA_QUALITY = 90
 # Complaints about files that are whole, and that every viewer shows.
 _QUIRKS = ("extraneous bytes", "JFIF revision", "Invalid SOS", "Adobe color transform", "subsampling", "bad ICC")
 
@@ -110,7 +108,7 @@ def _decode_leniently(data: bytes, frame: Frame, shrink: int) -> Samples:
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:
     color = description.color
     samples = samples.reshape(description.length("y"), description.length("x"), description.channels)
-    subsampling = "444" if encoding.quality >= _FULL_CHROMA_QUALITY or color == "cmyk" else "420"
+    subsampling = "444" if color == "cmyk" else encoding.chroma
     encoded = simplejpeg.encode_jpeg(
         ~samples if color == "cmyk" else samples,
         encoding.quality,

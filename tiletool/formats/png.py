@@ -23,6 +23,7 @@ logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _HEADER_END = 33
+_SHAPING_CHUNKS = frozenset({b"IHDR", b"PLTE", b"tRNS", b"acTL", b"fcTL"})
 _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGB_ALPHA = 0, 2, 3, 4, 6
 _COLORS: dict[int, Color] = {_GRAY: "gray", _RGB: "rgb", _PALETTE: "palette", _GRAY_ALPHA: "gray", _RGB_ALPHA: "rgb"}
 _STORAGE = Storage(compression="lossless")
@@ -68,6 +69,8 @@ def read(file: BinaryIO, warn: Warn) -> Source:
 
 
 def _animation(data: bytes, contents: dict[bytes, bytes], still: Description) -> Source:
+    from tiletool.formats.blending import blended
+
     header, (promised, plays) = _Header.of(data), struct.unpack(">II", contents[b"acTL"])
     frames = png_frames.frames_in(_chunks(data, with_pixels=True), promised, (header.height, header.width))
     is_blended, first = any(frame.is_blended for frame in frames), frames[0]
@@ -86,7 +89,7 @@ def _animation(data: bytes, contents: dict[bytes, bytes], still: Description) ->
     def patch(frame: png_frames.Frame) -> animation.Patch:
         opening = header._replace(width=frame.width, height=frame.height).opening()
         samples = np.atleast_3d(_samples(opening + tables + _packed((b"IDAT", b"".join(frame.coded))), still))
-        blend = partial(png_frames.blended, still.white) if frame.is_blended and still.alpha != "none" else None
+        blend = partial(blended, still.white) if frame.is_blended and still.alpha != "none" else None
         return animation.Patch(
             frame.top, frame.left, samples, blend, frame.is_undone, blank if frame.is_cleared else None
         )
@@ -106,6 +109,9 @@ def _chunks(data: bytes, with_pixels: bool = False) -> Iterator[Chunk]:
             has_pixels &= not is_pixels
             break
         has_pixels |= is_pixels
+        # libpng never sees these as they are stored, so it cannot check them.
+        if kind in _SHAPING_CHUNKS and _packed((kind, data[position + 8 : end])) != data[position : end + 4]:
+            raise InputError(f"the PNG is damaged or cut short ({kind.decode()}: CRC error).")
         if with_pixels or not is_pixels:
             yield kind, data[position + 8 : end]
         position = end + 4

@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-import numpy as np
-
 from tiletool.errors import InputError
-from tiletool.formats.description import Samples, Timing, Warn
+from tiletool.formats.description import Timing, Warn
 from tiletool.formats.png_metadata import Chunk
 
 _CONTROL = struct.Struct(">IIIIIHHBB")
@@ -44,19 +42,6 @@ def frames_in(chunks: Iterable[Chunk], promised: int, size: tuple[int, int]) -> 
     if (found := sum(bool(frame.coded) for frame in frames)) < max(promised, len(frames), 1):
         raise InputError(f"the PNG is damaged or cut short: it promises {promised:,} frames, and has {found:,}.")
     return frames
-
-
-def blended(white: int | None, under: Samples, over: Samples) -> Samples:
-    """One picture with straight alpha laid over another."""
-    full = white or np.iinfo(over.dtype).max
-    result = np.where(over[..., -1:] == 0, under, over)
-    mixes = (over[..., -1] > 0) & (over[..., -1] < full)
-    upper, lower = over[mixes].astype(np.float64), under[mixes].astype(np.float64)
-    showing = lower[:, -1:] * (1 - upper[:, -1:] / full)
-    opacity = upper[:, -1:] + showing
-    colors = (upper[:, :-1] * upper[:, -1:] + lower[:, :-1] * showing) / opacity
-    result[mixes] = np.hstack([colors, opacity]).round()
-    return result
 
 
 def chunks_of(coded: list[list[bytes]], size: tuple[int, int], timing: Timing, warn: Warn) -> Iterator[Chunk]:

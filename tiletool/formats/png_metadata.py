@@ -5,12 +5,11 @@ import zlib
 from collections.abc import Iterator
 
 from tiletool.formats import exif
-from tiletool.formats.description import Extra, Metadata, Warn
+from tiletool.formats.description import METRES_PER_INCH, Extra, Metadata, Warn
 
 Chunk = tuple[bytes, bytes]
 
 _XMP_KEYWORD = b"XML:com.adobe.xmp\0"
-_METRES_PER_INCH = 0.0254
 _MAX_INFLATED = 64 << 20
 _TEXT_CHUNKS = frozenset({b"tEXt", b"zTXt", b"iTXt"})
 _COLOR_CHUNKS = {
@@ -37,7 +36,7 @@ def metadata_in(chunks: list[Chunk], warn: Warn) -> Metadata:
             xmp = _inflated(text, "XMP", warn) if content.startswith(_XMP_KEYWORD + b"\1") else text
         elif kind == b"pHYs" and len(content) == 9:
             x, y, is_metric = struct.unpack(">IIB", content)
-            dpi = (x * _METRES_PER_INCH, y * _METRES_PER_INCH) if is_metric and x and y else None
+            dpi = (x * METRES_PER_INCH, y * METRES_PER_INCH) if is_metric and x and y else None
         elif kind in _TEXT_CHUNKS:
             extras.append(Extra("PNG", kind, content, "the text chunks"))
         elif kind in _COLOR_CHUNKS:
@@ -72,7 +71,7 @@ def chunks_of(metadata: Metadata) -> Iterator[Chunk]:
     if metadata.xmp:
         yield b"iTXt", _XMP_KEYWORD + bytes(4) + metadata.xmp
     if metadata.dpi:
-        x, y = (min(round(dots / _METRES_PER_INCH), 2**31 - 1) for dots in metadata.dpi)
+        x, y = (min(round(dots / METRES_PER_INCH), 2**31 - 1) for dots in metadata.dpi)
         yield b"pHYs", struct.pack(">IIB", x, y, 1)
     for extra in metadata.extras:
         yield extra.key, extra.content

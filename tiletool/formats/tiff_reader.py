@@ -41,6 +41,8 @@ _COLORS: dict[int, Color] = {
 _ALPHAS: dict[int, Alpha] = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UNASSALPHA: "straight"}
 _JPEG_CODINGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 _PHOTOMETRIC_TAG = 262
+# Without one of these, tifffile would read the samples by a default: bits, coding, colour, count, palette, alpha, type.
+_SAMPLE_TAGS = re.compile(r"TiffTag (258|259|262|277|284|317|320|338|339) ")
 
 
 class _Complaints(logging.Handler):
@@ -66,7 +68,7 @@ class _Complaints(logging.Handler):
             raise InputError(f"the TIFF is damaged or of an unknown kind ({error}).") from None
         for record in records:
             message = re.sub(r"^<tifffile\.[^>]*> ", "", record.getMessage())
-            if record.levelno >= logging.ERROR and "TiffTag" not in message:
+            if record.levelno >= logging.ERROR and ("TiffTag" not in message or _SAMPLE_TAGS.search(message)):
                 raise InputError(f"the TIFF is damaged or cut short ({message}).")
             warn(f"part of the TIFF is irregular ({message}).")
 

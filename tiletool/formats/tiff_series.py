@@ -3,7 +3,7 @@
 import html
 import re
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from tifffile import TiffFile, TiffPage, TiffPageSeries
 
@@ -11,7 +11,10 @@ from tiletool.errors import InputError
 from tiletool.formats.description import Warn
 from tiletool.formats.exif import ORIENTATION
 
+Part = TypeVar("Part", TiffPage, TiffPageSeries)
+
 COMPANION = ".companion.ome"
+_PLAIN_FLAGS = frozenset({"geotiff", "gdal"})  # tifffile's kinds of file that say nothing of how pages belong together
 
 
 def described_in(xml: str) -> str | None:
@@ -38,22 +41,19 @@ def with_companion(tiff: TiffFile, file: BinaryIO) -> TiffFile:
 def series_in(tiff: TiffFile, warn: Warn) -> list[TiffPageSeries]:
     if not tiff.pages:
         raise InputError("the TIFF is damaged or cut short (it has no pages).")
-    # tifffile takes any smaller page of the right proportions for an overview, marked as one or not.
-    levels = [level for series in tiff.series for level in series.levels]
-    arrays = [level for level in levels if not level.keyframe.is_reduced and not level.keyframe.is_subifd] or levels[:1]
-    if any(array.keyframe.is_mask for array in arrays[1:]):
-        warn("the mask of valid pixels is left out, so every pixel counts as valid.")
-        arrays[1:] = [array for array in arrays[1:] if not array.keyframe.is_mask]
-    if arrays[0].kind != "generic":
+    # tifffile's own grouping of plain pages takes quadratic time.
+    arrays = [] if tiff.flags <= _PLAIN_FLAGS else tiff.series
+    if arrays and arrays[0].kind != "generic":
+        # tifffile takes any smaller page of the right proportions for an overview, marked as one or not.
+        arrays = _contents([level for series in arrays for level in series.levels], warn)
         for array in arrays:
             _check_one_palette(array)
         return arrays
+    pages = _contents([page.aspage() for page in tiff.pages if page.shape], warn)
     # When an ImageJ stack ends early, tifffile falls back on the pages that it can find.
-    planes, promised = len(arrays[0]), (tiff.imagej_metadata or {}).get("images", 0)
+    planes, promised = len(pages), (tiff.imagej_metadata or {}).get("images", 0)
     if isinstance(promised, int) and planes < promised:
         raise InputError(f"the TIFF is damaged or cut short (it promises {promised:,} planes, and has {planes:,}).")
-    # tifffile gathers pages of one size from all over the file, which would put a document's pages out of order.
-    pages = sorted((page.aspage() for array in arrays for page in array if page), key=lambda page: page.treeindex)
     runs: list[list[TiffPage]] = []
     for page in pages:
         if runs and _continues(runs[-1][0], page):
@@ -61,6 +61,16 @@ def series_in(tiff: TiffFile, warn: Warn) -> list[TiffPageSeries]:
         else:
             runs.append([page])
     return list(map(_stacked, runs))
+
+
+def _contents(parts: list[Part], warn: Warn) -> list[Part]:
+    """Without overviews and masks."""
+    if not parts:
+        raise InputError("the TIFF is damaged (no page has a size).")
+    first, *others = [part for part in parts if not (part.keyframe.is_reduced or part.keyframe.is_subifd)] or parts[:1]
+    if any(part.keyframe.is_mask for part in others):
+        warn("the mask of valid pixels is left out, so every pixel counts as valid.")
+    return [first, *(part for part in others if not part.keyframe.is_mask)]
 
 
 def _continues(first: TiffPage, page: TiffPage) -> bool:

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tile_engine import Array, Axis, Definition, Kernel, Parameter, Partitioning
-from tiletool.ops.resampling.pixels import full_scale
+from tiletool.ops.resampling.pixels import LUMA, full_scale
 from tiletool.ops.sample_types import DType, loaded, rounded, stored_as
 from tiletool.ops.sampling import Alpha
 
-LUMA = (0.299, 0.587, 0.114)  # of BT.601, which is also what a JPEG stores as grey
 _PARTITIONING = Partitioning().leaf(pixel="1 vector").vector("pixel").walk(pixel=4096).cubes("pixel")
 
 

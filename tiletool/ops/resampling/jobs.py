@@ -47,8 +47,6 @@ def request_of(shape: Sequence[int], dtype: DType, grid: Sequence[Sampling], met
             nodata=nodata,
             scales_range=method.scales_range and out != dtype,
         )
-    if method.is_linear:
-        _check_linear(dtype, method)
 
     crop, rulers = [], []
     for sampling, size in zip(grid, shape, strict=True):
@@ -85,17 +83,12 @@ def _check_types(source: DType, out: DType, method: Method, is_filtered: bool) -
     for dtype in (source, out):
         if not is_supported(dtype):
             raise InputError(f"samples of type {dtype} cannot be resampled. Only integers and floats can.")
+    if method.is_linear and not may_be_srgb(source):
+        raise InputError(f"linear light is for sRGB in uint8, uint16 or floats from 0 to 1, and not for {source}.")
     if out.kind == "b" and source.kind != "b":
         raise InputError(f"{source} samples cannot be kept as true and false. Choose a type of numbers.")
     if out.kind == "b" and ((is_filtered and not method.keeps_labels) or method.background is not None):
         raise InputError("true and false cannot be averaged. Use the nearest or the mode filter, or another type.")
-
-
-def _check_linear(source: DType, method: Method) -> None:
-    if not may_be_srgb(source):
-        raise InputError(f"linear light is for sRGB in uint8, uint16 or floats from 0 to 1, and not for {source}.")
-    if method.nodata is not None and method.alpha != "none" and not method.keeps_labels:
-        raise InputError("linear light takes alpha or nodata, and not both. Turn one of them off.")
 
 
 def may_be_srgb(dtype: DType) -> bool:

@@ -12,6 +12,7 @@ from tiletool.ops.sampling import Alpha, Method
 
 Reader: TypeAlias = Callable[[Any], Expr]
 
+LUMA = (0.299, 0.587, 0.114)  # of BT.601, which is also what a JPEG stores as grey
 # An output that is exactly half valid is valid, however its weights have rounded.
 _MOST_MISSING = 0.5 + 1e-5
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -67,7 +68,10 @@ class Pixels(NamedTuple):
         if self.has_nodata:
             nodata = self._number("nodata", self.source)
             is_missing = sample.eq(nodata) | (sample.ne(sample) & nodata.ne(nodata))
-            return where((position % 2).eq(0), where(is_missing, 0, self._as_summed(value)), is_missing.astype(dtype))
+            summed = self._as_summed(value)
+            if self.alpha != "none":
+                summed = where((position // 2 % channels).eq(self.alpha_channel), value, summed)
+            return where((position % 2).eq(0), where(is_missing, 0, summed), is_missing.astype(dtype))
         if self.alpha == "none" or (self.alpha == "premultiplied" and not self.is_linear):
             return self._as_summed(value)
         opacity = loaded(read(position // channels * channels + self.alpha_channel), self.source).astype(dtype)

@@ -14,7 +14,7 @@ from tiletool.ops.resampling.passes import Pass
 from tiletool.ops.resampling.pixels import Pixels
 from tiletool.ops.resampling.separable import Separable
 from tiletool.ops.resampling.taps import Ruler, Taps, Windows
-from tiletool.ops.sampling import Method
+from tiletool.ops.sampling import Alpha, Method
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -31,8 +31,14 @@ def plan_passes(job: Job) -> list[Pass]:
         groups = label_groups(job)
         return [*map(Pass, _jobs_of(job, groups), groups), *plan_passes(afterwards)]
     if method.nodata is not None and method.alpha != "none":
-        bands = job._replace(method=replace(method, alpha="none", background=None, dtype=None, scales_range=False))
-        return [*plan_passes(bands), *plan_passes(afterwards)]
+        # Alpha is a band like the others, and is marked only where it has to be spared the curve of linear light.
+        alpha: Alpha = "straight" if method.is_linear else "none"
+        bands = job._replace(method=replace(method, alpha=alpha, background=None, dtype=None, scales_range=False))
+        return [*_filter_passes(bands), *plan_passes(afterwards)]
+    return _filter_passes(job)
+
+
+def _filter_passes(job: Job) -> list[Pass]:
     # A window too large to stage gives its producer a pass of its own; if still too large, it is not staged.
     for fuse in (True, False):
         try:
