@@ -1,6 +1,8 @@
 """`reduce` and `resample` on tensors that stay packed."""
 
+import tracemalloc
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from tiletool.ops.reduce import emit_reduction, reduce_pieces
 from tiletool.ops.reduction import Reduction
 from tiletool.ops.resample import emit_grid, resample_pieces
 from tiletool.ops.sampling import Method, Sampling
+from tiletool.ops.stored import read_box
 
 TENSORS = {
     "ggml": lambda: random_blocks("Q4_K", (3, 23, 1024)),
@@ -55,7 +58,7 @@ def test_reduce_decodes_in_its_kernel(never_decoded, device, tensor, axes):
 
 
 def test_a_run_across_two_huge_slices_reads_neither_whole(monkeypatch):
-    monkeypatch.setattr("tiletool.ops.decoding.views._TOLERABLE_SURPLUS", 0)
+    monkeypatch.setattr("tiletool.ops.decoding.views.TOLERABLE_SURPLUS", 0)
     packed, values = TENSORS["ragged"]()
     execution = replace(Execution.choose("cpu"), memory=300_000)
     assert reduced(packed, ("sum",), (2,), execution)["sum"].tobytes() == reduce(values, "sum", 2).tobytes()
@@ -81,6 +84,28 @@ def test_resampling_in_pieces_gives_the_same_bytes(tensor, shape):
     packed, values = TENSORS[tensor]()
     result = resampled(packed, shape, "lanczos", replace(Execution.choose("cpu"), memory=60_000))
     np.testing.assert_array_equal(result, resample(values, shape))
+
+
+def test_no_kernel_gathers_from_rows_that_are_cut_inside_a_block(monkeypatch):
+    monkeypatch.setattr("tiletool.ops.resampling.packed.decoding", lambda *_: pytest.fail("it was fused"))
+    packed, values = TENSORS["ggml"]()
+    grid = [Sampling.spanning(3, 3), Sampling.spanning(23, 9), Sampling(300, Fraction(1), Fraction(7))]
+    ((_, result),) = resample_pieces(packed, grid, Method(), Execution.choose("cpu"))
+    np.testing.assert_array_equal(result, resample(values[..., 7:307], (3, 9, 300)))
+
+
+def test_a_narrow_box_is_decoded_without_holding_the_rows_between(monkeypatch):
+    monkeypatch.setattr("tiletool.ops.decode._LARGEST_PIECE", 4096)
+    packed, values = random_blocks("Q4_K", (512 * 1024,))
+    packed, box = replace(packed, shape=(512, 1024)), (slice(3, 200), slice(5, 9))
+    read_box(packed, (slice(0, 1), slice(0, 1)))  # Compiles.
+    tracemalloc.start()
+    try:
+        found, peak = read_box(packed, box), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(found, values.reshape(512, 1024)[box])
+    assert peak < 200_000
 
 
 def test_fused_kernels_load_whole_vectors_of_fields():

@@ -9,9 +9,10 @@ import numpy as np
 from tiletool.ops.decoding.kernels import Launch, launch_of
 from tiletool.ops.decoding.packed import Packed, Piece
 from tiletool.ops.decoding.position import LONGEST_TILE
+from tiletool.ops.decoding.views import values_around, view_of_box
 from tiletool.ops.execution import Execution, gpu_index
 from tiletool.ops.sample_types import DType, limits_of, stored_as
-from tiletool.ops.stored import Box, shape_of, whole_box
+from tiletool.ops.stored import Box, whole_box
 
 Samples: TypeAlias = np.ndarray[Any, Any]
 Warn: TypeAlias = Callable[[str], None] | None
@@ -21,21 +22,19 @@ _BYTES_PER_VALUE = 24  # At most, for the packed piece, the decoded one and the 
 
 
 def decode_box(packed: Packed, box: Box, out: Samples, execution: Execution) -> None:
-    """Any box, at the price of decoding what lies around it."""
-    if not out.size:
-        return
-    if packed.grid == packed.shape:
-        around = packed.aligned(box)
-        decoded = np.empty(shape_of(around), out.dtype)
-        _run(packed.piece(around), decoded, execution)
-        out[...] = decoded[tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, around, strict=True))]
-        return
-    ends = zip(*((part.start, part.stop - 1) for part in box), strict=True)
-    first, last = (int(np.ravel_multi_index(end, packed.shape)) for end in ends)
-    piece, start = packed.flat_piece(range(first, last + 1))
-    _run(piece, decoded := np.empty(piece.shape, out.dtype), execution)
-    strides = [math.prod(packed.shape[axis + 1 :]) * out.itemsize for axis in range(out.ndim)]
-    out[...] = np.lib.stride_tricks.as_strided(decoded[start:], out.shape, strides)
+    """Any box, at the price of decoding what lies around it, which is held a piece at a time."""
+    if out.size > 1 and values_around(packed, box) > _LARGEST_PIECE:
+        axis = next(axis for axis, size in enumerate(out.shape) if size > 1)
+        start = box[axis].start
+        for half in np.array_split(out, 2, axis):
+            stop = start + half.shape[axis]
+            decode_box(packed, (*box[:axis], slice(start, stop), *box[axis + 1 :]), half, execution)
+            start = stop
+    elif out.size:
+        view = view_of_box(packed, box)
+        _run(view.piece, decoded := np.empty(math.prod(view.piece.shape), out.dtype), execution)
+        strides = [stride * out.itemsize for stride in view.strides]
+        out[...] = np.lib.stride_tricks.as_strided(decoded[view.offset :], view.shape, strides)
 
 
 def decode_runs(

@@ -1,15 +1,15 @@
 """Lets the first pass read a quantized tensor as it is stored."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tiletool.ops.decoding.fusion import decoding
 from tiletool.ops.decoding.packed import Packed
-from tiletool.ops.decoding.views import View, sketched, view_of_box
+from tiletool.ops.decoding.position import LONGEST_TILE
+from tiletool.ops.decoding.views import TOLERABLE_SURPLUS, View, sketched, values_around, view_of_box
 from tiletool.ops.resampling.launches import Launch
-from tiletool.ops.stored import Box, shape_of
+from tiletool.ops.stored import Box, read_box, shape_of
 
 
 class PackedBox(NamedTuple):
@@ -19,11 +19,16 @@ class PackedBox(NamedTuple):
     box: Box
 
     def read_by(self, launch: Launch) -> tuple[Launch, Any]:
-        """The launch to make, and its source. The box is decoded first only if no strides describe it to the launch."""
-        if view := view_of_box(self.packed, self.box).regrouped(launch.source_shape):
+        """The launch to make, and its source, which is None if the launch decodes for itself."""
+        if self._suits(launch) and (view := view_of_box(self.packed, self.box).regrouped(launch.source_shape)):
             return _decoding(launch, view), None
-        self.packed.read_into(self.box, samples := np.empty(shape_of(self.box), self.packed.dtype))
-        return launch, samples
+        return launch, read_box(self.packed, self.box)
+
+    def _suits(self, launch: Launch) -> bool:
+        # Where rows are cut inside a tile, a CPU has to gather every field: ten times as slow as decoding first.
+        if launch.kernel.device == "cpu" and self.box[-1].start % LONGEST_TILE:
+            return False
+        return values_around(self.packed, self.box) <= math.prod(shape_of(self.box)) + TOLERABLE_SURPLUS
 
 
 def sketched_on(packed: Packed, launch: Launch) -> Launch:
