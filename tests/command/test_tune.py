@@ -1,18 +1,22 @@
 """`tiletool tune`. A made-up race stands in for the clock wherever the outcome matters."""
 
+import contextlib
 import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.checkpoints.building import gptq, nf4
 from tests.command.running import files_in, noise, run, save
+from tiletool.batch.decoding import Decode
+from tiletool.batch.jobs import Job
 from tiletool.ops.execution import Execution
 from tiletool.ops.presets import load_preset, text_of
 from tiletool.ops.reduce import explain_reduction, reduce_array
 from tiletool.ops.reduction import Reduction
 from tiletool.tuning.search import Search
-from tiletool.tuning.workloads import Workload
+from tiletool.tuning.workloads import Workload, workloads_of
 
 MODEL = Path(__file__).resolve().parents[2] / "samples/model.gguf"
 KEY = "reduce", "inner", "cpu"
@@ -56,6 +60,16 @@ def test_lucky_wins_that_do_not_hold_against_the_start_are_dropped():
     luck = iter([2, 2, 2])
     tuned = search(lambda *sides: next(luck, 1))
     assert (tuned.preset, tuned.gain) == (load_preset("default"), 1)
+
+
+@pytest.mark.parametrize("layer", [gptq(inputs=512), nf4()], ids=["transposed", "flat"])
+def test_a_quantized_tensor_is_cut_to_fit_memory(tmp_path, layer):
+    job, execution = Job(str(layer.write(tmp_path)), "", None), Execution.choose("cpu")
+    with contextlib.ExitStack() as stack:
+        (cut,) = workloads_of(Decode((), "float32", None), job, 1 << 14, stack)
+    (tmp_path / "model.safetensors").unlink()
+    values = np.concatenate(cut.run(execution))
+    assert 250 < len(values) <= 256 and np.isin(values, layer.values).all()
 
 
 @pytest.mark.parametrize(

@@ -61,9 +61,9 @@ def tune(
         say(f"error: {error}")
         raise typer.Exit(1) from None
     if tuned.wrong:
-        say(f"warning: {tuned.wrong:,} candidates gave other results and were left out. Run `tiletool doctor`.")
+        say(f"warning: candidates left out for giving other results: {tuned.wrong:,}. Run `tiletool doctor`.")
     verdict = f"{tuned.gain:.2f} times as fast as at the start" if tuned.gain > 1 else "none was surely faster"
-    tell(f"{save}: {tuned.tried:,} candidates timed; {verdict}")
+    tell(f"{save}: {verdict} (candidates timed: {tuned.tried:,})")
 
 
 def _sample(batch: "Batch", request: "Request", memory: int, stack: contextlib.ExitStack) -> list["Workload"]:

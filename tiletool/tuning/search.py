@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from tiletool.tuning.workloads import Workload
 _LEAST_GAIN, _CONTESTS = 1.03, 3
 _CONTEST_SECONDS, _FEWEST_ROUNDS = 0.1, 2
 _FLOAT_TOLERANCE = 2e-5  # Of the largest magnitude: two results may each be off by half of this.
+_COMPARED_AT_ONCE = 1 << 16  # Comparing takes several float64 copies.
 
 Race = Callable[[Execution, Execution], float]  # How many times as fast as the first the second is.
 
@@ -127,9 +128,14 @@ def _agree(results: Sequence[Samples], expected: Sequence[Samples]) -> bool:
 def _is_close(result: Samples, expected: Samples) -> bool:
     if result.shape != expected.shape:
         return False
-    wide, wanted = result.astype(np.float64), expected.astype(np.float64)
-    if not is_float(expected.dtype):
-        return bool(np.allclose(wide, wanted, rtol=0, atol=1))
-    largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-    last_place = 2.0**-7 if expected.itemsize == 2 else 0
-    return bool(np.allclose(wide, wanted, rtol=last_place, atol=_FLOAT_TOLERANCE * largest, equal_nan=True))
+    blocks = [slice(start, start + _COMPARED_AT_ONCE) for start in range(0, expected.size, _COMPARED_AT_ONCE)]
+
+    def widened(array: Samples) -> Iterator[Samples]:
+        return (array.reshape(-1)[block].astype(np.float64) for block in blocks)
+
+    relative, absolute = 0.0, 1.0
+    if is_float(expected.dtype):
+        largest = max((np.abs(each).max(initial=0, where=np.isfinite(each)) for each in widened(expected)), default=0)
+        relative, absolute = 2.0**-7 if expected.itemsize == 2 else 0, _FLOAT_TOLERANCE * largest
+    pairs = zip(widened(np.ascontiguousarray(result)), widened(expected), strict=True)
+    return all(np.allclose(*pair, rtol=relative, atol=absolute, equal_nan=True) for pair in pairs)
