@@ -12,6 +12,7 @@ from tests.checkpoints.building import (
     decoded,
     fp8_blocks,
     gpt_oss,
+    gptq,
     listing,
     normal,
     refusal,
@@ -198,3 +199,9 @@ def test_a_header_past_the_limit_is_refused_unread(tmp_path):
     assert "in the middle of a header of 536,870,912 bytes" in refusal(path)
     os.truncate(path, 1 << 30)
     assert "over the limit of 100,000,000" in refusal(path)
+
+
+def test_a_decoded_copy_in_the_folder_is_named(tmp_path):
+    (layer := gptq()).write(tmp_path)
+    save(tmp_path / "copy.safetensors", {WEIGHT: layer.values})
+    assert "once in copy.safetensors. Name one of the files" in refusal(tmp_path)

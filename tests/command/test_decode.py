@@ -100,7 +100,7 @@ def test_an_unsupported_tensor_does_not_stop_the_others(tmp_path):
     for failed in (process, run("decode", model, "-o", tmp_path / "out", status=1)):
         assert "book" in failed.stderr and "IQ2_XXS" in failed.stderr
     assert contents(tmp_path / "out").keys() == {"norm.npy"}
-    run("decode", model, "-o", tmp_path / "all.safetensors", status=1)
+    assert "-o FOLDER/" in run("decode", model, "-o", tmp_path / "all.safetensors", status=1).stderr
     assert not (tmp_path / "all.safetensors").exists()
 
 

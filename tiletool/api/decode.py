@@ -2,7 +2,6 @@
 
 import contextlib
 import numbers
-import operator
 import os
 import sys
 import warnings
@@ -49,6 +48,8 @@ def decode(
     """
     if out is not None and not isinstance(out, np.ndarray) and not is_cupy(out):
         raise UsageError(f"out must be an array, not {type(out).__name__}.")
+    if not isinstance(tensor, str | None):
+        raise UsageError(f"tensor must be one name, not {tensor!r}.")
     wanted = _float_type(dtype, out)
     terms = {"scales": scales, "global_scale": global_scale, "zero_point": zero_point, "table": table}
     raw = _raw_options(scheme, terms, block, length)
@@ -84,12 +85,19 @@ def _raw_options(scheme: RawScheme | None, terms: dict[str, Any], block: Any, le
         return None
     if scheme not in RAW_SCHEMES:
         raise UsageError(unknown_name("scheme", scheme, RAW_SCHEMES))
-    lengths = None if block is None else tuple(map(operator.index, block if np.iterable(block) else [block]))
-    if lengths is not None and min(lengths, default=0) < 1:
-        raise UsageError(f"block must be lengths of at least 1, not {block!r}.")
-    return RawOptions(
-        scheme, **{name: _term(name, value) for name, value in terms.items()}, block=lengths, length=length
-    )
+    if not isinstance(length, int | np.integer | None):
+        raise UsageError(f"length must be an integer, not {length!r}.")
+    given_terms = {name: _term(name, value) for name, value in terms.items()}
+    return RawOptions(scheme, **given_terms, block=_block(block), length=length)
+
+
+def _block(block: Any) -> tuple[int, ...] | None:
+    if block is None:
+        return None
+    lengths = list(block) if np.iterable(block) else [block]
+    if not lengths or not all(isinstance(length, int | np.integer) and length >= 1 for length in lengths):
+        raise UsageError(f"block must be whole lengths of at least 1, not {block!r}.")
+    return tuple(map(int, lengths))
 
 
 def _term(name: str, value: Any) -> Any:
@@ -104,6 +112,8 @@ def _part(name: str, value: Any) -> Part:
     if is_cupy(value):
         with value.device:
             return Part(name, StoredView(sys.modules["cupy"].ascontiguousarray(value)))
+    if isinstance(value, np.ma.MaskedArray):
+        raise UsageError(f"{name} has a mask, which would be lost. Fill it first, with `filled`.")
     if not is_supported((array := np.asarray(value)).dtype):
         raise UsageError(f"{name} must be integers or floats, not {array.dtype}.")
     return Part(name, StoredView(array))

@@ -37,7 +37,7 @@ class RawOptions:
 
     @property
     def files(self) -> dict[str, str]:
-        return {name: term for name, term in vars(self).items() if name != "scheme" and isinstance(term, str)}
+        return {name: term for name in RawTerms._fields if isinstance(term := getattr(self, name), str)}
 
 
 class Decoding(NamedTuple):

@@ -93,7 +93,7 @@ class Decode(Operation):
             check_holds(file.format, target := job.target_for(file.format), len(names))
             raw, tensors = self.raw and with_terms_open(self.raw, stack), []
             for name in names:
-                with blaming_tensor(name):
+                with _offering_a_folder(len(names) > 1 and file.format.has_names and not raw), blaming_tensor(name):
                     source = file.tensors[name]()
                     plan = plan_decoding(name, source, named_type(self.dtype), raw)
                     if source.description.metadata != Metadata():
@@ -108,6 +108,17 @@ class Decode(Operation):
     def _describe(tensors: Sequence[_Tensor], execution: Execution, notes: Notes) -> None:
         for tensor in tensors if notes.wants_facts else ():
             notes.describe(Facts(tensor.name, tensor.stored.shape, tensor.result.shape), device_for(execution))
+
+
+@contextlib.contextmanager
+def _offering_a_folder(has_others: bool) -> Iterator[None]:
+    """In a folder each tensor fails alone, which is the short way to all of a model's others."""
+    try:
+        yield
+    except InputError as error:
+        if has_others:
+            raise InputError(f"{error} `-o FOLDER/ --format npy` writes all that can be decoded.") from None
+        raise
 
 
 def _some(names: list[str | None]) -> list[str | None]:

@@ -36,11 +36,19 @@ def readers_of(tensors: Tensors, quantization: Quantization) -> Readers:
     for name, entry in tensors.listed.items():
         if weight := weights.get(name):
             if weight.name != name and (weight.name in tensors.listed or weight.name in readers):
-                raise InputError(f"tensor {weight.name} is there twice, once quantized as {name}.")
+                raise _twice(weight.name, name, tensors)
             readers[weight.name] = partial(_quantized, weight, quantization)
         elif name not in claimed:
             readers[name] = partial(_plain, name, entry)
     return readers
+
+
+def _twice(name: str, codes: str, tensors: Tensors) -> InputError:
+    """Most often a decoded copy has been saved in the model's folder."""
+    cause, other = f"tensor {name} is there twice, once quantized as {codes}", tensors.listed.get(name)
+    if other is None or other.file == tensors[codes].file:
+        return InputError(f"{cause}.")
+    return InputError(f"{cause} and once in {other.file.name}. Name one of the files, or move that one away.")
 
 
 def _plain(name: str, entry: Entry) -> Source:
