@@ -134,3 +134,10 @@ def test_imagejs_gradual_look_up_table_shows_intensities_and_a_jumping_one_colou
         assert np.array_equal(result.pages[0].colormap, green)
         assert np.abs(result.asarray() - stack.reshape(2, 2, 2, 3, 2).mean((2, 4))).max() <= 0.5
     assert tifffile.imread(tmp_path / "out/labels.tif").shape == (2, 2, 3, 3)
+
+
+def test_transparent_padding_gives_an_opaque_picture_alpha_or_a_warning(tmp_path):
+    source, options = save(tmp_path / "in.png", np.uint8([[[1, 2, 3]]])), "--size 1x2 --fit pad --background #0000"
+    assert "warning" not in resample(source, tmp_path / "out.png", options).stderr
+    assert pixels(tmp_path / "out.png")[:, 0].tolist() == [[1, 2, 3, 255], [0, 0, 0, 0]]
+    assert "the padding is opaque" in resample(source, tmp_path / "out.jpg", options).stderr

@@ -104,3 +104,29 @@ def test_public_maps_keep_their_bounds_and_get_no_new_holes(shared, tmp_path):
         is_inside_valid_ground = ~near[:, ::2, ::2].any((3, 4))
         assert is_inside_valid_ground.mean() > 0.6
         assert result.read()[is_inside_valid_ground].all()
+
+
+def test_holes_survive_lerc_and_sparse_storage(tmp_path):
+    bands, lowest = noise(3, 20, 32).astype(np.float32), np.finfo(np.float32).min
+    bands[:, 7] = bands[0, :4, :5] = np.nan
+    sparse = np.where(np.arange(32) < 16, lowest, bands[:1, 8:])
+    tiles = {"transform": NORTH_UP, "tiled": True, "blockxsize": 16, "blockysize": 16}
+    save_map(tmp_path / "in/bands.tif", bands, compress="lerc_zstd", **tiles)
+    save_map(tmp_path / "in/alike.tif", bands[1:], compress="lerc", transform=NORTH_UP)
+    save_map(tmp_path / "in/sparse.tif", sparse, nodata=lowest, sparse_ok=True, **tiles)
+    assert "warning" not in resample(tmp_path / "in", tmp_path / "out", "--scale 1").stderr
+    for name, expected in (("bands", bands), ("alike", bands[1:]), ("sparse", sparse)):
+        with rasterio.open(tmp_path / f"out/{name}.tif") as result:
+            assert np.array_equal(result.read(), expected, equal_nan=True), name
+
+
+def test_a_palette_that_was_set_after_the_samples_is_kept(tmp_path):
+    source = save_map(tmp_path / "in.tif", noise(1, 8, 8) % 2, transform=NORTH_UP)
+    with rasterio.open(source, "r+") as file:
+        file.write_colormap(1, {0: (0, 0, 200), 1: (9, 99, 0)})
+    resample(source, tmp_path / "out.tif", "--scale 2 --filter nearest")
+    with rasterio.open(tmp_path / "out.tif") as result:
+        assert result.colormap(1)[1] == (9, 99, 0, 255)
+    resample(source, tmp_path / "out.tif", "--scale 1")
+    with rasterio.open(tmp_path / "out.tif") as result:
+        assert [band.name for band in result.colorinterp] == ["red", "green", "blue"]

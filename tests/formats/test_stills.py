@@ -178,3 +178,9 @@ def test_reduce_writes_a_deep_avif_on_its_own_scale(tmp_path):
     process = reduce(tmp_path / "in.avif", f"--op max --axis y --keepdims -o {tmp_path}/out.avif")
     assert "warning" not in process.stderr
     assert distance(imagecodecs.avif_decode((tmp_path / "out.avif").read_bytes()), np.full((1, 8), 900)) <= 2
+
+
+def test_an_avif_of_several_separate_pictures_is_refused(tmp_path):
+    data = save(tmp_path / "in.avif", noise(16, 16, 4)).read_bytes()
+    (tmp_path / "in.avif").write_bytes(data.replace(b"auxl", b"none"))  # which makes its alpha a picture of its own
+    assert "2 separate pictures" in resample(tmp_path / "in.avif", tmp_path / "out.png", "--scale 1", status=1).stderr

@@ -43,7 +43,16 @@ def with_colors_for(source: Source, target: Format, nodata: float | None, warn: 
     stored = source.description
     if stored.color not in ("cmyk", "lab") or stored.color in target.colors:
         return source
-    return _unless_hiding(nodata, source, color.in_srgb(source, warn), "Use --format tif")
+    way_out = "Use --format tif" if stored.color == "cmyk" else "Convert it to RGB first"
+    return _unless_hiding(nodata, source, color.in_srgb(source, warn), way_out)
+
+
+def with_room_for_alpha(source: Source, target: Format) -> Source:
+    """An opaque picture gains alpha, if `target` is a picture format that has it."""
+    stored = source.description
+    is_plain = stored.color in ("gray", "rgb") and stored.alpha == "none" and not (stored.extra_bands or stored.white)
+    is_held = target.has_alpha and stored.dtype.kind == "u" and stored.dtype in target.picture_types
+    return color.with_opaque_alpha(source) if is_plain and is_held else source
 
 
 def with_color_as_asked(

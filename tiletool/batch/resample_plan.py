@@ -5,10 +5,10 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from tiletool.batch import coloring
-from tiletool.batch.background import WHITE, Background, padding_pixel, under_alpha
+from tiletool.batch.background import WHITE, Background, Paint, padding_pixel, under_alpha
 from tiletool.batch.geometry import Geometry, geometry_of
 from tiletool.batch.inputs import InputOptions
-from tiletool.batch.sizing import Sizing, Spacings, axis_name
+from tiletool.batch.sizing import Box, Sizing, Spacings, axis_name
 from tiletool.errors import InputError
 from tiletool.formats import calibration, conversion, exif
 from tiletool.formats.description import Description, Encoding, Source, Stream, Warn
@@ -37,6 +37,11 @@ class ResampleOptions(NamedTuple):
     alpha: Literal["auto", "yes", "no"] = "auto"
     color: Literal["rgb", "gray"] | None = None
     strips: bool = False
+
+    @property
+    def pads_see_through(self) -> bool:
+        is_see_through = isinstance(self.background, Paint) and self.background.alpha < WHITE.alpha
+        return is_see_through and isinstance(self.sizing, Box) and self.sizing.fit == "pad"
 
     @property
     def needs_whole_pixels(self) -> bool:
@@ -69,6 +74,8 @@ def plan_resampling(
     marked = coloring.with_alpha_as_asked(expanded, options.alpha)
     if options.color is None:
         source = coloring.with_colors_for(marked, target, nodata, warn)
+        if options.pads_see_through and nodata is None:
+            source = coloring.with_room_for_alpha(source, target)
     else:
         under = partial(under_alpha, options.background, scaled_to=scaled_to)
         source = coloring.with_color_as_asked(marked, options.color, under, nodata, warn)
@@ -102,6 +109,8 @@ def plan_resampling(
     if marked.description.alpha != "none" and not keeps_alpha:
         background = WHITE if background is None else background
     padding = padding_pixel(background, result, decoded if scaled_to is None else result) if geometry.window else ()
+    if padding and options.pads_see_through and not _has_transparency(result):
+        warn("the result has no alpha, so the padding is opaque.")
     if decoded.metadata.nodata is None and "nodata" not in target.metadata and nodata is not None:
         result = _with_nodata(result, None)  # there was no tag to lose
     result = conversion.storable(exif.updated(result, inputs.orients, warn), target, warn)
@@ -146,6 +155,10 @@ def _scaled_type(expanded: Description, origin: Format, options: ResampleOptions
     if options.dtype is None or options.method.keeps_labels or {expanded.dtype.name, options.dtype} != _PICTURE_TYPES:
         return None
     return named_type(options.dtype) if _is_picture(expanded, origin) else None
+
+
+def _has_transparency(result: Description) -> bool:
+    return result.alpha != "none" or (result.palette is not None and result.palette.shape[1] == 4)
 
 
 def _is_srgb(decoded: Description, warn: Warn) -> bool:

@@ -40,6 +40,8 @@ def read(file: BinaryIO, warn: Warn) -> Source:
             Storage(compression="lossy", bits=bits),
         )
         count = picture.n_frames
+        if count == 1 and (pictures := boxes.pictures()) > 1:
+            raise InputError(f"this AVIF holds {pictures:,} separate pictures. Split it into one file for each.")
         description = still if count == 1 else animation.animated(still, boxes.durations(count), boxes.plays())
     except InputError:
         raise
@@ -95,6 +97,8 @@ def _encoded(frames: Samples, description: Description, quality: int, chroma: st
     options: dict[str, Any] = {"icc_profile": metadata.icc, "exif": metadata.exif, "xmp": metadata.xmp}
     if others:
         durations = animation.in_ticks(animation.timing_of(description), 1000, 2**32 - 1, "AVIF", warn)
+        if 0 in durations:
+            warn("not kept in AVIF: durations of 0, which become 1 ms.")
         options |= {"save_all": True, "append_images": others, "duration": durations}
     # One thread, since the bytes depend on whether there are more.
     options |= {"quality": quality, "subsampling": ":".join(chroma), "speed": _SPEED, "max_threads": 1}

@@ -1,4 +1,4 @@
-"""The boxes of an AVIF that the codecs neither show nor set: depth, colour space, timing and dates."""
+"""The boxes of an AVIF that the codecs neither show nor set: items, depth, colour space, timing and dates."""
 
 import struct
 from collections.abc import Iterator
@@ -7,7 +7,9 @@ from fractions import Fraction
 from tiletool.formats.description import truncated
 
 # Each box that holds others, and the bytes in front of those.
-_CONTAINERS = {b"meta": 4} | dict.fromkeys([b"iprp", b"ipco", b"moov", b"trak", b"edts", b"mdia", b"minf", b"stbl"], 0)
+_CONTAINERS = {b"meta": 4, b"iref": 4, b"iinf": 6}
+_CONTAINERS |= dict.fromkeys([b"iprp", b"ipco", b"moov", b"trak", b"edts", b"mdia", b"minf", b"stbl"], 0)
+_IS_HIDDEN = 1
 _IS_DEEP, _HAS_12_BITS, _IS_GRAY = 0x40, 0x20, 0x10
 
 
@@ -30,7 +32,8 @@ class Boxes:
                 raise truncated(len(self.data))
             yield kind, start
             if kind in _CONTAINERS and depth < len(_CONTAINERS):
-                yield from self._within(start + _CONTAINERS[kind], position, depth + 1)
+                has_long_count = kind == b"iinf" and self.data[start] > 0
+                yield from self._within(start + _CONTAINERS[kind] + 2 * has_long_count, position, depth + 1)
 
     def _all(self, kind: bytes) -> list[int]:
         """Where the content of each box of this kind starts. Colour's come before alpha's."""
@@ -44,6 +47,21 @@ class Boxes:
         """The bits of a sample, and whether the picture is grey."""
         (flags,) = next((struct.unpack_from("2xB", self.data, start) for start in self._all(b"av1C")), (0,))
         return 8 if not flags & _IS_DEEP else 12 if flags & _HAS_12_BITS else 10, bool(flags & _IS_GRAY)
+
+    def pictures(self) -> int:
+        """How many items are pictures in their own right, and not alpha, thumbnails or the tiles of another."""
+        items = set()
+        for start in self._all(b"infe"):
+            number, kind = struct.unpack_from(">4xH2x4s" if self.data[start] < 3 else ">4xI2x4s", self.data, start)
+            if kind in (b"av01", b"grid") and not self.data[start + 3] & _IS_HIDDEN:
+                items.add(number)
+        code = "I" if any(self.data[start] for start in self._all(b"iref")) else "H"
+        for start in (*self._all(b"auxl"), *self._all(b"thmb")):
+            items.discard(struct.unpack_from(">" + code, self.data, start)[0])
+        for start in self._all(b"dimg"):
+            count = struct.unpack_from(f">{code}H", self.data, start)[1]
+            items.difference_update(struct.unpack_from(f">{code}H{count}{code}", self.data, start)[2:])
+        return len(items)
 
     def _color_spaces(self) -> list[int]:
         return [start + 4 for start in self._all(b"colr") if self.data[start : start + 4] == b"nclx"]

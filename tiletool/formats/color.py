@@ -122,6 +122,13 @@ def as_rgb(source: Source) -> Source:
     return converted(source, description, _with_gray_tripled)
 
 
+def with_opaque_alpha(source: Source) -> Source:
+    stored = source.description
+    opaque = np.iinfo(stored.dtype).max
+    description = with_channels(stored, stored.channels + 1, alpha="straight", alpha_band=-1)
+    return converted(source, description, lambda samples: np.insert(samples, stored.channels, opaque, axis=-1))
+
+
 def as_gray(source: Source, background: float) -> Source:
     """Grey or RGB as one channel, with alpha laid over `background`."""
     stored = source.description

@@ -105,10 +105,12 @@ def _line(sampling: Sampling, counts_centres: bool) -> tuple[float, float]:
 
 
 def gdal_items(page: TiffPage) -> tuple[str, ...]:
-    """GDAL's metadata, without the statistics that it caches there, which any change of the samples outdates."""
+    """GDAL's metadata, without what a change of the samples outdates: cached statistics, and the mark of a palette."""
     text = page.tags.valueof(_GDAL_METADATA, "")
     items = re.findall(r"<Item\b[^>]*/>|<Item\b.*?</Item>", text if isinstance(text, str) else "", re.DOTALL)
-    return tuple(item for item in items if 'name="STATISTICS_' not in item)
+    return tuple(
+        item for item in items if 'name="STATISTICS_' not in item and 'role="colorinterp">Palette<' not in item
+    )
 
 
 def gdal_tags(items: Sequence[str]) -> list[Tag]:

@@ -28,6 +28,7 @@ from tiletool.formats.description import (
 from tiletool.formats.tiff_metadata import metadata_in
 from tiletool.formats.tiff_samples import Layout, TiffTensor
 from tiletool.formats.tiff_series import series_in, with_companion
+from tiletool.ops.sample_types import can_hold
 from tiletool.ops.sampling import Alpha
 
 _COLORS: dict[int, Color] = {
@@ -70,7 +71,8 @@ class _Complaints(logging.Handler):
             message = re.sub(r"^<tifffile\.[^>]*> ", "", record.getMessage())
             if record.levelno >= logging.ERROR and ("TiffTag" not in message or _SAMPLE_TAGS.search(message)):
                 raise InputError(f"the TIFF is damaged or cut short ({message}).")
-            warn(f"part of the TIFF is irregular ({message}).")
+            if "GDAL_NODATA" not in message:  # tifffile rejects even float32's lowest value, so we read that tag
+                warn(f"part of the TIFF is irregular ({message}).")
 
 
 complaints = _Complaints()
@@ -93,6 +95,8 @@ def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, w
     with complaints.raised(warn):
         page, (axes, order) = series.keyframe, _axes(series.axes)
         color, (alpha, alpha_band) = _color(page), _alpha(page)
+        if color == "gray" and page.colormap is not None:
+            warn("not kept: the colour map of these grey samples.")
         description = Description(
             shape=tuple(series.shape[index] for index in order),
             dtype=np.dtype(np.uint8 if color == "palette" and series.dtype == bool else series.dtype).newbyteorder("="),
@@ -116,7 +120,8 @@ def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, w
             from tiletool.formats import tiff_ycbcr
 
             return tiff_ycbcr.source_of(description, series, file.fileno())
-        layout = Layout.of(series, file.fileno())
+        nodata = description.metadata.nodata or 0
+        layout = Layout.of(series, file.fileno(), nodata if can_hold(description.dtype, nodata) else 0)
     tensor = partial(TiffTensor, layout, order, description.dtype)
     return Source.streamed(description, Stream(tensor, tuple(range(len(order))), layout.segment))
 
@@ -133,6 +138,9 @@ def _axes(stored: str) -> tuple[str, list[int]]:
 def _color(page: TiffPage) -> Color:
     if page.photometric == PHOTOMETRIC.YCBCR:
         return "rgb" if page.samplesperpixel >= 3 else "gray"  # its decoder converts it
+    # GDAL leaves a map marked as grey when its palette is set after its samples.
+    if page.colormap is not None and page.samplesperpixel == 1 and (page.is_geotiff or page.is_gdal):
+        return "palette"
     color = _COLORS.get(page.photometric)
     if color is None:
         kind = getattr(page.photometric, "name", page.photometric)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from tifffile import TiffPage, TiffPageSeries
+from tifffile import COMPRESSION, TiffPage, TiffPageSeries
 
 from tiletool.errors import InputError
 from tiletool.formats.description import Reading, Samples, truncated
@@ -37,9 +37,10 @@ class Layout:
     series: TiffPageSeries
     pages: list[_Page]  # only the first, if the rest follow it directly
     page_axes: tuple[int, ...]  # the series' axes that count pages, without those of length 1
+    blank: float  # of what a sparse file leaves out
 
     @classmethod
-    def of(cls, series: TiffPageSeries, descriptor: int) -> "Layout":
+    def of(cls, series: TiffPageSeries, descriptor: int, blank: float) -> "Layout":
         first = series.keyframe
         lengths, within = ([length for length in shape if length != 1] for shape in (series.shape, first.shaped))
         split = len(lengths) - len(within)
@@ -53,7 +54,7 @@ class Layout:
             pages = [_checked(page, series) for page in series]
             if len(pages) < math.prod(lengths[:split]):
                 raise InputError("the TIFF lacks planes that its metadata lists.")
-        return cls(descriptor, series, pages, tuple(lengths[:split]))
+        return cls(descriptor, series, pages, tuple(lengths[:split]), blank)
 
     @property
     def segment(self) -> tuple[int, int]:
@@ -165,8 +166,8 @@ class TiffTensor:
                     start, stop = max(part.start, step * size), min(part.stop, (step + 1) * size)
                     source.append(slice(start - step * size, stop - step * size))
                     target.append(slice(start - part.start, stop - part.start))
-                if not page.offsets[index] or not page.sizes[index]:  # a sparse file leaves out what is empty
-                    task.out[*target] = page.coding.nodata
+                if not page.offsets[index] or not page.sizes[index]:
+                    task.out[*target] = self._layout.blank
                     continue
                 wanted = (*source[1:], task.box[-1])
                 if (part_of_it := self._segments.get((task.number, index), wanted)) is None:
@@ -197,6 +198,8 @@ def _decoded(descriptor: int, page: _Page, index: int) -> Samples:
     data = bytearray(page.sizes[index])
     read_at(descriptor, page.offsets[index], memoryview(data))
     try:
+        if page.coding.compression == COMPRESSION.LERC and np.dtype(page.coding.dtype).kind == "f":
+            return _decoded_lerc(bytes(data), page.coding)
         tables = {"jpegtables": page.jpeg_tables, "jpegheader": page.coding.jpegheader}
         segment = page.coding.decode(bytes(data), index, **tables)[0]
     except MemoryError:
@@ -204,4 +207,16 @@ def _decoded(descriptor: int, page: _Page, index: int) -> Samples:
     except Exception as error:  # tifffile and its codecs have no common type of error
         raise InputError(f"the TIFF is damaged or of an unknown kind ({error}).") from None
     assert segment is not None
+    return segment
+
+
+def _decoded_lerc(data: bytes, page: TiffPage) -> Samples:
+    """LERC keeps NaN as a mask, which tifffile ignores. Bands whose masks differ are stored one after the other."""
+    from imagecodecs import lerc_decode
+
+    samples, is_valid = lerc_decode(data, masks=True)
+    if is_valid is not None:
+        samples[~is_valid] = np.nan
+        samples = np.moveaxis(samples, 0, -1) if is_valid.ndim == 3 else samples
+    segment: Samples = samples.reshape(1, -1, _segment_shape(page)[-1], page.shaped[-1])
     return segment
