@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 from tests.decode.arrays import random_blocks, random_packed
+from tile_engine import Array, Axis, Definition, Kernel, Partitioning
 from tiletool import reduce, resample
+from tiletool.ops.decoding.fusion import decoding
 from tiletool.ops.decoding.packed import Packed
+from tiletool.ops.decoding.views import view_of_run
 from tiletool.ops.execution import Execution
 from tiletool.ops.reduce import emit_reduction, reduce_pieces
 from tiletool.ops.reduction import Reduction
@@ -55,6 +58,12 @@ def test_reduce_decodes_in_its_kernel(never_decoded, device, tensor, axes):
     if device == "cpu":
         in_pieces = reduced(packed, ("absmax", "std"), axes, replace(execution, memory=40_000))
         assert in_pieces["std"].tobytes() == results["std"].tobytes()
+
+
+def test_pieces_that_start_anywhere_share_one_kernel():
+    packed, _ = TENSORS["ggml"]()
+    kernel = Kernel(Definition("out", [at := Axis("at")], Array("source", "float32", [at])[at]), Partitioning(), "cpu")
+    assert len({decoding(kernel, {}, view_of_run(packed, range(start, 600)))[0] for start in range(1, 256)}) == 1
 
 
 def test_a_run_across_two_huge_slices_reads_neither_whole(monkeypatch):

@@ -33,7 +33,9 @@ def decoding(kernel: Kernel, arguments: Mapping[str, Any], view: View) -> tuple[
     """`view` has the shape of the source, and takes its place among the arguments."""
     piece, source = view.piece, _source_of(kernel)
     strides = [stride if size > 1 else 0 for size, stride in zip(view.shape[:-1], view.strides, strict=False)]
-    alignment, unit = _multiple(view.offset, *strides), _multiple(piece.shape[-1]) if len(piece.shape) > 1 else 0
+    unit = _multiple(piece.shape[-1]) if len(piece.shape) > 1 else 0
+    # Offsets that fall anywhere meet each of the multiples now and then, which is not worth a kernel for each.
+    alignment = 1 if view.offset % (usual := _multiple(unit, *strides)) else usual
     numbers = {"offset": view.offset // alignment}
     numbers |= {f"stride.{axis}": stride // alignment for axis, stride in enumerate(strides)}
     numbers |= {f"size.{axis}": size for axis, size in enumerate(piece.shape[:-1]) if axis}
