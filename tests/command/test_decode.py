@@ -97,7 +97,8 @@ def test_an_unsupported_tensor_does_not_stop_the_others(tmp_path):
     assert [line.get("scheme") for line in lines(run("info", model, "--json"))] == ["IQ2_XXS", None]
     process = run("reduce", model, "--op", "absmax", status=1)
     assert [line["absmax"] for line in lines(process)] == [2]
-    for failed in (process, run("decode", model, "-o", tmp_path / "out", status=1)):
+    preview = run("reduce", model, "--op", "absmax", "--dry-run", status=1)
+    for failed in (process, run("decode", model, "-o", tmp_path / "out", status=1), preview):
         assert "book" in failed.stderr and "IQ2_XXS" in failed.stderr
     assert contents(tmp_path / "out").keys() == {"norm.npy"}
     assert "-o FOLDER/" in run("decode", model, "-o", tmp_path / "all.safetensors", status=1).stderr
@@ -163,6 +164,11 @@ def test_reduce_prints_a_line_for_each_tensor(weights):
     for name, values in weights.items():
         assert found[name]["absmax"] == np.abs(values).max()
         assert found[name]["std"] == pytest.approx(values.std(dtype=np.float64), rel=1e-6)
+
+
+def test_across_takes_a_models_mixed_types(weights):
+    (line,) = lines(run("reduce", MODEL, "--op", "max", "--across"))
+    assert line["max"] == max(values.max() for values in weights.values())
 
 
 def test_a_transposed_checkpoint_is_reduced_and_resampled_upright(tmp_path, shared):

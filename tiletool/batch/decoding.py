@@ -12,14 +12,14 @@ from tiletool.batch.jobs import Destination, Job
 from tiletool.batch.operation import Facts, Language, Notes, Operation
 from tiletool.batch.progress import Progress
 from tiletool.batch.running import Share
-from tiletool.batch.writing import Result, Target, check_holds, write_results
+from tiletool.batch.writing import Result, check_holds, target_of, write_results
 from tiletool.errors import InputError
 from tiletool.formats import conversion
-from tiletool.formats.description import Description, Encoding, Metadata, Samples, Warn
+from tiletool.formats.description import Description, Metadata, Samples, Warn
 from tiletool.formats.npy import default_axes
 from tiletool.formats.opening import blaming_tensor, opened
 from tiletool.formats.registry import BY_EXTENSION, NPY, Format
-from tiletool.ops.decode import device_for, emit_decoding, explain_decoding
+from tiletool.ops.decode import emit_decoding, explain_decoding
 from tiletool.ops.decoding.packed import Packed
 from tiletool.ops.decoding.schemes import FloatName
 from tiletool.ops.execution import Execution
@@ -66,9 +66,8 @@ class Decode(Operation):
             total = sum(tensor.result.nbytes for tensor in tensors)
             progress = Progress(total, notes.advance)
             results = (Result(each.name, each.result, _runs(each, share, progress, notes.warn)) for each in tensors)
-            encoding = Encoding(lossless=True, forces_ome=(job.extension or "").startswith("ome."))
             with share.budget.reserved(min(share.memory, 4 * total)):
-                write_results(results, Target(job.output, target, encoding), share, notes.warn)
+                write_results(results, target_of(job, target), share, notes.warn)
 
     def preview(self, job: Job, execution: Execution, notes: Notes) -> None:
         with self.planned(job, notes.warn) as (tensors, _):
@@ -107,7 +106,7 @@ class Decode(Operation):
     @staticmethod
     def _describe(tensors: Sequence[_Tensor], execution: Execution, notes: Notes) -> None:
         for tensor in tensors if notes.wants_facts else ():
-            notes.describe(Facts(tensor.name, tensor.stored.shape, tensor.result.shape), device_for(execution))
+            notes.describe(Facts(tensor.name, tensor.stored.shape, tensor.result.shape), execution.one_pass_device)
 
 
 @contextlib.contextmanager

@@ -9,17 +9,17 @@ from tiletool.batch.folding import memory_for, partial_for, runs_for
 from tiletool.batch.inputs import for_each_tensor
 from tiletool.batch.jobs import Job
 from tiletool.batch.operation import Facts, Language, Notes, Operation
-from tiletool.batch.packed import packed_of
+from tiletool.batch.packed import packed_of, widened
 from tiletool.batch.printing import check_printable, printed_values
 from tiletool.batch.progress import Progress
 from tiletool.batch.reduce_plan import ReduceOptions, Reducing, plan_reducing
 from tiletool.batch.running import Share
-from tiletool.batch.totals import Part, RunningTotal, target_of
-from tiletool.batch.writing import Result, check_holds, write_results
+from tiletool.batch.totals import Part, RunningTotal
+from tiletool.batch.writing import Result, check_holds, target_of, write_results
 from tiletool.errors import InputError
 from tiletool.formats.description import Description, Runs, Source, Warn, is_about_metadata
 from tiletool.formats.opening import blaming_tensor, opened
-from tiletool.formats.registry import Format
+from tiletool.formats.registry import GGUF, SAFETENSORS, Format
 from tiletool.ops.execution import Execution
 from tiletool.ops.reduce import emit_reduction, explain_reduction
 from tiletool.ops.reduction import Op
@@ -79,12 +79,11 @@ class Reduce(Operation):
     def _planned(self, job: Job, execution: Execution, notes: Notes) -> Iterator[tuple[list[Reducing], Format | None]]:
         """A tensor that has a line of its own also fails on its own."""
         fail = None if job.output or self.is_across else notes.fail
-        with planned(job, self.options, notes.warn, fail, is_printed=not job.output) as (plans, target):
+        with planned(job, self.options, notes.warn, fail, not job.output, self.is_across) as (plans, target):
             if target is not None and not self.is_across:
                 check_holds(plans[0].origin, target, len(plans))
             for plan in plans if notes.wants_facts else ():
-                device = "cpu" if execution.device == "auto" else execution.device
-                notes.describe(Facts(plan.name, plan.upright.shape, plan.shape), device)
+                notes.describe(Facts(plan.name, plan.upright.shape, plan.shape), execution.one_pass_device)
             yield plans, target
 
     def _results(
@@ -105,7 +104,12 @@ class Reduce(Operation):
 
 @contextlib.contextmanager
 def planned(
-    job: Job, options: ReduceOptions, warn: Warn, fail: Warn | None = None, is_printed: bool = False
+    job: Job,
+    options: ReduceOptions,
+    warn: Warn,
+    fail: Warn | None = None,
+    is_printed: bool = False,
+    is_across: bool = False,
 ) -> Iterator[tuple[list[Reducing], Format | None]]:
     """Each tensor's plan, and the format to write, if any. With `fail`, a bad tensor is told to it and left out."""
     notes: list[str] = []
@@ -113,6 +117,8 @@ def planned(
         target = job.target_for(file.format) if job.output else None
 
         def plan(name: str | None, source: Source) -> Reducing:
+            if is_across and file.format in (GGUF, SAFETENSORS):  # whose tensors are of mixed types
+                source = widened(source)
             reducing = plan_reducing(name, source, (file.format, target), options, warn)
             if is_printed:
                 check_printable(reducing.shape)

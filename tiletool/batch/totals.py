@@ -8,9 +8,9 @@ from tiletool.batch.operation import Notes
 from tiletool.batch.printing import printed_values
 from tiletool.batch.reduce_plan import Reducing
 from tiletool.batch.running import Share
-from tiletool.batch.writing import Result, Target, write_results
+from tiletool.batch.writing import Result, target_of, write_results
 from tiletool.errors import InputError
-from tiletool.formats.description import Encoding, Samples, Source
+from tiletool.formats.description import Samples, Source
 from tiletool.formats.registry import BY_EXTENSION, Format
 from tiletool.ops.reduce import Partial
 
@@ -68,11 +68,6 @@ class RunningTotal:
         target = BY_EXTENSION[self._whole.extension]
         results = [Result(op, plan.result(op, target, notes.warn), [samples]) for op, samples in finished.items()]
         write_results(results, target_of(job, target), share, notes.warn)
-
-
-def target_of(job: Job, target: Format) -> Target:
-    """How a reduction's result is written."""
-    return Target(job.output, target, Encoding(lossless=True, forces_ome=(job.extension or "").startswith("ome.")))
 
 
 def _closed(_shrink: int) -> Samples:

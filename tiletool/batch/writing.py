@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiletool.batch.jobs import Job
 from tiletool.batch.running import Share
 from tiletool.errors import InputError
 from tiletool.formats.description import Description, Encoding, Runs, Samples, Warn
@@ -25,6 +26,11 @@ class Target(NamedTuple):
     path: str
     format: Format
     encoding: Encoding
+
+
+def target_of(job: Job, target: Format) -> Target:
+    """For results that are numbers, which no lossy coding may change."""
+    return Target(job.output, target, Encoding(lossless=True, forces_ome=(job.extension or "").startswith("ome.")))
 
 
 def check_holds(origin: Format, target: Format, tensors: int) -> None:

@@ -59,7 +59,7 @@ def decode_runs(
 
 def explain_decoding(packed: Packed, is_transposed: bool, dtype: DType, execution: Execution) -> str:
     """The plan of each launch on a tensor that is taken whole. Pieces repeat them on smaller sizes."""
-    launches = _sketches(packed, is_transposed, dtype, execution, device_for(execution))
+    launches = _sketches(packed, is_transposed, dtype, execution, execution.one_pass_device)
     plans = [f"{table.origin}\n{plan}" for kernel, table, arguments in launches for plan in kernel.plan(arguments)]
     return "\n".join(plans)
 
@@ -98,7 +98,7 @@ def _boxes_in_order(shape: tuple[int, ...], granules: tuple[int, ...], most: int
 
 def _run(piece: Piece, out: Any, execution: Execution, is_transposed: bool = False) -> None:
     """`out` is C-ordered, in any shape."""
-    device, stored = device_for(execution), out.view(stored_as(out.dtype))
+    device, stored = execution.one_pass_device, out.view(stored_as(out.dtype))
     piece, layout = (piece, "transposed") if is_transposed else (piece.flattened(), "rows")
     kernel, _, arguments = launch_of(piece, out.dtype, layout, execution.preset, device)
 
@@ -122,7 +122,9 @@ def _may_overflow(packed: Packed, dtype: DType) -> bool:
 
 
 def _count_overflows(piece: Piece, dtype: DType, execution: Execution) -> int:
-    kernel, _, arguments = launch_of(piece.flattened(), dtype, "saturation", execution.preset, device_for(execution))
+    kernel, _, arguments = launch_of(
+        piece.flattened(), dtype, "saturation", execution.preset, execution.one_pass_device
+    )
     count = kernel.run(arguments, jobs=execution.jobs)
     return int(count if isinstance(count, np.ndarray) else count.get())
 
@@ -137,8 +139,3 @@ def _sketches(packed: Packed, is_transposed: bool, dtype: DType, execution: Exec
         yield launch_of(piece.flattened(), dtype, "rows", execution.preset, device)
     if _may_overflow(packed, dtype):
         yield launch_of(piece.flattened(), dtype, "saturation", execution.preset, device)
-
-
-def device_for(execution: Execution) -> str:
-    # The host decodes a value in less time than it would take to come back from a GPU.
-    return "cpu" if execution.device == "auto" else execution.device

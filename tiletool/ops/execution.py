@@ -37,6 +37,11 @@ class Execution:
             check_preset(loaded)
         return cls(device, jobs or usable_cores(), loaded)
 
+    @property
+    def one_pass_device(self) -> str:
+        """For work that touches each sample once. The host finishes that in less time than a transfer would take."""
+        return "cpu" if self.device == "auto" else self.device
+
     def home_of(self, array: Any) -> str:
         """The device of a CuPy array, which is where it is worked on."""
         home = f"cuda:{array.device.id}"

@@ -44,7 +44,7 @@ def reduce_array(array: Any, reduction: Reduction, execution: Execution) -> dict
     """`array` is any view of a NumPy or a CuPy array. The results are of the same kind, without the reduced axes."""
     array, reduction, logical_order = _as_stored(array, reduction, range(array.ndim))
     is_resident = not isinstance(array, np.ndarray)
-    device = execution.home_of(array) if is_resident else _device(execution)
+    device = execution.home_of(array) if is_resident else execution.one_pass_device
     job = plan_job(array.shape, array.dtype, reduction, logical_order, execution.preset, device)
     job.formulas.check_count(job.samples)
     results = _whole(job, array, execution, finishes=True, is_resident=is_resident)
@@ -60,7 +60,7 @@ def reduce_pieces(
     indices and ties of argmin and argmax. The source is read once, front to back, if a row of states fits in memory.
     """
     order = tuple(range(len(source.shape)) if logical_order is None else logical_order)
-    job = plan_job(tuple(source.shape), source.dtype, reduction, order, execution.preset, _device(execution))
+    job = plan_job(tuple(source.shape), source.dtype, reduction, order, execution.preset, execution.one_pass_device)
     job.formulas.check_count(job.samples)
     return (job.by_op(results) for results in _on_host(job, source, execution, finishes=True))
 
@@ -75,7 +75,7 @@ def partial_of(
     order = tuple(range(len(source.shape)) if logical_order is None else logical_order)
     if isinstance(source, np.ndarray):
         source, reduction, order = _as_stored(source, reduction, order)
-    job = plan_job(tuple(source.shape), source.dtype, reduction, order, execution.preset, _device(execution))
+    job = plan_job(tuple(source.shape), source.dtype, reduction, order, execution.preset, execution.one_pass_device)
     return Partial.of(job, _whole(job, source, execution, finishes=False), job.device, execution.jobs)
 
 
@@ -83,7 +83,7 @@ def explain_reduction(
     shape: Sequence[int], dtype: DTypeLike, reduction: Reduction, execution: Execution, packed: Packed | None = None
 ) -> str:
     """The plan of every launch on a C-ordered array that is taken whole. Pieces repeat them on smaller sizes."""
-    job = _job_for(shape, dtype, reduction, execution, _device(execution))
+    job = _job_for(shape, dtype, reduction, execution, execution.one_pass_device)
     launches = sketches(job, packed=packed)
     return "\n".join(f"{table.origin}\n{plan}" for kernel, table, given in launches for plan in kernel.plan(given))
 
@@ -168,8 +168,3 @@ def _cascade(
     else:
         feed = partial(read_ahead, StoredView(source) if is_array else source)
     return Cascade(job, range(job.results), budget, place, execution.jobs, feed)
-
-
-def _device(execution: Execution) -> str:
-    # A reduction touches each sample once, so the host finishes it in less time than the transfer would take.
-    return "cpu" if execution.device == "auto" else execution.device
