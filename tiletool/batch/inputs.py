@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypeVar
 
-from tiletool.batch.packed import packed_of
 from tiletool.errors import InputError
 from tiletool.formats import calibration, exif
 from tiletool.formats.description import Description, Source, Warn
@@ -55,12 +54,11 @@ def for_each_tensor(
 ) -> Iterator[T]:
     for name, read in file.tensors.items():
         with blaming_tensor(name):
-            packed_of(source := read())  # refuses an unsupported scheme before any work
-            source = source if options.axes is None else _renamed(source, options.axes, file.format, warn)
+            source = read() if options.axes is None else _renamed(read(), options.axes, file.format, warn)
             try:
                 planned = plan(name, source)
             except InputError as error:
-                if len(file.tensors) == 1:
+                if len(file.tensors) == 1 or "--tensor" in str(error):
                     raise
                 raise InputError(f"{error} Or choose other tensors with --tensor.") from None
         yield planned

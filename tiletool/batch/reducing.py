@@ -117,6 +117,7 @@ def planned(
         target = job.target_for(file.format) if job.output else None
 
         def plan(name: str | None, source: Source) -> Reducing:
+            packed_of(source)  # refuses an unsupported scheme before any work
             if is_across and file.format in (GGUF, SAFETENSORS):  # whose tensors are of mixed types
                 source = widened(source)
             reducing = plan_reducing(name, source, (file.format, target), options, warn)

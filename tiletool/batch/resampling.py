@@ -113,6 +113,7 @@ def planned(job: Job, options: ResampleOptions, warn: Warn) -> Iterator[list[tup
         extension = job.extension_for(file.format)
 
         def plan(name: str | None, source: Source) -> tuple[Resampling, Source]:
+            packed_of(source)  # refuses an unsupported scheme before any work
             return plan_resampling(name, source, file.format, extension, options, warn), source
 
         check_holds(file.format, job.target_for(file.format), len(file.tensors))
