@@ -89,7 +89,8 @@ def _palette_of(page: TiffPage) -> bytes | None:
 
 def _stacked(pages: list[TiffPage]) -> TiffPageSeries:
     first = pages[0]
-    return TiffPageSeries(pages, (len(pages), *first.shape), first.dtype, "I" + first.axes, kind="generic")
+    shape, axes = ((len(pages), *first.shape), "I" + first.axes) if len(pages) > 1 else (first.shape, first.axes)
+    return TiffPageSeries(pages, shape, first.dtype, axes, kind="generic")
 
 
 def _check_one_palette(series: TiffPageSeries) -> None:
