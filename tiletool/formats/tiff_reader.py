@@ -69,6 +69,8 @@ class _Complaints(logging.Handler):
             raise InputError(f"the TIFF is damaged or of an unknown kind ({error}).") from None
         for record in records:
             message = re.sub(r"^<tifffile\.[^>]*> ", "", record.getMessage())
+            if record.levelno >= logging.ERROR and "OME series failed to read" in message:
+                raise InputError(f"the TIFF lacks planes that its metadata lists ({message}).")
             if record.levelno >= logging.ERROR and ("TiffTag" not in message or _SAMPLE_TAGS.search(message)):
                 raise InputError(f"the TIFF is damaged or cut short ({message}).")
             if "GDAL_NODATA" not in message:  # tifffile rejects even float32's lowest value, so we read that tag
