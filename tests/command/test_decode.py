@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 import tiletool
 from tests import reference
+from tests.checkpoints.building import write_gguf
 from tests.command.running import contents, files_in, lines, messages, records_in, run, save
 from tests.decode.arrays import fields_of, random_words, spread
 
@@ -22,17 +23,6 @@ DOWN = "blk.0.ffn_down.weight"
 @pytest.fixture(scope="module")
 def weights():
     return {each.name: gguf.dequantize(each.data, each.tensor_type) for each in gguf.GGUFReader(MODEL).tensors}
-
-
-def write_gguf(path, tensors):
-    writer = gguf.GGUFWriter(path, "llama")
-    for name, (data, kind) in tensors.items():
-        writer.add_tensor(name, data, raw_dtype=kind and gguf.GGMLQuantizationType[kind])
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
 
 
 def assert_same(found, expected):

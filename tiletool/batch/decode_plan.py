@@ -105,5 +105,5 @@ def raw_decoding(codes: Part, dtype: DType, raw: RawOptions) -> Decoding:
 def in_logical_order(source: Source, revisits: bool = False) -> Stored:
     if source.stream is None:
         raise InputError("a picture is not quantized. Give a checkpoint or an array.")
-    stored, order = source.stream.open(Reading(revisits=revisits)), source.stream.order
-    return stored if list(order) == sorted(order) else Rearranged(stored, order)
+    stored = source.stream.open(Reading(revisits=revisits))
+    return stored if source.stream.is_in_stored_order else Rearranged(stored, source.stream.order)

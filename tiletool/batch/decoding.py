@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tiletool.batch.decode_plan import Decoding, RawOptions, plan_decoding, with_terms_open
+from tiletool.batch.inputs import check_has_tensors
 from tiletool.batch.jobs import Destination, Job
 from tiletool.batch.operation import Facts, Language, Notes, Operation
 from tiletool.batch.progress import Progress
@@ -48,13 +49,13 @@ class Decode(Operation):
         if destination.kind != "folder" or BY_EXTENSION[extension].has_names:
             return [job]
         with opened(job.input, self.tensors, lambda _: None) as file:
-            names = list(file.tensors)
-        if not file.format.has_names:
-            return [job]
+            if not file.format.has_names:
+                return [job]
+            check_has_tensors(file)
         folder = destination.prefix if is_alone else os.path.splitext(job.output)[0] + os.sep
         return [
             job._replace(output=f"{folder}{_file_name(name)}.{extension}", extension=extension, tensor=name)
-            for name in _some(names)
+            for name in file.tensors
         ]
 
     def extra_inputs(self, job: Job) -> Sequence[str]:
@@ -88,7 +89,8 @@ class Decode(Operation):
     def planned(self, job: Job, warn: Warn) -> Iterator[tuple[list[_Tensor], Format]]:
         with contextlib.ExitStack() as stack:
             file = stack.enter_context(opened(job.input, self.tensors if job.tensor is None else [job.tensor], warn))
-            names = _some(list(file.tensors)) if job.tensor is None else [job.tensor]
+            check_has_tensors(file)
+            names = list(file.tensors) if job.tensor is None else [job.tensor]
             check_holds(file.format, target := job.target_for(file.format), len(names))
             raw, tensors = self.raw and with_terms_open(self.raw, stack), []
             for name in names:
@@ -118,12 +120,6 @@ def _offering_a_folder(has_others: bool) -> Iterator[None]:
         if has_others:
             raise InputError(f"{error} `-o FOLDER/ --format npy` writes all that can be decoded.") from None
         raise
-
-
-def _some(names: list[str | None]) -> list[str | None]:
-    if not names:
-        raise InputError("the file holds no tensors.")
-    return names
 
 
 def _file_name(tensor: str | None) -> str:

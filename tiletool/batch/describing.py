@@ -3,11 +3,9 @@
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from tiletool.batch.inputs import InputOptions, for_each_tensor
-from tiletool.errors import InputError
 from tiletool.formats import calibration
 from tiletool.formats.description import Source, Warn, is_about_metadata
 from tiletool.formats.opening import opened
@@ -45,11 +43,7 @@ def facts_of(path: str, options: InputOptions, warn: Warn, fail: Warn) -> Iterat
         return {key: value for key, value in found.items() if value is not None}
 
     with opened(path, options.tensors, warn_of_damage) as file:
-        for name, read in file.tensors.items():
-            try:
-                yield from for_each_tensor(replace(file, tensors={name: read}), options, facts, warn_of_damage)
-            except InputError as error:
-                fail(str(error))
+        yield from for_each_tensor(file, options, facts, warn_of_damage, fail)
 
 
 def as_json(facts: Facts) -> str:

@@ -7,7 +7,6 @@ from tiletool.batch.ordering import Sorter
 from tiletool.batch.progress import Progress
 from tiletool.batch.reduce_plan import Reducing
 from tiletool.batch.running import Share
-from tiletool.errors import InputError
 from tiletool.formats.description import Runs, Samples, Stream
 from tiletool.formats.opening import blaming_tensor
 from tiletool.ops.reduce import Partial, partial_of, reduce_array, reduce_pieces
@@ -93,7 +92,4 @@ def _sorted(pieces: Iterable[dict[Op, Samples]], plan: Reducing, kept: list[int]
 
 
 def _decoded(plan: Reducing) -> Samples:
-    samples = plan.orientation.upright(plan.source.decode(1), plan.upright.axes)
-    if samples.shape != plan.upright.shape:
-        raise InputError(f"the file is damaged: its header gives {plan.upright.shape}, its data {samples.shape}.")
-    return samples
+    return plan.orientation.decoded(plan.source, 1, plan.upright.shape)

@@ -1,5 +1,6 @@
 """What every operation does with an input before it reads a sample."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -49,19 +50,28 @@ class InputOptions(NamedTuple):
             )
 
 
+def check_has_tensors(file: Opened) -> None:
+    if not file.tensors:
+        raise InputError("the file holds no tensors.")
+
+
 def for_each_tensor(
-    file: Opened, options: InputOptions, plan: Callable[[str | None, Source], T], warn: Warn
+    file: Opened, options: InputOptions, plan: Callable[[str | None, Source], T], warn: Warn, fail: Warn | None = None
 ) -> Iterator[T]:
+    """With `fail`, a bad tensor is told to it and left out."""
     for name, read in file.tensors.items():
-        with blaming_tensor(name):
-            source = read() if options.axes is None else _renamed(read(), options.axes, file.format, warn)
-            try:
-                planned = plan(name, source)
-            except InputError as error:
-                if len(file.tensors) == 1 or "--tensor" in str(error):
-                    raise
-                raise InputError(f"{error} Or choose other tensors with --tensor.") from None
-        yield planned
+        with told_to(fail), blaming_tensor(name):
+            yield plan(name, read() if options.axes is None else _renamed(read(), options.axes, file.format, warn))
+
+
+@contextlib.contextmanager
+def told_to(fail: Warn | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if fail is None:
+            raise
+        fail(str(error))
 
 
 def _renamed(source: Source, axes: str, origin: Format, warn: Warn) -> Source:

@@ -127,6 +127,9 @@ class Operation(ABC):
         """Files that a job reads besides its input. They count for `--resume`, and are never overwritten."""
         return ()
 
+    def inputs_of(self, job: Job) -> Sequence[str]:
+        return (*job.files, *self.extra_inputs(job))
+
     def total(self) -> Total | None:
         """A new total, if all the inputs make one result."""
         return None

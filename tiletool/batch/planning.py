@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -95,13 +95,9 @@ def check_batch(batch: Batch, request: Request, sources: Sources, report: str | 
         for outcome in batch.failures:
             yield from outcome.job.files
         for job in batch.jobs:
-            yield from inputs_of(job, operation)
+            yield from operation.inputs_of(job)
 
     check_outputs(outputs(), inputs())
-
-
-def inputs_of(job: Job, operation: Operation) -> Sequence[str]:
-    return (*job.files, *operation.extra_inputs(job))
 
 
 def share_of(batch: Batch, destination: Destination, shard: Shard) -> Batch:

@@ -3,10 +3,10 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tiletool.batch.folding import memory_for, partial_for, runs_for
-from tiletool.batch.inputs import for_each_tensor
+from tiletool.batch.inputs import check_has_tensors, for_each_tensor, told_to
 from tiletool.batch.jobs import Job
 from tiletool.batch.operation import Facts, Language, Notes, Operation
 from tiletool.batch.packed import packed_of, widened
@@ -16,7 +16,6 @@ from tiletool.batch.reduce_plan import ReduceOptions, Reducing, plan_reducing
 from tiletool.batch.running import Share
 from tiletool.batch.totals import Part, RunningTotal
 from tiletool.batch.writing import Result, check_holds, target_of, write_results
-from tiletool.errors import InputError
 from tiletool.formats.description import Description, Runs, Source, Warn, is_about_metadata
 from tiletool.formats.opening import blaming_tensor, opened
 from tiletool.formats.registry import GGUF, SAFETENSORS, Format
@@ -125,31 +124,16 @@ def planned(
                 check_printable(reducing.shape)
             return reducing
 
-        if not file.tensors:
-            raise InputError("the file holds no tensors.")
-        plans: list[Reducing] = []
-        for name, read in file.tensors.items():
-            with _told_to(fail):
-                plans += for_each_tensor(replace(file, tensors={name: read}), options.inputs, plan, notes.append)
-        yield plans, target
+        check_has_tensors(file)
+        yield list(for_each_tensor(file, options.inputs, plan, notes.append, fail)), target
     for note in notes:
         if not is_about_metadata(note) or (target and not target.holds_bare_arrays):
             warn(note)
 
 
-@contextlib.contextmanager
-def _told_to(fail: Warn | None) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        if fail is None:
-            raise
-        fail(str(error))
-
-
 def _print(plans: list[Reducing], share: Share, notes: Notes, progress: Progress) -> None:
     for plan in plans:
-        with _told_to(notes.fail):
+        with told_to(notes.fail):
             values = printed_values(runs_for(plan, share, progress), plan.shape)
             notes.print_values(values if plan.name is None else {"tensor": plan.name} | values)
 

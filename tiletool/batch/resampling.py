@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tiletool.batch.inputs import for_each_tensor
+from tiletool.batch.inputs import check_has_tensors, for_each_tensor
 from tiletool.batch.jobs import Job
 from tiletool.batch.operation import Facts, Language, Notes, Operation
 from tiletool.batch.packed import packed_of
@@ -113,12 +113,16 @@ def planned(job: Job, options: ResampleOptions, warn: Warn) -> Iterator[list[tup
         extension = job.extension_for(file.format)
 
         def plan(name: str | None, source: Source) -> tuple[Resampling, Source]:
-            packed_of(source)  # refuses an unsupported scheme before any work
-            return plan_resampling(name, source, file.format, extension, options, warn), source
+            try:
+                packed_of(source)  # refuses an unsupported scheme before any work
+                return plan_resampling(name, source, file.format, extension, options, warn), source
+            except InputError as error:
+                if len(file.tensors) == 1 or "--tensor" in str(error):
+                    raise
+                raise InputError(f"{error} Or choose other tensors with --tensor.") from None
 
         check_holds(file.format, job.target_for(file.format), len(file.tensors))
-        if not file.tensors:
-            raise InputError("the file holds no tensors.")
+        check_has_tensors(file)
         yield list(for_each_tensor(file, options.inputs, plan, warn))
 
 
@@ -169,11 +173,7 @@ def _whole(plan: Resampling, execution: Execution, warn: Warn) -> Samples:
         samples, grid = stream.whole(execution.jobs), stream.in_stored_order(grid)
         out = out.transpose(stream.in_stored_order(range(out.ndim)))
     else:
-        samples = plan.orientation.upright(plan.source.decode(geometry.shrink), plan.source.description.axes)
-        if samples.shape != geometry.decoded_shape:
-            raise InputError(
-                f"the file is damaged: its header gives {geometry.decoded_shape}, its data {samples.shape}."
-            )
+        samples = plan.orientation.decoded(plan.source, geometry.shrink, geometry.decoded_shape)
     resample_grid(samples, grid, plan.method, execution, out, warn)
     return canvas
 
@@ -203,7 +203,7 @@ def _in_order(
     from tiletool.batch.ordering import Sorter
 
     window = plan.geometry.window
-    if are_in_order and not window and list(stream.order) == sorted(stream.order):
+    if are_in_order and not window and stream.is_in_stored_order:
         yield from (samples for _, samples in pieces)
         return
     sorter = Sorter(plan.result.shape, plan.result.dtype, share.slab_size, plan.padding)

@@ -73,7 +73,7 @@ class Task:
         """`job` has the paths to use here, and the outcome in `notes` has them as the user wrote them."""
         operation, outcome = self.operation, notes.outcome
         # Taken first, so that an input that changes while it is read is done again.
-        inputs = input_stamps((*job.files, *operation.extra_inputs(job))) if self.wants_stamps else None
+        inputs = input_stamps(operation.inputs_of(job)) if self.wants_stamps else None
         with failing_alone(outcome):
             if self.is_preview:
                 operation.preview(job, share.execution, notes)

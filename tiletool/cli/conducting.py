@@ -8,7 +8,7 @@ from functools import partial
 from tiletool.batch.jobs import Job
 from tiletool.batch.leftovers import clear_unfinished
 from tiletool.batch.operation import Language, Notes, Outcome, Total
-from tiletool.batch.planning import Batch, Request, inputs_of, output_folders
+from tiletool.batch.planning import Batch, Request, output_folders
 from tiletool.batch.records import Records
 from tiletool.batch.running import Listener, Task, failing_alone, run_here, shared_among
 from tiletool.batch.tables import Spool
@@ -133,7 +133,7 @@ def _left_to_do(
     previewing = replace(task, is_preview=True, wants_stamps=False)
     with shared_among(1, execution) as share:
         for job in batch.jobs:
-            if not records.vouch_for(job.output, task.destination.key_of(job), inputs_of(job, task.operation)):
+            if not records.vouch_for(job.output, task.destination.key_of(job), task.operation.inputs_of(job)):
                 left.append(job)
                 continue
             # A resumed run's report replaces the earlier one, so it has to give the shapes and scales again.

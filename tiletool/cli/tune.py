@@ -38,7 +38,7 @@ def tune(
     quiet: Quiet = False,
 ) -> None:
     from tiletool.batch.collisions import check_outputs
-    from tiletool.batch.planning import inputs_of, plan_batch
+    from tiletool.batch.planning import plan_batch
     from tiletool.batch.staging import Staging
     from tiletool.ops.presets import text_of
     from tiletool.tuning.search import Search
@@ -48,7 +48,7 @@ def tune(
             say(message)
 
     execution, batch = machine.execution(), plan_batch(request, inputs.sources())
-    read = (path for job in batch.jobs for path in inputs_of(job, request.operation))
+    read = (path for job in batch.jobs for path in request.operation.inputs_of(job))
     check_outputs([("the preset", save)], read)
     try:
         # The file is made first, so that a place where it cannot be is known before the search.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tiletool.errors import InputError
 from tiletool.ops.sampling import Alpha
-from tiletool.ops.stored import Stored
+from tiletool.ops.stored import Stored, whole_box
 
 if TYPE_CHECKING:
     from tiletool.formats.geotiff import Georeference
@@ -145,6 +145,10 @@ class Stream:
     order: tuple[int, ...]  # the stored axis behind each described one
     segment: tuple[int, int] = (0, 0)  # the height and width of what has to be decoded whole
 
+    @property
+    def is_in_stored_order(self) -> bool:
+        return list(self.order) == sorted(self.order)
+
     def in_stored_order(self, values: Iterable[T]) -> tuple[T, ...]:
         """One value for each described axis, rearranged."""
         by_axis = dict(zip(self.order, values, strict=True))
@@ -154,7 +158,7 @@ class Stream:
         """Every sample, in the order of storage."""
         stored = self.open(Reading(jobs=jobs))
         samples = np.empty(stored.shape, stored.dtype)
-        stored.read_into(tuple(slice(0, length) for length in stored.shape), samples)
+        stored.read_into(whole_box(stored.shape), samples)
         return samples
 
 

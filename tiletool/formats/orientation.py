@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tiletool.formats.description import Samples, Stream
+from tiletool.errors import InputError
+from tiletool.formats.description import Samples, Source, Stream
 from tiletool.ops.stored import Box, Stored
 
 T = TypeVar("T")
@@ -32,6 +33,13 @@ class Orientation:
             samples = samples.swapaxes(axes.index("y"), axes.index("x"))
         if self.reversed_axes:
             samples = samples[tuple(slice(None, None, -1 if axis in self.reversed_axes else 1) for axis in axes)]
+        return samples
+
+    def decoded(self, source: Source, shrink: int, shape: tuple[int, ...]) -> Samples:
+        """Every sample, upright. `shape` is what the header has promised."""
+        samples = self.upright(source.decode(shrink), source.description.axes)
+        if samples.shape != shape:
+            raise InputError(f"the file is damaged: its header gives {shape}, its data {samples.shape}.")
         return samples
 
     def upright_stream(self, stream: Stream, axes: str) -> Stream:

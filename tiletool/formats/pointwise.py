@@ -18,7 +18,7 @@ def converted(source: Source, description: Description, convert: Convert) -> Sou
     def decode(shrink: int) -> Samples:
         return _applied(convert, source.decode(shrink), before, description)
 
-    if stream is None or list(stream.order) != sorted(stream.order):
+    if stream is None or not stream.is_in_stored_order:
         return Source(description, decode, source.max_shrink)
 
     def opened(reading: Reading) -> Stored:
