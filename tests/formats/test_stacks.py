@@ -7,7 +7,7 @@ import tifffile
 from tests import reference
 from tests.command.running import distance, files_in, lines, messages, noise, reduce, resample, run
 from tiletool.formats import tiff_writer
-from tiletool.formats.description import Encoding
+from tiletool.formats.encoding import Encoding
 from tiletool.formats.registry import TIFF
 
 STACK = noise(4, 2, 8, 8, dtype=np.uint16)

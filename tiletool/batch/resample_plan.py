@@ -11,9 +11,10 @@ from tiletool.batch.inputs import InputOptions
 from tiletool.batch.sizing import Box, Sizing, Spacings, axis_name
 from tiletool.errors import InputError
 from tiletool.formats import calibration, conversion, exif
-from tiletool.formats.description import Description, Encoding, Source, Stream, Warn
+from tiletool.formats.description import Description, Source, Stream, Warn
+from tiletool.formats.encoding import Encoding, encoding_for
 from tiletool.formats.orientation import Orientation
-from tiletool.formats.registry import AVIF, BY_EXTENSION, JPEG, WEBP, Format
+from tiletool.formats.registry import BY_EXTENSION, Format
 from tiletool.ops.resampling.jobs import may_be_srgb
 from tiletool.ops.resampling.pixels import full_scale
 from tiletool.ops.sample_types import DType, as_sample, can_hold, is_float, named_type
@@ -139,7 +140,7 @@ def plan_resampling(
         padding=padding,
         result=result,
         target=target,
-        encoding=_encoding(decoded, origin, target, extension, options),
+        encoding=encoding_for(decoded, origin, target, extension, options.quality, method),
     )
 
 
@@ -230,18 +231,3 @@ def _is_picture(decoded: Description, origin: Format) -> bool:
     metadata = decoded.metadata
     is_plain = decoded.storage.flavor == "plain" and metadata.geo is None and metadata.nodata is None
     return is_plain and decoded.axes == "yxc" and decoded.color != "gray"
-
-
-def _encoding(
-    decoded: Description, origin: Format, target: Format, extension: str | None, options: ResampleOptions
-) -> Encoding:
-    was_lossless = origin is WEBP and decoded.storage.compression == "lossless"
-    lossless = options.quality is None and (was_lossless or options.method.keeps_labels)
-    if options.method.filter == "mode" and (target in (JPEG, AVIF) or (target is WEBP and not lossless)):
-        raise InputError(f"{target.name}'s lossy coding would change the labels. Use --format png or tif.")
-    return Encoding(
-        quality=options.quality or Encoding.quality,
-        lossless=lossless,
-        forces_ome=extension is not None and extension.startswith("ome."),
-        has_labels=options.method.filter == "mode",
-    )

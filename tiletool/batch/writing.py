@@ -10,7 +10,8 @@ import numpy as np
 from tiletool.batch.jobs import Job
 from tiletool.batch.running import Share
 from tiletool.errors import InputError
-from tiletool.formats.description import Description, Encoding, Runs, Samples, Warn
+from tiletool.formats.description import Description, Runs, Samples, Warn
+from tiletool.formats.encoding import Encoding
 from tiletool.formats.registry import Format
 
 _UNNAMED_TENSOR = "arr_0"  # as in np.savez

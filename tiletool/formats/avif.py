@@ -15,7 +15,8 @@ from tiletool.errors import InputError
 from tiletool.formats import animation, exif
 from tiletool.formats.avif_boxes import Boxes
 from tiletool.formats.color import spread_to_rgb
-from tiletool.formats.description import Description, Encoding, Extra, Metadata, Samples, Source, Storage, Warn
+from tiletool.formats.description import Description, Extra, Metadata, Samples, Source, Storage, Warn
+from tiletool.formats.encoding import Encoding
 from tiletool.formats.pillow_frames import frames_in
 
 # Pillow parses the EXIF too, and would print what it dislikes there.

@@ -13,7 +13,6 @@ from tiletool.formats.description import (
     METRES_PER_INCH,
     Color,
     Description,
-    Encoding,
     Metadata,
     Samples,
     Source,
@@ -21,6 +20,7 @@ from tiletool.formats.description import (
     Warn,
     truncated,
 )
+from tiletool.formats.encoding import Encoding
 
 _BLACK_AND_WHITE = bytes([0, 0, 0, 255, 255, 255])
 _GRAYS = bytes(level for level in range(256) for _ in "rgb")

@@ -76,6 +76,7 @@ class Storage(NamedTuple):
     bigtiff: bool = False
     bits: int = 8  # of an AVIF's samples
     has_binary_alpha: bool = False  # as a GIF's is
+    is_mask: bool = False  # whether it is not a picture of its own, but says which samples of the one before are valid
     unnamed_axis: str = "Q"  # tifffile's name for it: "C" for channels that each have colour samples
 
 
@@ -123,6 +124,12 @@ class Description:
     def extra_bands(self) -> int:
         """How many channels are neither colour nor alpha."""
         return self.channels - COLOR_CHANNELS[self.color] - (self.alpha != "none")
+
+    @property
+    def holds_measurements(self) -> bool:
+        """Whether the file says that the values themselves matter, and not only how they look."""
+        metadata = self.metadata
+        return bool(metadata.spacing or metadata.geo) or metadata.nodata is not None or self.storage.flavor != "plain"
 
     def length(self, axis: str) -> int:
         """The size of a named axis, or 1 if there is no such axis."""
@@ -175,26 +182,12 @@ class Source:
     max_shrink: int = 1
     stream: Stream | None = None  # None for a picture that can only be decoded whole
     scheme: str | None = None  # how a quantized tensor is stored
+    # Opens an array that is 0 where samples are missing. It has the same axes, or no `c` if all the bands share it.
+    mask: "Callable[[], Source] | None" = None
 
     @classmethod
     def streamed(cls, description: Description, stream: Stream) -> Self:
         return cls(description, lambda _shrink: stream.whole().transpose(stream.order), stream=stream)
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """Choices that are left to a writer."""
-
-    quality: int = 90
-    lossless: bool = False  # for a format that has both kinds of coding
-    forces_ome: bool = False
-    jobs: int = 1
-    has_labels: bool = False  # whether a writer must fail rather than change a sample
-
-    @property
-    def chroma(self) -> str:
-        """Colour keeps its full resolution from quality 90 up, as in libvips and ImageMagick."""
-        return "444" if self.quality >= 90 else "420"
 
 
 def is_about_metadata(warning: str) -> bool:

@@ -116,3 +116,13 @@ def gdal_items(page: TiffPage) -> tuple[str, ...]:
 def gdal_tags(items: Sequence[str]) -> list[Tag]:
     text = "\n".join(["<GDALMetadata>", *items, "</GDALMetadata>"])
     return [(_GDAL_METADATA, DATATYPE.ASCII, text.encode())] if items else []
+
+
+def nodata_in(text: str) -> float | None:
+    """A nodata value as GDAL reads it: the number at the start of the text, in any C library's spelling, or else 0."""
+    text = text.partition("\0")[0].strip().lower().replace(",", ".")
+    if re.fullmatch("[-+]?[0-9]{1,20}", text):
+        return int(text)  # a float cannot hold every int64
+    text = re.sub(r"1\.#(qnan|snan|ind)", "nan", text).replace("1.#inf", "inf")
+    number = re.match(r"[-+]?(nan|inf|([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?)", text)
+    return float(number[0]) if number else 0 if text else None

@@ -14,7 +14,8 @@ from PIL import Image
 from tiletool.errors import InputError
 from tiletool.formats import animation, gif_blocks
 from tiletool.formats.color import spread_to_rgb
-from tiletool.formats.description import Description, Encoding, Samples, Source, Storage, Warn
+from tiletool.formats.description import Description, Samples, Source, Storage, Warn
+from tiletool.formats.encoding import Encoding
 from tiletool.formats.gif_blocks import CLEAR, GRAY_RAMP, KEEP, UNDO, Control, Frame, Gif
 
 _STORAGE = Storage(compression="lossless", has_binary_alpha=True)

@@ -11,8 +11,10 @@ import numpy as np
 import simplejpeg
 
 from tiletool.errors import InputError
-from tiletool.formats.description import Color, Description, Encoding, Samples, Source, Storage, Warn, truncated
-from tiletool.formats.jpeg_segments import Frame, read_header, with_metadata
+from tiletool.formats.description import Color, Description, Samples, Source, Storage, Warn, truncated
+from tiletool.formats.encoding import Encoding
+from tiletool.formats.jpeg_metadata import metadata_in, with_metadata
+from tiletool.formats.jpeg_segments import Frame, read_header
 
 _COLORS: dict[int, Color] = {1: "gray", 3: "rgb", 4: "cmyk"}
 _STORAGE = Storage(compression="lossy")
@@ -25,7 +27,8 @@ _QUIRKS = ("extraneous bytes", "JFIF revision", "Invalid SOS", "Adobe color tran
 
 def read(file: BinaryIO, warn: Warn) -> Source:
     data = file.read()
-    frame, metadata = read_header(data, warn)
+    frame, segments = read_header(data)
+    metadata = metadata_in(segments, warn)
     size = (frame.height, frame.width)
     if frame.bits == 12 and frame.components in (1, 3):
         deep = Description.of_picture(size, np.uint16, _COLORS[frame.components], False, metadata, _STORAGE)

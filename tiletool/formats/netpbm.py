@@ -12,17 +12,8 @@ from typing import BinaryIO
 import numpy as np
 
 from tiletool.errors import InputError
-from tiletool.formats.description import (
-    Color,
-    Description,
-    Encoding,
-    Metadata,
-    Samples,
-    Source,
-    Storage,
-    Warn,
-    truncated,
-)
+from tiletool.formats.description import Color, Description, Metadata, Samples, Source, Storage, Warn, truncated
+from tiletool.formats.encoding import Encoding
 
 _COMMENT = rb"#[^\r\n]*+"
 _HEADER = re.compile(rb"P([2356])" + (rb"(?:\s|%b)++([0-9]{1,10})" % _COMMENT) * 3 + rb"(?:%b)?\s" % _COMMENT)

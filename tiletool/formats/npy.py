@@ -15,7 +15,6 @@ from tiletool.formats.description import (
     UNNAMED_AXIS,
     Color,
     Description,
-    Encoding,
     Reading,
     Runs,
     Source,
@@ -23,6 +22,7 @@ from tiletool.formats.description import (
     Warn,
     truncated,
 )
+from tiletool.formats.encoding import Encoding
 from tiletool.formats.raw import ForwardTensor, RawTensor, bytes_of
 from tiletool.formats.temporary import CHUNK
 from tiletool.ops.sample_types import is_float, named_type

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from tiletool.errors import InputError
 from tiletool.formats import animation, png_frames
-from tiletool.formats.description import Color, Description, Encoding, Samples, Source, Storage, Warn, truncated
+from tiletool.formats.description import Color, Description, Samples, Source, Storage, Warn, truncated
+from tiletool.formats.encoding import Encoding
 from tiletool.formats.png_metadata import Chunk, chunks_of, metadata_in
 
 # libpng's warnings are about its caller or about metadata, which is read here. What harms pixels is an error.

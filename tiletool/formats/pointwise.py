@@ -19,12 +19,13 @@ def converted(source: Source, description: Description, convert: Convert) -> Sou
         return _applied(convert, source.decode(shrink), before, description)
 
     if stream is None or not stream.is_in_stored_order:
-        return Source(description, decode, source.max_shrink)
+        return replace(source, description=description, decode=decode, stream=None, scheme=None)
 
     def opened(reading: Reading) -> Stored:
         return _Converted(stream.open(reading), before, description, convert)
 
-    return Source(description, decode, stream=Stream(opened, tuple(range(len(description.shape))), stream.segment))
+    converting = Stream(opened, tuple(range(len(description.shape))), stream.segment)
+    return replace(source, description=description, decode=decode, stream=converting, scheme=None)
 
 
 def with_channels(description: Description, count: int, **changes: Any) -> Description:

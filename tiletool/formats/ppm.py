@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from tiletool.formats import netpbm
-from tiletool.formats.description import Description, Encoding, Samples, Warn
+from tiletool.formats.description import Description, Samples, Warn
+from tiletool.formats.encoding import Encoding
 
 
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:

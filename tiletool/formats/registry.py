@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, BinaryIO
 from tiletool.errors import InputError
 
 if TYPE_CHECKING:
-    from tiletool.formats.description import Description, Encoding, Runs, Source, Warn
+    from tiletool.formats.description import Description, Runs, Source, Warn
+    from tiletool.formats.encoding import Encoding
 
 _EVERYWHERE = frozenset({"icc", "exif", "xmp"})
 _IMPORTING = threading.Lock()

@@ -2,7 +2,6 @@
 
 import json
 import mmap
-import re
 import struct
 from dataclasses import replace
 from fractions import Fraction
@@ -31,7 +30,7 @@ def metadata_in(tiff: TiffFile, series: TiffPageSeries, number: int, file: Binar
         xmp=_content(page, XMP_TAG, file),
         iptc=_content(page, IPTC_TAG, file),
         dpi=_dpi(page),
-        nodata=_nodata(page),
+        nodata=geotiff.nodata_in(_content(page, NODATA_TAG, file).decode("latin-1")),
         geo=geotiff.Georeference.of(page, _content(page, _GEO_TEXT_TAG, file)),
         gdal=geotiff.gdal_items(page),
     )
@@ -41,13 +40,6 @@ def metadata_in(tiff: TiffFile, series: TiffPageSeries, number: int, file: Binar
         return imagej.described(metadata, tiff.imagej_metadata or {}, page, axes, warn)
     notes = page.shaped_description or ""
     return _with_notes(metadata, json.loads(notes), warn) if notes.startswith("{") else metadata
-
-
-def _nodata(page: TiffPage) -> float | None:
-    text = page.tags.valueof(NODATA_TAG, "").strip().replace(",", ".")
-    if not text:
-        return None
-    return int(text) if re.fullmatch("-?[0-9]{1,20}", text) else float(text)  # a float cannot hold every int64
 
 
 def notes_on(description: Description, axes: str) -> str:

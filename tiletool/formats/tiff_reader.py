@@ -25,15 +25,17 @@ from tiletool.formats.description import (
     Stream,
     Warn,
 )
+from tiletool.formats.tiff_masks import mask_pages
 from tiletool.formats.tiff_metadata import metadata_in
 from tiletool.formats.tiff_samples import Layout, TiffTensor
-from tiletool.formats.tiff_series import series_in, with_companion
+from tiletool.formats.tiff_series import series_in, stacked, with_companion
 from tiletool.ops.sample_types import can_hold
 from tiletool.ops.sampling import Alpha
 
 _COLORS: dict[int, Color] = {
     PHOTOMETRIC.MINISWHITE: "gray",
     PHOTOMETRIC.MINISBLACK: "gray",
+    PHOTOMETRIC.MASK: "gray",
     PHOTOMETRIC.RGB: "rgb",
     PHOTOMETRIC.PALETTE: "palette",
     PHOTOMETRIC.SEPARATED: "cmyk",
@@ -88,9 +90,21 @@ def read_series(file: BinaryIO, warn: Warn) -> Iterator[tuple[str | None, Callab
     with complaints.raised(warn):
         # Left to itself, it takes a few pages' word for all the others.
         tiff = with_companion(TiffFile(file, is_uniform=False), file)
-        found = series_in(tiff, warn)
+        found = series_in(tiff)
     for number, series in enumerate(found):
-        yield str(number) if len(found) > 1 else None, partial(_read, file, tiff, series, number, warn)
+        yield str(number) if len(found) > 1 else None, partial(_read_masked, file, tiff, series, number, warn)
+
+
+def _read_masked(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, warn: Warn) -> Source:
+    with complaints.raised(warn):
+        masks = mask_pages(tiff, series)
+
+    def read_mask() -> Source:
+        if len(masks) < len(series):
+            raise InputError("only some pages of this stack have a mask. Split it, or give --nodata none.")
+        return _read(file, tiff, stacked(masks), number, warn)
+
+    return replace(_read(file, tiff, series, number, warn), mask=read_mask if masks else None)
 
 
 def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, warn: Warn) -> Source:

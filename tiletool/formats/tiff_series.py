@@ -8,7 +8,6 @@ from typing import BinaryIO, TypeVar
 from tifffile import TiffFile, TiffPage, TiffPageSeries
 
 from tiletool.errors import InputError
-from tiletool.formats.description import Warn
 from tiletool.formats.exif import ORIENTATION
 
 Part = TypeVar("Part", TiffPage, TiffPageSeries)
@@ -38,18 +37,18 @@ def with_companion(tiff: TiffFile, file: BinaryIO) -> TiffFile:
     return TiffFile(file, omexml=companion.read_text("utf-8"))
 
 
-def series_in(tiff: TiffFile, warn: Warn) -> list[TiffPageSeries]:
+def series_in(tiff: TiffFile) -> list[TiffPageSeries]:
     if not tiff.pages:
         raise InputError("the TIFF is damaged or cut short (it has no pages).")
     # tifffile's own grouping of plain pages takes quadratic time.
     arrays = [] if tiff.flags <= _PLAIN_FLAGS else tiff.series
     if arrays and arrays[0].kind != "generic":
         # tifffile takes any smaller page of the right proportions for an overview, marked as one or not.
-        arrays = _contents([level for series in arrays for level in series.levels], warn)
+        arrays = _contents([level for series in arrays for level in series.levels])
         for array in arrays:
             _check_one_palette(array)
         return arrays
-    pages = _contents([page.aspage() for page in tiff.pages if page.shape], warn)
+    pages = _contents([page.aspage() for page in tiff.pages if page.shape])
     # When an ImageJ stack ends early, tifffile falls back on the pages that it can find.
     planes, promised = len(pages), (tiff.imagej_metadata or {}).get("images", 0)
     if isinstance(promised, int) and planes < promised:
@@ -60,16 +59,14 @@ def series_in(tiff: TiffFile, warn: Warn) -> list[TiffPageSeries]:
             runs[-1].append(page)
         else:
             runs.append([page])
-    return list(map(_stacked, runs))
+    return list(map(stacked, runs))
 
 
-def _contents(parts: list[Part], warn: Warn) -> list[Part]:
+def _contents(parts: list[Part]) -> list[Part]:
     """Without overviews and masks."""
     if not parts:
         raise InputError("the TIFF is damaged (no page has a size).")
     first, *others = [part for part in parts if not (part.keyframe.is_reduced or part.keyframe.is_subifd)] or parts[:1]
-    if any(part.keyframe.is_mask for part in others):
-        warn("the mask of valid pixels is left out, so every pixel counts as valid.")
     return [first, *(part for part in others if not part.keyframe.is_mask)]
 
 
@@ -87,7 +84,7 @@ def _palette_of(page: TiffPage) -> bytes | None:
     return None if page.colormap is None else page.colormap.tobytes()
 
 
-def _stacked(pages: list[TiffPage]) -> TiffPageSeries:
+def stacked(pages: list[TiffPage]) -> TiffPageSeries:
     first = pages[0]
     shape, axes = ((len(pages), *first.shape), "I" + first.axes) if len(pages) > 1 else (first.shape, first.axes)
     return TiffPageSeries(pages, shape, first.dtype, axes, kind="generic")

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
-from tifffile import DATATYPE, TiffWriter
+from tifffile import DATATYPE, FILETYPE, TiffWriter
 
 from tiletool.errors import InputError
 from tiletool.formats import exif, geotiff, imagej, ome
-from tiletool.formats.description import COLOR_CHANNELS, UNNAMED_AXIS, Description, Encoding, Metadata, Runs, Warn
+from tiletool.formats.description import COLOR_CHANNELS, UNNAMED_AXIS, Description, Metadata, Runs, Warn
 from tiletool.formats.directories import Directories, Entry, Tree, Value, packed
+from tiletool.formats.encoding import Encoding
 from tiletool.formats.tiff_metadata import IPTC_TAG, NODATA_TAG, XMP_TAG, notes_on
 from tiletool.formats.tiff_strips import Strips
 
@@ -25,6 +26,9 @@ def write(file: BinaryIO, runs: Runs, description: Description, encoding: Encodi
 
 
 def write_series(file: BinaryIO, series: Sequence[tuple[Description, Runs]], encoding: Encoding, warn: Warn) -> None:
+    """A mask may follow the only picture."""
+    masks = [(description, runs) for description, runs in series if description.storage.is_mask]
+    series = series[: len(series) - len(masks)]
     descriptions = [description for description, _ in series]
     for description in descriptions:
         if 0 in description.shape or description.dtype.name == "bfloat16":
@@ -53,12 +57,29 @@ def write_series(file: BinaryIO, series: Sequence[tuple[Description, Runs]], enc
                     truncate=has_one_directory and not is_big,
                     **_page_options(description, strips, layout, warn),
                 )
+            for description, runs in masks:
+                _write_mask(writer, description, runs, encoding)
     except ValueError as error:
         if type(error) is not ValueError:  # from the computing of a run
             raise
         raise InputError(f"a TIFF of this kind cannot hold the result ({error}). Use --format npy.") from None
     if exif_tags:
         _add_to_first_page(file, exif_tags, order)
+
+
+def _write_mask(writer: TiffWriter, description: Description, runs: Runs, encoding: Encoding) -> None:
+    strips = Strips.of(description, "<")
+    writer.write(
+        strips.encoded(runs, encoding.jobs),
+        shape=description.shape,
+        dtype=description.dtype,
+        photometric="mask",
+        subfiletype=FILETYPE.MASK,
+        compression="zlib",
+        rowsperstrip=strips.rows,
+        metadata=None,
+        software=False,
+    )
 
 
 def _page_options(description: Description, strips: Strips, layout: dict[str, Any], warn: Warn) -> dict[str, Any]:

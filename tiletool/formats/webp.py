@@ -13,17 +13,8 @@ from imagecodecs import WebpError, webp_decode, webp_encode
 from tiletool.errors import InputError
 from tiletool.formats import animation, exif
 from tiletool.formats.color import spread_to_rgb
-from tiletool.formats.description import (
-    Description,
-    Encoding,
-    Metadata,
-    Samples,
-    Source,
-    Storage,
-    Timing,
-    Warn,
-    truncated,
-)
+from tiletool.formats.description import Description, Metadata, Samples, Source, Storage, Timing, Warn, truncated
+from tiletool.formats.encoding import Encoding
 
 _ICC_FLAG, _ALPHA_FLAG, _EXIF_FLAG, _XMP_FLAG, _ANIMATION_FLAG = 0x20, 0x10, 0x08, 0x04, 0x02
 _FRAME_HEADER = 16

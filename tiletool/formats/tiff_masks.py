@@ -1,0 +1,32 @@
+"""The pages of a TIFF that say which samples of another page are valid."""
+
+from collections.abc import Iterator
+
+from tifffile import TiffFile, TiffPage, TiffPageSeries
+
+
+def mask_pages(tiff: TiffFile, series: TiffPageSeries) -> list[TiffPage]:
+    """The mask of each of the series' pages that has one. As in GDAL, a mask of another size is none."""
+    if series.kind != "generic" and len(series) > 1:  # ImageJ and OME have no masks, and may have a million pages
+        return []
+    masks = []
+    for page in (each.aspage() for each in series.pages if each is not None and each.parent is tiff):
+        fitting = (other for other in _companions(tiff, page) if other.is_mask and _fits(other, page))
+        if (mask := next(fitting, None)) is not None:
+            masks.append(mask)
+    return masks
+
+
+def _companions(tiff: TiffFile, page: TiffPage) -> Iterator[TiffPage]:
+    """The overviews and masks under a page, and between it and the next picture."""
+    yield from (other.aspage() for other in page.pages or ())
+    for number in range(page.index + 1, len(tiff.pages)):
+        other = tiff.pages[number].aspage()
+        if not (other.is_mask or other.is_reduced):
+            return
+        yield other
+
+
+def _fits(mask: TiffPage, page: TiffPage) -> bool:
+    has_size = (mask.imagelength, mask.imagewidth) == (page.imagelength, page.imagewidth)
+    return has_size and mask.samplesperpixel in (1, page.samplesperpixel) and not mask.is_reduced
