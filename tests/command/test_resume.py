@@ -34,7 +34,7 @@ def test_only_what_is_missing_or_has_changed_is_redone(folder):
     assert redone(folder, "--size 16 -j 1 --memory 64M --max-pixels 99999") == []
     os.utime(folder / "in/0.npy", ns=(0, 1))
     (folder / "out/4.npy").write_text("somebody else's")
-    assert redone(folder, "--size 16") == [0, 4]
+    assert redone(folder, "--size 16 --overwrite") == [0, 4]
     assert redone(folder, "--size 12") == [0, 1, 2, 3, 4]
     assert len(records_in(folder / "out")) == 1
     resample(folder / "in", folder / "out", "--size 16")
@@ -57,7 +57,7 @@ def test_records_of_version_1_are_read_past_damage_and_later_ones_are_left_alone
     }
     for name, text in texts.items():
         (folder / f"out/.tiletool-resume-{name}.jsonl").write_text(text)
-    assert redone(folder, "--size 16") == [2, 3, 4]
+    assert redone(folder, "--size 16 --overwrite") == [2, 3, 4]
     assert (folder / "out/.tiletool-resume-later.jsonl").read_text() == texts["later"]
     assert not (folder / "out/.tiletool-resume-empty.jsonl").exists()
 

@@ -58,7 +58,7 @@ def same_bytes_for_any_budget(tmp_path, *arguments):
 
 def test_resampling_gives_the_same_bytes_for_any_memory_and_jobs(volumes, tmp_path):
     expected = reference.resample(VOLUME, (17, 200, 90))
-    for path in same_bytes_for_any_budget(tmp_path, "resample", volumes, "--shape", "17,200,90"):
+    for path in same_bytes_for_any_budget(tmp_path, "resample", volumes, "--shape", "17,200,90", "--filter", "lanczos"):
         assert distance(array_in(path), expected) <= 0.6, path.name
 
 

@@ -127,6 +127,6 @@ def test_a_palette_that_was_set_after_the_samples_is_kept(tmp_path):
     resample(source, tmp_path / "out.tif", "--scale 2 --filter nearest")
     with rasterio.open(tmp_path / "out.tif") as result:
         assert result.colormap(1)[1] == (9, 99, 0, 255)
-    resample(source, tmp_path / "out.tif", "--scale 1")
+    resample(source, tmp_path / "out.tif", "--scale 1 --filter bilinear")
     with rasterio.open(tmp_path / "out.tif") as result:
         assert [band.name for band in result.colorinterp] == ["red", "green", "blue"]

@@ -38,7 +38,8 @@ def test_metadata_crosses_from_every_format_and_the_orientation_is_reset(tmp_pat
         exif = tags if origin == "tif" else exif_of(6)
         save(tmp_path / f"in/{origin}.{origin}", waves(20, 40), icc_profile=PROFILE, exif=exif, xmp=xmp, pnginfo=text)
 
-    assert not messages(resample(tmp_path / "in", tmp_path / "out", f"--size 10x20 --format {target}"), "warning")
+    options = f"--size 10x20 --format {target} --keep-private"
+    assert not messages(resample(tmp_path / "in", tmp_path / "out", options), "warning")
     for origin in EXTENSIONS:
         with Image.open(tmp_path / f"out/{origin}.{target}") as picture:
             exif = picture.getexif()

@@ -19,7 +19,7 @@ from tiletool.formats import conversion
 from tiletool.formats.description import Description, Metadata, Samples, Warn
 from tiletool.formats.npy import default_axes
 from tiletool.formats.opening import blaming_tensor, opened
-from tiletool.formats.registry import BY_EXTENSION, NPY, Format
+from tiletool.formats.registry import BY_EXTENSION, GGUF, NPY, SAFETENSORS, Format
 from tiletool.ops.decode import emit_decoding, explain_decoding
 from tiletool.ops.decoding.packed import Packed
 from tiletool.ops.decoding.schemes import FloatName
@@ -68,7 +68,7 @@ class Decode(Operation):
             progress = Progress(total, notes.advance)
             results = (Result(each.name, each.result, _runs(each, share, progress, notes.warn)) for each in tensors)
             with share.budget.reserved(min(share.memory, 4 * total)):
-                write_results(results, target_of(job, target), share, notes.warn)
+                write_results(results, target_of(job, target), share, notes)
 
     def preview(self, job: Job, execution: Execution, notes: Notes) -> None:
         with self.planned(job, notes.warn) as (tensors, _):
@@ -92,6 +92,8 @@ class Decode(Operation):
             check_has_tensors(file)
             names = list(file.tensors) if job.tensor is None else [job.tensor]
             check_holds(file.format, target := job.target_for(file.format), len(names))
+            if file.format is GGUF and target is SAFETENSORS and len(names) > 1:
+                warn("the tensors keep GGUF's names and order of rows, so transformers cannot load the result.")
             raw, tensors = self.raw and with_terms_open(self.raw, stack), []
             for name in names:
                 with _offering_a_folder(len(names) > 1 and file.format.has_names and not raw), blaming_tensor(name):

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from tiletool.batch.discovery import Input
 from tiletool.batch.inputs import InputOptions, for_each_tensor
 from tiletool.formats import calibration
 from tiletool.formats.description import Source, Warn, is_about_metadata
@@ -14,7 +15,7 @@ Facts = dict[str, Any]
 _FLAVORS = {"imagej": "ImageJ TIFF", "ome": "OME-TIFF"}
 
 
-def facts_of(path: str, options: InputOptions, warn: Warn, fail: Warn) -> Iterator[Facts]:
+def facts_of(entry: Input, options: InputOptions, warn: Warn, fail: Warn) -> Iterator[Facts]:
     """For each tensor, what the other commands see: upright, and with its axes named. A bad one is told to `fail`."""
 
     def warn_of_damage(note: str) -> None:
@@ -28,7 +29,7 @@ def facts_of(path: str, options: InputOptions, warn: Warn, fail: Warn) -> Iterat
         swap = {"x": "y", "y": "x"} if orientation.is_transposed else {}
         nodata = metadata.nodata
         found = {
-            "input": path,
+            "input": entry.path,
             "tensor": name,
             "format": _FLAVORS.get(stored.storage.flavor, "GeoTIFF" if metadata.geo else file.format.name),
             "shape": orientation.ordered(stored.shape, stored.axes),
@@ -39,10 +40,11 @@ def facts_of(path: str, options: InputOptions, warn: Warn, fail: Warn) -> Iterat
             "units": {swap.get(axis, axis): unit for axis, (_, unit) in spacing.items()} or None,
             "channels": [channel["Name"] for channel in metadata.channels if "Name" in channel] or None,
             "nodata": nodata if nodata is None or math.isfinite(nodata) else str(nodata),
+            "mask": source.mask and True,
         }
         return {key: value for key, value in found.items() if value is not None}
 
-    with opened(path, options.tensors, warn_of_damage) as file:
+    with opened(entry.path, options.tensors, warn_of_damage, entry.sidecars) as file:
         yield from for_each_tensor(file, options, facts, warn_of_damage, fail)
 
 
@@ -62,4 +64,6 @@ def as_text(facts: Facts) -> str:
         parts.append(f"channels {', '.join(facts['channels'])}")
     if "nodata" in facts:
         parts.append(f"nodata {facts['nodata']}")
+    if "mask" in facts:
+        parts.append("mask")
     return f"{name}: {'; '.join(parts)}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tiletool.batch.tables import Spool, Table
+from tiletool.formats import sidecars
 from tiletool.formats.checkpoints.sets import CONFIGS, INDEX_ENDING, SPLIT_GGUF, files_of_model, files_of_split
 from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, extension_of
 
@@ -31,6 +32,7 @@ class Input(NamedTuple):
     path: str
     relative: str  # its place in an output folder
     parts: tuple[str, ...] = ()  # every file of a multi-file set
+    sidecars: tuple[str, ...] = ()
 
 
 def identity_of(path: str) -> Identity | None:
@@ -91,9 +93,16 @@ class Discovery:
             yield Input(folder, f"{name}.safetensors", tuple(start + part for part in model))
             return
         self.has_searched = True
+        # Most folders have none, and then no file needs looking at.
+        has_sidecars, used = any(name.lower().endswith(sidecars.ENDINGS) for name, _ in entries.in_order()), Table()
+        for name, kind in entries.in_order() if has_sidecars else ():
+            for sidecar in sidecars.sidecars_of(start + name) if kind == _FILE else ():
+                used.claim(sidecar)
         for name, kind in entries.in_order():
             if kind == _FILE:
-                yield Input(start + name, prefix + name)
+                yield Input(start + name, prefix + name, sidecars=sidecars.sidecars_of(start + name) if used else ())
+            elif used and used.get(start + name) is not None:
+                continue
             elif kind != _FOLDER:
                 self.skipped[kind if kind in self.skipped or len(self.skipped) < _MOST_KINDS else "other"] += 1
             elif (identity := identity_of(start + name)) not in above and not self._is_output(identity):
@@ -117,7 +126,7 @@ class Discovery:
 def _named(path: str, relative: str) -> Input:
     """The settings beside a checkpoint decide its values, so they are part of it."""
     if not path.lower().endswith(".safetensors"):
-        return Input(path, relative)
+        return Input(path, relative, sidecars=sidecars.sidecars_of(path))
     settings = filter(os.path.isfile, (os.path.join(os.path.dirname(path), name) for name in CONFIGS))
     return Input(path, relative, (path, *settings))
 

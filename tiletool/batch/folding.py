@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterable, Iterator
 
 from tiletool.batch.ordering import Sorter
+from tiletool.batch.printing import overflow_warning
 from tiletool.batch.progress import Progress
 from tiletool.batch.reduce_plan import Reducing
 from tiletool.batch.running import Share
-from tiletool.formats.description import Runs, Samples, Stream
+from tiletool.formats.description import Runs, Samples, Stream, Warn
 from tiletool.formats.opening import blaming_tensor
 from tiletool.ops.reduce import Partial, partial_of, reduce_array, reduce_pieces
-from tiletool.ops.reduction import Op
+from tiletool.ops.reduction import Overflow, ResultKey
+from tiletool.ops.sample_types import DType
 from tiletool.ops.stored import Stored, boxes_of, shape_of
 
 _STATE_BYTES = 32  # the most that one op holds for each result
@@ -24,18 +26,30 @@ def memory_for(plans: Iterable[Reducing], share: Share) -> int:
     return max(map(needed, plans), default=0)
 
 
-def runs_for(plan: Reducing, share: Share, progress: Progress) -> dict[Op, Runs]:
-    """Each op's result, in C order."""
+def runs_for(plan: Reducing, share: Share, progress: Progress, warn: Warn | None) -> dict[ResultKey, Runs]:
+    """Each op's result, in C order. With `warn`, overflow is told to it, and is not among the results."""
     stream = plan.stream
+    types = {key: dtype for key, dtype in plan.types.items() if warn is None or not isinstance(key, Overflow)}
+
+    def watched(results: dict[ResultKey, Samples]) -> dict[ResultKey, Samples]:
+        return results if warn is None else without_overflow(results, warn)
+
     with blaming_tensor(plan.name):
         if stream is None:
-            results = reduce_array(_decoded(plan), plan.reduction, share.execution)
+            results = watched(reduce_array(_decoded(plan), plan.reduction, share.execution))
             return {op: [samples.ravel()] for op, samples in results.items()}
-        pieces = _pieces(plan, stream, share, progress)
+        pieces = map(watched, _pieces(plan, stream, share, progress))
         kept = [stream.order[axis] for axis in plan.kept]
-        if kept == sorted(kept) and len(types := plan.types) == 1:
+        if kept == sorted(kept) and len(types) == 1:
             return {op: _blamed(plan.name, (piece[op] for piece in pieces)) for op in types}
-        return _sorted(pieces, plan, kept, share.slab_size)
+        return _sorted(pieces, plan, types, kept, share.slab_size)
+
+
+def without_overflow(results: dict[ResultKey, Samples], warn: Warn) -> dict[ResultKey, Samples]:
+    for key, flags in results.items():
+        if isinstance(key, Overflow) and flags.any():
+            warn(overflow_warning(key.op, results[key.op].dtype))
+    return {key: samples for key, samples in results.items() if not isinstance(key, Overflow)}
 
 
 def partial_for(plan: Reducing, share: Share, progress: Progress) -> Partial:
@@ -49,7 +63,7 @@ def partial_for(plan: Reducing, share: Share, progress: Progress) -> Partial:
         return partial_of(_opened(plan, stream, share, progress), plan.in_stored_order, share.execution, stream.order)
 
 
-def _pieces(plan: Reducing, stream: Stream, share: Share, progress: Progress) -> Iterator[dict[Op, Samples]]:
+def _pieces(plan: Reducing, stream: Stream, share: Share, progress: Progress) -> Iterator[dict[ResultKey, Samples]]:
     with progress.step(plan.upright.nbytes):
         if share.parts is None:
             stored = _opened(plan, stream, share, progress)
@@ -71,12 +85,18 @@ def _blamed(name: str | None, runs: Runs) -> Runs:
         yield from runs
 
 
-def _sorted(pieces: Iterable[dict[Op, Samples]], plan: Reducing, kept: list[int], slab_size: int) -> dict[Op, Runs]:
+def _sorted(
+    pieces: Iterable[dict[ResultKey, Samples]],
+    plan: Reducing,
+    types: dict[ResultKey, DType],
+    kept: list[int],
+    slab_size: int,
+) -> dict[ResultKey, Runs]:
     """Each op's result on its own and in C order. `kept` has the stored axis behind each axis of a result."""
     shape = tuple(plan.upright.shape[axis] for axis in plan.kept)
     order = [sorted(kept).index(axis) for axis in kept]
     stored_shape = [shape[kept.index(axis)] for axis in sorted(kept)]
-    sorters = {op: Sorter(shape, dtype, slab_size // len(plan.types)) for op, dtype in plan.types.items()}
+    sorters = {op: Sorter(shape, dtype, slab_size // len(types)) for op, dtype in types.items()}
     done = 0
     for piece in pieces:
         start = 0

@@ -4,7 +4,7 @@ import functools
 from fractions import Fraction
 from typing import NamedTuple
 
-from tiletool.batch.sizing import Placement, Sizing
+from tiletool.batch.sizing import Placement, Sizing, Steps
 from tiletool.formats.orientation import Orientation
 from tiletool.ops.sampling import Sampling
 
@@ -41,7 +41,7 @@ def geometry_of(
     """With `aligns`, the first and last samples of an axis stay where they are."""
     shape = orientation.ordered(stored_shape, axes)
     placements = sizing.place(shape, axes)
-    shrink = max_shrink
+    shrink = 1 if isinstance(sizing, Steps) else max_shrink
     while shrink > 1 and any(shape[axis] < 2 * shrink * placements[axis].resized for axis in map(axes.index, "yx")):
         shrink //= 2
 
@@ -64,7 +64,7 @@ def geometry_of(
 def _sampling(extent: Fraction, placement: Placement, is_reversed: bool, aligns: bool) -> Sampling:
     # A shrunk axis ends in a partly covered pixel. Reversed, it starts with that pixel's empty part.
     origin = -extent % 1 if is_reversed else 0
-    step = (extent - placement.dropped) / placement.resized
+    step = placement.step or (extent - placement.dropped) / placement.resized
     if aligns:
         aligned = Sampling.corners_aligned(int(extent), placement.resized)
         origin, step = aligned.start, aligned.step

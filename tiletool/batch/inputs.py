@@ -12,7 +12,6 @@ from tiletool.formats.description import Description, Source, Warn
 from tiletool.formats.opening import Opened, blaming_tensor
 from tiletool.formats.orientation import ORIENTATIONS, Orientation
 from tiletool.formats.registry import Format
-from tiletool.ops.sample_types import can_hold
 
 T = TypeVar("T")
 
@@ -27,13 +26,11 @@ class InputOptions(NamedTuple):
     max_pixels: int = 1_000_000_000
 
     def orientation_of(self, description: Description) -> Orientation:
-        has_plane = "y" in description.axes and "x" in description.axes
-        return ORIENTATIONS[exif.orientation_of(description.metadata.exif) if self.orients and has_plane else 1]
+        return ORIENTATIONS[exif.orientation_of(description.metadata.exif) if self.turns(description) else 1]
 
-    def nodata_of(self, description: Description) -> float | None:
-        """The value of missing samples, or None if no sample can be missing."""
-        nodata = description.metadata.nodata if isinstance(self.nodata, str) else self.nodata
-        return nodata if nodata is not None and can_hold(description.dtype, nodata) else None
+    def turns(self, description: Description) -> bool:
+        """Whether its orientation is applied. A map's is not, since its georeferencing counts the stored rows."""
+        return self.orients and "y" in description.axes and "x" in description.axes and not description.metadata.geo
 
     def check_pixels(self, source: Source) -> None:
         """Refuse what would have to be decoded whole, and is too large for that."""

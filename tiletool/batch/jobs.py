@@ -23,10 +23,17 @@ class Job(NamedTuple):
     extension: str | None  # of the format to write; None keeps the format of the input's content
     parts: tuple[str, ...] = ()  # every file of a multi-file input
     tensor: str | None = None  # set when an input is several jobs, one for each tensor
+    sidecars: tuple[str, ...] = ()
+    may_replace: bool = True  # whether the output may take the place of a different file
 
     @property
     def files(self) -> tuple[str, ...]:
-        return self.parts or (self.input,)
+        return *(self.parts or (self.input,)), *self.sidecars
+
+    @property
+    def has_output(self) -> bool:
+        """Whether a file has the output's name."""
+        return self.output != STANDARD_STREAM and os.path.lexists(self.output)
 
     def extension_for(self, origin: Format) -> str | None:
         """`extension`, once the content is known, which may be of a format that is only read."""
@@ -77,7 +84,7 @@ class Destination:
 
     def job_for(self, entry: "Input") -> Job:
         if self.kind != "folder":
-            return Job(entry.path, self.path, self.extension, entry.parts)
+            return Job(entry.path, self.path, self.extension, entry.parts, sidecars=entry.sidecars)
         if entry.path == STANDARD_STREAM:
             raise UsageError(f"standard input has no name to take in the folder {self.path}. Give -o a file.")
         name = entry.relative
@@ -85,7 +92,7 @@ class Destination:
         if extension is not None:
             old = extension_of(name)
             name = f"{name[: -len(old) - 1] if old else name}.{extension}"
-        return Job(entry.path, self.prefix + name, extension, entry.parts)
+        return Job(entry.path, self.prefix + name, extension, entry.parts, sidecars=entry.sidecars)
 
     def key_of(self, job: Job) -> str:
         """What names a job in every run of a batch: its output within the folder, or else its input."""

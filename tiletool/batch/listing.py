@@ -13,6 +13,9 @@ from tiletool.errors import UsageError
 from tiletool.formats.registry import STANDARD_STREAM
 
 _CHUNK = 1 << 16  # longer than any path, so the first chunk has a NUL if the list is separated by them
+# UTF-16's NULs would make a path of each `/` and `.`. It shows by its mark, by a line end as a whole name, or by `/` or
+# `.` as one beside another name of one byte.
+_UTF_16 = re.compile(rb"^\xff\xfe|^\xfe\xff|\0[\r\n](\0|\Z)|(^|\0)([./]\0+[^\0]|[^\0]\0+[./])(\0|\Z)")
 
 
 def listed_paths(name: str, output_folder: str | None, skipped: Counter[str]) -> Iterator[tuple[str, str]]:
@@ -39,7 +42,7 @@ def _read(name: str) -> Iterator[bytes]:
     try:
         with open(0 if name == STANDARD_STREAM else name, "rb", closefd=name != STANDARD_STREAM) as file:
             chunk, unfinished = file.read(_CHUNK).removeprefix(codecs.BOM_UTF8), b""
-            if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # its NULs would make a path of each `/`
+            if _UTF_16.search(chunk):
                 raise UsageError(f"--files-from {name}: the list is UTF-16. Save it as UTF-8.")
             separator = re.compile(b"\0" if b"\0" in chunk else b"[\r\n\0]")
             while chunk:

@@ -44,6 +44,7 @@ class Outcome:
     lines: list[str] = field(default_factory=list)  # for standard output, and not printed yet
     facts: list[Facts] = field(default_factory=list)
     device: str | None = None
+    loses_location: bool = False
     contribution: Contribution | None = None
     stamps: tuple[Stamp, list[Stamp]] | None = None  # of the output and the inputs, for a resume record
 
@@ -60,6 +61,7 @@ class Notes(NamedTuple):
     wants_facts: bool = False  # they take time, so they are worked out only if somebody reads them
     on_line: Callable[[str], None] | None = None
     on_progress: Callable[[Job, float], None] | None = None
+    check_inputs: Callable[[], None] = lambda: None  # refuses a result whose inputs have changed since work began
 
     def warn(self, message: str) -> None:
         if message not in self.outcome.warnings:
@@ -73,6 +75,7 @@ class Notes(NamedTuple):
         """A line of JSON on standard output, which starts with the input's name."""
         import json
 
+        self.check_inputs()
         line = json.dumps({"input": self.outcome.job.input} | values, allow_nan=False)
         (self.on_line or self.outcome.lines.append)(line)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tiletool.batch.collisions import check_outputs
-from tiletool.batch.discovery import Discovery, Sources
+from tiletool.batch.discovery import Discovery, Input, Sources, identity_of
 from tiletool.batch.jobs import Destination, Job, Shard
 from tiletool.batch.operation import Operation, Outcome
 from tiletool.batch.running import cause_of
@@ -60,7 +60,8 @@ def plan_batch(request: Request, sources: Sources) -> Batch:
     for folder, error in found.unreadable:
         batch.failures.append(Outcome(Job(folder, "", None), errors=[cause_of(error)]))
     is_alone = len(found.inputs) == 1 and sources.listing is None and not found.has_searched
-    for job in map(destination.job_for, found.inputs):
+    inputs = found.inputs if request.operation.total() is None else _each_once(found)
+    for job in map(destination.job_for, inputs):
         try:
             jobs = list(request.operation.jobs_of(job, destination, is_alone))
         except UsageError:
@@ -71,6 +72,24 @@ def plan_batch(request: Request, sources: Sources) -> Batch:
         for each in jobs:
             batch.jobs.append(each)
     return batch
+
+
+def _each_once(found: Discovery) -> Iterator[Input]:
+    """Without the files that another argument or a link reaches too. A set outranks a part of it that is named."""
+
+    def identities(entry: Input) -> list[str]:
+        return [str(identity_of(path) or path) for path in entry.parts or [entry.path] if not path.endswith(".json")]
+
+    owners = Table()
+    for wants_sets in (True, False):
+        for number, entry in enumerate(found.inputs):
+            for identity in identities(entry) if os.path.isdir(entry.path) == wants_sets else ():
+                owners.claim(identity, str(number))
+    for number, entry in enumerate(found.inputs):
+        if any(owners.get(identity) == str(number) for identity in identities(entry)):
+            yield entry
+        else:
+            found.skipped["repeated"] += 1
 
 
 def check_batch(batch: Batch, request: Request, sources: Sources, report: str | None) -> None:

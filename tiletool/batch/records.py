@@ -15,13 +15,14 @@ from typing import Any
 from tiletool.batch.leftovers import create_held, files_named, remove_unless_held
 from tiletool.batch.operation import Stamp
 from tiletool.batch.tables import Table
+from tiletool.formats.registry import STANDARD_STREAM
 
 VERSION = 1
 _PREFIX = ".tiletool-resume"
 _working_folder = functools.cache(os.getcwd)
 
 
-def stamp_of(path: str, name: str) -> Stamp | None:
+def stamp_of(path: str | int, name: str) -> Stamp | None:
     """None for what is missing, or is a pipe, whose size and time say nothing of its content."""
     try:
         status = os.stat(path)
@@ -30,11 +31,9 @@ def stamp_of(path: str, name: str) -> Stamp | None:
     return (name, status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
-def input_stamps(paths: Sequence[str]) -> list[Stamp] | None:
-    stamps = [
-        stamp for path in paths if (stamp := stamp_of(path, os.path.normpath(os.path.join(_working_folder(), path))))
-    ]
-    return stamps if len(stamps) == len(paths) else None
+def input_stamps(paths: Sequence[str]) -> list[Stamp | None]:
+    names = (os.path.normpath(os.path.join(_working_folder(), path)) for path in paths)
+    return [stamp_of(0 if path == STANDARD_STREAM else path, name) for path, name in zip(paths, names, strict=True)]
 
 
 class Records:
@@ -45,15 +44,16 @@ class Records:
         self._heading = json.dumps({"version": VERSION, "command": command, "options": options}, sort_keys=True)
         self._path = os.path.join(folder, f"{_PREFIX}-{os.urandom(8).hex()}.jsonl")
         self._descriptor: int | None = None
-        self._known: Table | None = None
 
     def vouch_for(self, output: str, name: str, inputs: Sequence[str]) -> bool:
         """Whether `output`, which is `name` within the folder, was made from these inputs as they are now."""
-        if self._known is None:
-            self._known = self._load()
-        if not self._known or (made := stamp_of(output, name)) is None or (sources := input_stamps(inputs)) is None:
+        if not self._lines or (made := stamp_of(output, name)) is None:
             return False
-        return self._known.get(_line(made, sources)) is not None
+        return self._lines.get(_line(made, input_stamps(inputs))) is not None
+
+    def show_made(self, output: str, name: str) -> bool:
+        """Whether it is as some run left it, from whatever inputs and options."""
+        return bool(self._outputs) and self._outputs.get(json.dumps(stamp_of(output, name))) is not None
 
     def add(self, output: Stamp, inputs: list[Stamp]) -> None:
         """Not buffered, so that a kill loses as little as it can."""
@@ -74,7 +74,8 @@ class Records:
             if path != self._path:
                 remove_unless_held(path, self._is_outdated)
 
-    def _load(self) -> Table:
+    @functools.cached_property
+    def _lines(self) -> Table:
         known = Table()
         for path in files_named(self._folder, _PREFIX):
             lines = _whole_lines(path)
@@ -83,18 +84,29 @@ class Records:
                     known.claim(line)
         return known
 
+    @functools.cached_property
+    def _outputs(self) -> Table:
+        known = Table()
+        for path in files_named(self._folder, _PREFIX):
+            for stamp in _outputs_in(path):
+                known.claim(json.dumps(stamp))
+        return known
+
     def _is_outdated(self, path: str) -> bool:
-        lines = _whole_lines(path)
-        if _parsed(next(lines, "")).get("version", VERSION) != VERSION:
+        if _parsed(next(_whole_lines(path), "")).get("version", VERSION) != VERSION:
             return False  # a later release's
-        for line in lines:
-            match _parsed(line).get("output"):
-                case [str(name), size, time] if stamp_of(os.path.join(self._folder, name), name) == (name, size, time):
-                    return False
-        return True
+        return all(stamp_of(os.path.join(self._folder, stamp[0]), stamp[0]) != stamp for stamp in _outputs_in(path))
 
 
-def _line(output: Stamp, inputs: list[Stamp]) -> str:
+def _outputs_in(path: str) -> Iterator[Stamp]:
+    lines = _whole_lines(path)
+    for line in lines if _parsed(next(lines, "")).get("version") == VERSION else ():
+        match _parsed(line).get("output"):
+            case [str(name), int(size), int(time)]:
+                yield name, size, time
+
+
+def _line(output: Stamp, inputs: Sequence[Stamp | None]) -> str:
     return json.dumps({"output": output, "inputs": inputs})
 
 

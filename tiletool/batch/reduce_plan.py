@@ -2,20 +2,27 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
 
+import numpy as np
+
+from tiletool.batch import coloring, missing
+from tiletool.batch.background import under_alpha
 from tiletool.batch.inputs import InputOptions
 from tiletool.batch.sizing import Axis, axis_index
 from tiletool.errors import InputError
-from tiletool.formats import calibration, conversion
+from tiletool.formats import calibration, conversion, descriptive
 from tiletool.formats.description import Description, Metadata, Source, Stream, Warn
 from tiletool.formats.orientation import Orientation
-from tiletool.formats.registry import GGUF, SAFETENSORS, TIFF, Format
+from tiletool.formats.registry import JPEG, TIFF, Format
 from tiletool.ops.reduce import result_types
-from tiletool.ops.reduction import Op, Reduction
+from tiletool.ops.reduction import Op, Reduction, ResultKey
 from tiletool.ops.sample_types import DType, can_hold, is_float
 from tiletool.ops.sampling import Sampling
 
 _STATISTICS = ("sum", "mean", "var", "std", "norm")
+_ADDING = (*_STATISTICS, "prod")
 _ON_THE_INPUTS_SCALE = ("min", "max", "mean")
 
 
@@ -28,6 +35,8 @@ class ReduceOptions:
     ddof: float
     dtype: str | None
     skips_nan: bool
+    color: Literal["rgb", "gray", "index"] | None
+    is_across: bool
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,7 @@ class Reducing:
     reduction: Reduction  # over the upright axes
     keeps_axes: bool
     origin: Format
+    has_chosen_type: bool
 
     @property
     def guesses_axes(self) -> bool:
@@ -67,7 +77,7 @@ class Reducing:
         return replace(self.reduction, axes=tuple(sorted(self.stream.order[axis] for axis in self.reduction.axes)))
 
     @property
-    def types(self) -> dict[Op, DType]:
+    def types(self) -> dict[ResultKey, DType]:
         return result_types(self.reduction, self.upright.dtype)
 
     def result(self, op: Op, target: Format, warn: Warn) -> Description:
@@ -99,6 +109,7 @@ class Reducing:
             metadata = replace(metadata, nodata=nodata if nodata == known.nodata else None, timing=known.timing)
         else:
             metadata = replace(stored.metadata, exif=b"", xmp=b"", iptc=b"", extras=(), nodata=nodata)
+            metadata, _ = descriptive.with_notes_sifted(metadata, keeps_private=False)
         if not keeps_color or "icc" not in target.metadata:
             metadata = replace(metadata, icc=b"")
         if op not in _ON_THE_INPUTS_SCALE:
@@ -125,7 +136,12 @@ def plan_reducing(
     name: str | None, source: Source, formats: tuple[Format, Format | None], options: ReduceOptions, warn: Warn
 ) -> Reducing:
     """`formats` are the input's and the output's."""
-    stored, inputs = source.description, options.inputs
+    inputs = options.inputs
+    source, nodata = missing.with_nodata(source if options.color else missing.with_alpha_as_mask(source), inputs.nodata)
+    source = _colored(source, formats[0], nodata, options, warn)
+    if source.mask is not None:
+        source, nodata = missing.in_wider_integers(source)
+    stored = source.description
     inputs.check_pixels(source)
     orientation = inputs.orientation_of(stored)
     metadata = calibration.turned(stored.metadata, orientation, warn) if formats[1] else stored.metadata
@@ -134,23 +150,46 @@ def plan_reducing(
     if len(set(axes)) < len(axes):
         raise InputError(f"--axis gives one axis twice, by different names; the axes are {stored.axes}.")
     dtype = options.dtype or ("float32" if _defaults_to_float32(stored.dtype, formats, options.ops) else None)
+    overflow_type, samples = "bool" if formats[1] else "float64", math.prod(upright.shape[axis] for axis in axes)
+    reduction = Reduction(
+        options.ops, tuple(sorted(axes)), options.ddof, dtype, options.skips_nan, nodata, overflow_type
+    )
     return Reducing(
         name=name,
         source=source,
         orientation=orientation,
         stream=source.stream and orientation.upright_stream(source.stream, stored.axes),
         upright=upright,
-        reduction=Reduction(
-            options.ops, tuple(sorted(axes)), options.ddof, dtype, options.skips_nan, inputs.nodata_of(stored)
-        ),
+        reduction=reduction if options.is_across else replace(reduction, samples_at_most=samples),
         keeps_axes=options.keeps_axes,
         origin=formats[0],
+        has_chosen_type=options.dtype is not None,
     )
 
 
+def _colored(source: Source, origin: Format, nodata: float | None, options: ReduceOptions, warn: Warn) -> Source:
+    stored = source.description
+    if options.color in ("rgb", "gray"):
+        source = coloring.expanded(source, origin, JPEG, keeps_samples=False, nodata=nodata)
+        return coloring.with_color_as_asked(
+            source, options.color, partial(under_alpha, None, scaled_to=None), nodata, warn
+        )
+    if stored.palette is None:
+        return source
+    is_gray_ramp = np.array_equal(stored.palette[:, :3] >> 8, np.arange(len(stored.palette)).repeat(3).reshape(-1, 3))
+    if options.color == "index" or is_gray_ramp or coloring.shows_intensities(stored):
+        return replace(source, description=replace(stored, color="gray", palette=None))
+    if adding := [op for op in options.ops if op in _ADDING]:
+        raise InputError(
+            f"its samples are indices into a palette, and their {adding[0]} is rarely meant. "
+            "Give --color rgb or gray for the colours, or --color index."
+        )
+    return source
+
+
 def _defaults_to_float32(dtype: DType, formats: tuple[Format, Format | None], ops: tuple[Op, ...]) -> bool:
-    """ImageJ opens no wider type, and a model's printed statistics should be as precise for every tensor."""
+    """ImageJ opens no wider type, and a printed statistic has no reason to be as coarse as 16 bits."""
     if formats == (TIFF, TIFF):
         return ops[0] in _STATISTICS
     is_narrow = is_float(dtype) and dtype.itemsize == 2
-    return is_narrow and formats in ((GGUF, None), (SAFETENSORS, None)) and any(op in _STATISTICS for op in ops)
+    return is_narrow and formats[1] is None and any(op in _ADDING for op in ops)

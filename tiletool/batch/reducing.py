@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tiletool.batch.folding import memory_for, partial_for, runs_for
 from tiletool.batch.inputs import check_has_tensors, for_each_tensor, told_to
 from tiletool.batch.jobs import Job
+from tiletool.batch.meaning import Meaning, aspects_of
 from tiletool.batch.operation import Facts, Language, Notes, Operation
 from tiletool.batch.packed import packed_of, widened
 from tiletool.batch.printing import check_printable, printed_values
@@ -21,13 +22,12 @@ from tiletool.formats.opening import blaming_tensor, opened
 from tiletool.formats.registry import GGUF, SAFETENSORS, Format
 from tiletool.ops.execution import Execution
 from tiletool.ops.reduce import emit_reduction, explain_reduction
-from tiletool.ops.reduction import Op
+from tiletool.ops.reduction import Op, ResultKey
 
 
 @dataclass(frozen=True)
 class Reduce(Operation):
     options: ReduceOptions
-    is_across: bool = False
 
     @property
     def prints(self) -> bool:
@@ -38,7 +38,7 @@ class Reduce(Operation):
         return True
 
     def total(self) -> RunningTotal | None:
-        return RunningTotal() if self.is_across else None
+        return RunningTotal() if self.options.is_across else None
 
     def work(self, job: Job, share: Share, notes: Notes) -> Part | None:
         with (
@@ -46,13 +46,13 @@ class Reduce(Operation):
             share.budget.reserved(memory_for(plans, share)),
         ):
             progress = Progress(sum(plan.upright.nbytes for plan in plans), notes.advance)
-            if self.is_across:
+            if self.options.is_across:
                 return _part(plans, target, share, progress)
             if target is None:
                 _print(plans, share, notes, progress)
             else:
                 results = self._results(plans, target, share, notes.warn, progress)
-                write_results(results, target_of(job, target), share, notes.warn)
+                write_results(results, target_of(job, target), share, notes)
         return None
 
     def preview(self, job: Job, execution: Execution, notes: Notes) -> None:
@@ -77,9 +77,9 @@ class Reduce(Operation):
     @contextlib.contextmanager
     def _planned(self, job: Job, execution: Execution, notes: Notes) -> Iterator[tuple[list[Reducing], Format | None]]:
         """A tensor that has a line of its own also fails on its own."""
-        fail = None if job.output or self.is_across else notes.fail
-        with planned(job, self.options, notes.warn, fail, not job.output, self.is_across) as (plans, target):
-            if target is not None and not self.is_across:
+        fail = None if job.output or self.options.is_across else notes.fail
+        with planned(job, self.options, notes.warn, fail, not job.output) as (plans, target):
+            if target is not None and not self.options.is_across:
                 check_holds(plans[0].origin, target, len(plans))
             for plan in plans if notes.wants_facts else ():
                 notes.describe(Facts(plan.name, plan.upright.shape, plan.shape), execution.one_pass_device)
@@ -91,7 +91,7 @@ class Reduce(Operation):
         """Nothing is read until a result's runs are. Then one pass serves all of its tensor's ops."""
         results = []
         for plan in plans:
-            computed = functools.cache(functools.partial(runs_for, plan, share, progress))
+            computed = functools.cache(functools.partial(runs_for, plan, share, progress, warn))
             for op, description in self._described(plan, target, warn).items():
                 results.append(Result(_key(plan.name, op, len(plans), self.options), description, _taken(computed, op)))
         return results
@@ -108,16 +108,15 @@ def planned(
     warn: Warn,
     fail: Warn | None = None,
     is_printed: bool = False,
-    is_across: bool = False,
 ) -> Iterator[tuple[list[Reducing], Format | None]]:
     """Each tensor's plan, and the format to write, if any. With `fail`, a bad tensor is told to it and left out."""
     notes: list[str] = []
-    with opened(job.input, options.inputs.tensors, notes.append) as file:
+    with opened(job.input, options.inputs.tensors, notes.append, job.sidecars) as file:
         target = job.target_for(file.format) if job.output else None
 
         def plan(name: str | None, source: Source) -> Reducing:
             packed_of(source)  # refuses an unsupported scheme before any work
-            if is_across and file.format in (GGUF, SAFETENSORS):  # whose tensors are of mixed types
+            if options.is_across and file.format in (GGUF, SAFETENSORS):  # whose tensors are of mixed types
                 source = widened(source)
             reducing = plan_reducing(name, source, (file.format, target), options, warn)
             if is_printed:
@@ -134,21 +133,22 @@ def planned(
 def _print(plans: list[Reducing], share: Share, notes: Notes, progress: Progress) -> None:
     for plan in plans:
         with told_to(notes.fail):
-            values = printed_values(runs_for(plan, share, progress), plan.shape)
+            values = printed_values(runs_for(plan, share, progress, None), plan, notes.warn)
             notes.print_values(values if plan.name is None else {"tensor": plan.name} | values)
 
 
 def _part(plans: list[Reducing], target: Format | None, share: Share, progress: Progress) -> Part:
-    total = None
+    total, meaning = None, Meaning()
     for plan in plans:
         with blaming_tensor(plan.name):
+            meaning.agree(aspects_of(plan.upright, plan.kept_names))
             partial = partial_for(plan, share, progress)
             total = partial if total is None else total.merged(partial)
     assert total is not None
     return Part.of(plans[0], target, total)
 
 
-def _taken(computed: Callable[[], dict[Op, Runs]], op: Op) -> Runs:
+def _taken(computed: Callable[[], dict[ResultKey, Runs]], op: Op) -> Runs:
     yield from computed().pop(op)  # popped, to be freed once it is written
 
 

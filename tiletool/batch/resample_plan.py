@@ -1,26 +1,31 @@
 """What a tensor becomes under `resample`, decided and checked from its header."""
 
+import math
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from typing import Literal, NamedTuple
 
-from tiletool.batch import coloring
+from tiletool.batch import coloring, missing
 from tiletool.batch.background import WHITE, Background, Paint, padding_pixel, under_alpha
 from tiletool.batch.geometry import Geometry, geometry_of
 from tiletool.batch.inputs import InputOptions
-from tiletool.batch.sizing import Box, Sizing, Spacings, axis_name
+from tiletool.batch.sizing import PLANE, Bins, Box, Scale, Sizing, Spacings, axis_name
 from tiletool.errors import InputError
-from tiletool.formats import calibration, conversion, exif
-from tiletool.formats.description import Description, Source, Stream, Warn
+from tiletool.formats import calibration, conversion, descriptive
+from tiletool.formats.description import Description, Metadata, Source, Stream, Warn
 from tiletool.formats.encoding import Encoding, encoding_for
 from tiletool.formats.orientation import Orientation
-from tiletool.formats.registry import BY_EXTENSION, Format
+from tiletool.formats.registry import BMP, BY_EXTENSION, JPEG, PNG, TIFF, Format
+from tiletool.formats.revision import UNCHANGED, Revision
 from tiletool.ops.resampling.jobs import may_be_srgb
 from tiletool.ops.resampling.pixels import full_scale
 from tiletool.ops.sample_types import DType, as_sample, can_hold, is_float, named_type
-from tiletool.ops.sampling import Method
+from tiletool.ops.sampling import Edge, Filter, Method
 
 _PICTURE_TYPES = {"uint8", "uint16"}
+_MOST_ASPECT = 10  # beyond which two resolutions are a writer's mistake, such as 72 by 1
+_NO_METADATA = Metadata()
 
 
 class ResampleOptions(NamedTuple):
@@ -28,7 +33,9 @@ class ResampleOptions(NamedTuple):
 
     inputs: InputOptions
     sizing: Sizing | Spacings
-    method: Method  # with the filter, the edge rule and antialiasing; the rest depends on the file
+    filter: Filter | None  # None for the one that suits the file
+    edge: Edge
+    antialias: bool
     aligns_corners: bool
     dtype: str | None
     background: Background | None
@@ -37,18 +44,16 @@ class ResampleOptions(NamedTuple):
     is_linear: bool = False
     alpha: Literal["auto", "yes", "no"] = "auto"
     color: Literal["rgb", "gray"] | None = None
-    strips: bool = False
+    metadata: Literal["public", "all", "none"] = "public"  # what is kept of the descriptive kind
 
     @property
     def pads_see_through(self) -> bool:
         is_see_through = isinstance(self.background, Paint) and self.background.alpha < WHITE.alpha
         return is_see_through and isinstance(self.sizing, Box) and self.sizing.fit == "pad"
 
-    @property
-    def needs_whole_pixels(self) -> bool:
+    def needs_whole_pixels(self, method: Method) -> bool:
         """Whether the arithmetic is defined on the input's own pixels, so that a decoder may not merge them first."""
-        method, has_nodata = self.method, self.inputs.nodata not in ("tag", None)
-        is_exact = self.is_exact or self.is_linear or has_nodata
+        is_exact = self.is_exact or self.is_linear or method.nodata is not None
         return is_exact or method.keeps_labels or method.filter == "area" or not method.antialias
 
 
@@ -63,23 +68,29 @@ class Resampling(NamedTuple):
     result: Description
     target: Format
     encoding: Encoding
+    has_mask: bool  # if so, the kernels give floats with NaN, which become the result's integers and its mask
+    loses_location: bool
+
+    @property
+    def computed(self) -> Description:
+        """What the kernels give."""
+        return replace(self.result, dtype=self.source.description.dtype) if self.has_mask else self.result
 
 
 def plan_resampling(
-    name: str | None, source: Source, origin: Format, extension: str | None, options: ResampleOptions, warn: Warn
+    name: str | None, stored: Source, origin: Format, extension: str | None, options: ResampleOptions, warn: Warn
 ) -> Resampling:
     target, inputs = BY_EXTENSION[extension] if extension else origin, options.inputs
-    nodata = inputs.nodata_of(source.description)
-    expanded = coloring.expanded(source, origin, target, _keeps_samples(source.description, options), nodata)
-    scaled_to = _scaled_type(expanded.description, origin, options)
-    marked = coloring.with_alpha_as_asked(expanded, options.alpha)
-    if options.color is None:
-        source = coloring.with_colors_for(marked, target, nodata, warn)
-        if options.pads_see_through and nodata is None:
-            source = coloring.with_room_for_alpha(source, target)
-    else:
-        under = partial(under_alpha, options.background, scaled_to=scaled_to)
-        source = coloring.with_color_as_asked(marked, options.color, under, nodata, warn)
+    method = Method(options.filter or _usual_filter(stored, target, options), options.edge, antialias=options.antialias)
+    source, nodata = missing.with_nodata(stored, inputs.nodata)
+    method = replace(method, nodata=nodata)
+    source = coloring.expanded(source, origin, target, _keeps_samples(source.description, method, options), nodata)
+    if source.mask and target.picture_types:
+        source = _with_mask_as_alpha(source, target, method)
+    expanded = source.description
+    scaled_to = None if source.mask or method.keeps_labels else _scaled_type(expanded, origin, options)
+    marked = coloring.with_alpha_as_asked(source, options.alpha)
+    source = _colored(marked, target, scaled_to, nodata, options, warn)
     inputs.check_pixels(source)
     decoded = source.description
     if 0 in decoded.shape or not decoded.shape:
@@ -88,72 +99,122 @@ def plan_resampling(
     orientation = inputs.orientation_of(decoded)
     if is_calibrated := calibration.is_calibrated(decoded.metadata):
         decoded = replace(decoded, metadata=calibration.turned(decoded.metadata, orientation, warn))
-    geometry = _geometry(decoded, orientation, source.max_shrink, options, warn)
+    max_shrink = 1 if options.needs_whole_pixels(method) else source.max_shrink
+    geometry = _geometry(decoded, orientation, max_shrink, target, options, warn)
 
     keeps_alpha = target.has_alpha and options.color is None
     is_flattened = decoded.alpha != "none" and not keeps_alpha
     result = _resized(decoded, geometry.final_shape, origin, is_flattened)
-    if options.alpha == "no" and expanded.description.alpha == "straight" and keeps_alpha:
+    if options.alpha == "no" and expanded.alpha == "straight" and keeps_alpha:
         # Filtered like any other band, it is still what it was.
         result = replace(result, alpha="straight") if result.channels == decoded.channels else result
-    if options.strips:
-        result = exif.stripped(result)
     if is_calibrated:
         result = replace(result, metadata=calibration.regridded(result.metadata, geometry.changes(result.axes), warn))
     if options.dtype is not None:
         result = _retyped(result, options.dtype, warn)
-    if nodata is None and isinstance(inputs.nodata, int | float) and decoded.metadata.nodata is not None:
-        warn(f"not kept: the nodata tag. --nodata replaces it with {inputs.nodata:g}, which no sample can be.")
-    if nodata is not None or inputs.nodata != "tag":
-        result = _with_nodata(result, nodata)
+    if has_mask := source.mask is not None and not is_float(result.dtype):
+        _check_holds_mask(source, result, target, is_flattened)
+    if source.mask is not None:
+        source, nodata = missing.in_floats(source, result.dtype), math.nan
+    result = _with_nodata(result, None if has_mask else nodata, inputs, warn)
+
     background = options.background
     if marked.description.alpha != "none" and not keeps_alpha:
         background = WHITE if background is None else background
     padding = padding_pixel(background, result, decoded if scaled_to is None else result) if geometry.window else ()
-    if padding and options.pads_see_through and not _has_transparency(result):
+    if padding and has_mask and (background is None or options.pads_see_through):
+        padding = (math.nan,)
+    elif padding and options.pads_see_through and not _has_transparency(result):
         warn("the result has no alpha, so the padding is opaque.")
-    if decoded.metadata.nodata is None and "nodata" not in target.metadata and nodata is not None:
-        result = _with_nodata(result, None)  # there was no tag to lose
-    result = conversion.storable(exif.updated(result, inputs.orients, warn), target, warn)
+    loses_location = False
+    if result.metadata != _NO_METADATA:
+        revision = _revision(stored.description, decoded, result, geometry, options)
+        metadata, loses_location = descriptive.revised(result.metadata, revision, target, warn)
+        result = replace(result, metadata=descriptive.stripped(metadata) if options.metadata == "none" else metadata)
+    if stored.description.metadata.nodata is None and stored.mask is None and "nodata" not in target.metadata:
+        result = replace(result, metadata=replace(result.metadata, nodata=None))  # there was no tag to lose
+    result = conversion.storable(result, target, warn)
 
-    method = options.method
     if result.alpha != "none" and not target.holds_bare_arrays and scaled_to is None:
         _warn_of_opacity(decoded, result, warn)
+    is_retyped = options.dtype is not None and not has_mask
     return Resampling(
         name=name,
         source=source,
         orientation=orientation,
         stream=source.stream and orientation.upright_stream(source.stream, decoded.axes),
         geometry=geometry,
-        method=Method(
-            filter=method.filter,
-            edge=method.edge,
-            antialias=method.antialias,
+        method=replace(
+            method,
             alpha=decoded.alpha,
             background=under_alpha(background, decoded, scaled_to) if is_flattened else None,
             nodata=nodata,
-            dtype=None if options.dtype is None else result.dtype,
+            dtype=result.dtype if is_retyped else None,
             scales_range=scaled_to is not None,
-            is_linear=options.is_linear and not method.keeps_labels and _is_srgb(decoded, warn),
+            is_linear=options.is_linear and not method.keeps_labels and _is_srgb(decoded, source.description, warn),
             alpha_band=decoded.alpha_band,
         ),
         padding=padding,
         result=result,
         target=target,
         encoding=encoding_for(decoded, origin, target, extension, options.quality, method),
+        has_mask=has_mask,
+        loses_location=loses_location and options.metadata == "public",
     )
 
 
-def _keeps_samples(stored: Description, options: ResampleOptions) -> bool:
+def _usual_filter(source: Source, target: Format, options: ResampleOptions) -> Filter:
+    """Measurements must not overshoot, and a map's classes must not be mixed, unless only their colours are wanted."""
+    stored = source.description
+    is_map = stored.metadata.geo is not None or stored.metadata.nodata is not None or source.mask is not None
+    has_classes = is_map and (stored.color == "palette" or stored.dtype.kind == "b")
+    if has_classes and "palette" in target.colors and options.color is None:
+        return "mode" if options.antialias else "nearest"
+    if isinstance(options.sizing, Bins):
+        return "area"
+    return "bilinear" if is_map or stored.holds_measurements else "lanczos"
+
+
+def _keeps_samples(stored: Description, method: Method, options: ResampleOptions) -> bool:
     """Whether indices and levels may stay as they are stored."""
     if options.color is not None or (options.dtype is not None and stored.is_inverted):  # which would move white
         return False
-    return options.method.keeps_labels or (coloring.shows_intensities(stored) and not options.is_linear)
+    return method.keeps_labels or (coloring.shows_intensities(stored) and not options.is_linear)
+
+
+def _colored(
+    source: Source, target: Format, scaled_to: DType | None, nodata: float | None, options: ResampleOptions, warn: Warn
+) -> Source:
+    if options.color is not None:
+        under = partial(under_alpha, options.background, scaled_to=scaled_to)
+        return coloring.with_color_as_asked(source, options.color, under, nodata, warn)
+    source = coloring.with_colors_for(source, target, nodata, warn)
+    return coloring.with_room_for_alpha(source, target) if options.pads_see_through and nodata is None else source
+
+
+def _with_mask_as_alpha(source: Source, target: Format, method: Method) -> Source:
+    assert source.mask is not None
+    source = coloring.with_room_for_alpha(source, PNG)
+    if source.description.alpha == "none" or method.keeps_labels:
+        raise InputError(
+            f"{target.name} has no place for the mask of missing samples. Use --format tif. {missing.WAY_OUT}"
+        )
+    return missing.filled(source, 0, source.description.dtype)
+
+
+def _check_holds_mask(source: Source, result: Description, target: Format, is_flattened: bool) -> None:
+    assert source.mask is not None
+    is_shared = source.mask().description.channels == 1 and result.channels == source.description.channels
+    if target is not TIFF or result.axes not in ("yx", "yxc") or not is_shared or is_flattened:
+        way_out = (
+            "Use --dtype float32, in which they are NaN" if target is TIFF else "Use --format tif or --dtype float32"
+        )
+        raise InputError(f"the result has no place for the mask of missing samples. {way_out}. {missing.WAY_OUT}")
 
 
 def _scaled_type(expanded: Description, origin: Format, options: ResampleOptions) -> DType | None:
     """The result's type, if white is to move to the end of its range."""
-    if options.dtype is None or options.method.keeps_labels or {expanded.dtype.name, options.dtype} != _PICTURE_TYPES:
+    if options.dtype is None or {expanded.dtype.name, options.dtype} != _PICTURE_TYPES:
         return None
     return named_type(options.dtype) if _is_picture(expanded, origin) else None
 
@@ -162,9 +223,10 @@ def _has_transparency(result: Description) -> bool:
     return result.alpha != "none" or (result.palette is not None and result.palette.shape[1] == 4)
 
 
-def _is_srgb(decoded: Description, warn: Warn) -> bool:
-    if not may_be_srgb(decoded.dtype):
-        warn(f"--linear does not apply to {decoded.dtype} samples, which are filtered as they are.")
+def _is_srgb(decoded: Description, filtered: Description, warn: Warn) -> bool:
+    if not may_be_srgb(decoded.dtype) or filtered.dtype != decoded.dtype:
+        kind = decoded.dtype if filtered.dtype == decoded.dtype else "masked"
+        warn(f"--linear does not apply to {kind} samples, which are filtered as they are.")
     elif decoded.color == "cmyk" or decoded.extra_bands:
         what = "CMYK" if decoded.color == "cmyk" else f"{decoded.channels} bands that are not all colour or alpha"
         warn(f"--linear does not apply to {what}, so the samples are filtered as they are. See --color and --alpha.")
@@ -174,17 +236,61 @@ def _is_srgb(decoded: Description, warn: Warn) -> bool:
 
 
 def _geometry(
-    decoded: Description, orientation: Orientation, max_shrink: int, options: ResampleOptions, warn: Warn
+    decoded: Description,
+    orientation: Orientation,
+    max_shrink: int,
+    target: Format,
+    options: ResampleOptions,
+    warn: Warn,
 ) -> Geometry:
     sizing, axes = options.sizing, decoded.axes
     if isinstance(sizing, Spacings):
-        sizing = sizing.as_scale(calibration.spacing_of(decoded), axes)
-    max_shrink = 1 if options.needs_whole_pixels else max_shrink
+        sizing = sizing.as_steps(calibration.spacing_of(decoded), axes)
+    is_uniform = isinstance(sizing, Box) or (isinstance(sizing, Scale) and sizing.factors[0][0] == PLANE)
+    if is_uniform and target.picture_types and target not in (JPEG, PNG, BMP):  # which cannot state a pixel's shape
+        assert isinstance(sizing, Box | Scale)
+        sizing = replace(sizing, aspect=_aspect(decoded, orientation))
     geometry = geometry_of(decoded.shape, axes, orientation, sizing, max_shrink, options.aligns_corners)
+    pairs = zip(geometry.grid, geometry.decoded_shape, strict=True)
+    if not options.antialias and any(sampling.step > 2 * length for sampling, length in pairs):
+        raise InputError("one new sample is over twice as wide as the data. Use a finer --spacing.")
     if any(geometry.dropped):
         ends = [f"{count} on {axis_name(axis, axes)}" for axis, count in enumerate(geometry.dropped) if count]
         warn(f"the last samples fill no whole bin and are dropped: {', '.join(ends)}.")
     return geometry
+
+
+def _aspect(decoded: Description, orientation: Orientation) -> Fraction:
+    """An upright pixel's height over its width, by the dots per inch."""
+    x, y = decoded.metadata.dpi or (1, 1)
+    aspect = Fraction(y / x if orientation.is_transposed else x / y).limit_denominator(1000)
+    return aspect if 1.01 < max(x / y, y / x) <= _MOST_ASPECT else Fraction(1)
+
+
+def _revision(
+    stored: Description, decoded: Description, result: Description, geometry: Geometry, options: ResampleOptions
+) -> Revision:
+    inputs, axes = options.inputs, decoded.axes
+    orientation = inputs.orientation_of(decoded)
+    grid = {
+        name: (sampling, length)
+        for name, sampling, length in zip(axes, geometry.grid, geometry.decoded_shape, strict=True)
+    }
+    plane = [grid[name] for name in "xy" if name in axes and grid[name][0].step]
+    x, y = (1 / (sampling.step * geometry.shrink) for sampling, _ in plane) if len(plane) == 2 else UNCHANGED
+    # Dots per inch stay as they are, unless oblong pixels are given another shape by more than a size's rounding.
+    aspect, slack = _aspect(decoded, orientation), Fraction(1, min(result.length("x"), result.length("y")))
+    is_reshaped = aspect != 1 and abs(x / y - 1) > slack
+    return Revision(
+        size=(result.length("x"), result.length("y")),
+        scale=(x, y),
+        dots=(x / min(x, y), y / min(x, y)) if is_reshaped else UNCHANGED,
+        orientation=orientation if inputs.turns(decoded) else None,
+        is_cropped=geometry.window is not None
+        or any(abs(length - sampling.count * sampling.step) >= 1 for sampling, length in plane),
+        is_recolored=(stored.color, stored.metadata.icc) != (decoded.color, decoded.metadata.icc),
+        keeps_private=options.metadata == "all",
+    )
 
 
 def _resized(decoded: Description, shape: tuple[int, ...], origin: Format, is_flattened: bool) -> Description:
@@ -216,7 +322,11 @@ def _warn_of_opacity(decoded: Description, result: Description, warn: Warn) -> N
         warn(f"alpha keeps its values, in which {before} is opaque; in {result.dtype}, readers take {after} as opaque.")
 
 
-def _with_nodata(result: Description, nodata: float | None) -> Description:
+def _with_nodata(result: Description, nodata: float | None, inputs: InputOptions, warn: Warn) -> Description:
+    if nodata is None and inputs.nodata == "tag":
+        return result
+    if nodata is None and inputs.nodata is not None and result.metadata.nodata is not None:
+        warn(f"not kept: the nodata tag. --nodata replaces it with {inputs.nodata:g}, which no sample can be.")
     if nodata is not None and not can_hold(result.dtype, nodata):
         raise InputError(f"{result.dtype} cannot hold the nodata value {nodata:g}. Use another --dtype.")
     if nodata is not None and is_float(result.dtype) and result.dtype.itemsize == 2:

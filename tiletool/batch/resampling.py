@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tiletool.batch import missing
 from tiletool.batch.inputs import check_has_tensors, for_each_tensor
 from tiletool.batch.jobs import Job
 from tiletool.batch.operation import Facts, Language, Notes, Operation
@@ -19,7 +20,7 @@ from tiletool.batch.resample_plan import ResampleOptions, Resampling, plan_resam
 from tiletool.batch.running import Share
 from tiletool.batch.writing import Result, Target, check_holds, write_results
 from tiletool.errors import InputError
-from tiletool.formats.description import Samples, Source, Stream, Warn
+from tiletool.formats.description import Runs, Samples, Source, Stream, Warn
 from tiletool.formats.opening import blaming_tensor, opened
 from tiletool.ops.execution import Execution
 from tiletool.ops.resample import emit_grid, explain_grid, resample_grid, resample_pieces
@@ -48,9 +49,11 @@ class Resample(Operation):
             self._planned(job, share.execution, notes) as plans,
             share.budget.reserved(max(_memory_for(plan, share) for plan in plans)),
         ):
-            progress = Progress(sum(plan.result.nbytes for plan in plans), notes.advance)
-            results = (Result(plan.name, plan.result, self._runs(plan, share, notes.warn, progress)) for plan in plans)
-            write_results(results, Target(job.output, plans[0].target, plans[0].encoding), share, notes.warn)
+            progress = Progress(sum(plan.computed.nbytes for plan in plans), notes.advance)
+            told = notes.warn if self.options.dtype else None
+            runs = ((plan, self._runs(plan, share, notes.warn, progress)) for plan in plans)
+            results = (result for each in runs for result in _results(*each, told))
+            write_results(results, Target(job, plans[0].target, plans[0].encoding), share, notes)
 
     def preview(self, job: Job, execution: Execution, notes: Notes) -> None:
         with self._planned(job, execution, notes):
@@ -78,17 +81,18 @@ class Resample(Operation):
             for plan, source in plans if notes.wants_facts else ():
                 with blaming_tensor(plan.name):
                     notes.describe(_facts(plan, source), _device(plan, execution))
+            notes.outcome.loses_location = any(plan.loses_location for plan, _ in plans)
             yield [plan for plan, _ in plans]
 
     def _runs(self, plan: Resampling, share: Share, warn: Warn, progress: Progress) -> Iterator[Samples]:
-        if plan.result.nbytes > sys.maxsize:
+        if plan.computed.nbytes > sys.maxsize:
             raise MemoryError
         # A quantized tensor is decoded inside the kernels, so it has to reach them as it is stored.
         may_be_whole = plan.source.scheme is None and share.parts is None
         with blaming_tensor(plan.name):
             if plan.stream is None or (may_be_whole and _whole_bytes(plan) <= share.memory):
                 yield _whole(plan, share.execution, warn)
-                progress.add(plan.result.nbytes)
+                progress.add(plan.computed.nbytes)
                 return
             if share.parts is None:
                 stream = _stream(plan, share, warn)
@@ -109,7 +113,7 @@ class Resample(Operation):
 @contextlib.contextmanager
 def planned(job: Job, options: ResampleOptions, warn: Warn) -> Iterator[list[tuple[Resampling, Source]]]:
     """Each tensor's plan, and the tensor as it is stored, before any conversion."""
-    with opened(job.input, options.inputs.tensors, warn) as file:
+    with opened(job.input, options.inputs.tensors, warn, job.sidecars) as file:
         extension = job.extension_for(file.format)
 
         def plan(name: str | None, source: Source) -> tuple[Resampling, Source]:
@@ -123,7 +127,19 @@ def planned(job: Job, options: ResampleOptions, warn: Warn) -> Iterator[list[tup
 
         check_holds(file.format, job.target_for(file.format), len(file.tensors))
         check_has_tensors(file)
-        yield list(for_each_tensor(file, options.inputs, plan, warn))
+        plans = list(for_each_tensor(file, options.inputs, plan, warn))
+        if len(plans) > 1 and any(plan.has_mask for plan, _ in plans):
+            raise InputError("a mask is kept only with a file's one picture. Choose that with --tensor.")
+        yield plans
+
+
+def _results(plan: Resampling, runs: Runs, warn: Warn | None) -> Iterator[Result]:
+    if not plan.has_mask:
+        yield Result(plan.name, plan.result, runs)
+        return
+    samples, mask = missing.apart(runs, plan.result, warn)
+    yield Result(plan.name, plan.result, samples)
+    yield Result(None, missing.mask_for(plan.result), mask)
 
 
 def _facts(plan: Resampling, source: Source) -> Facts:
@@ -152,7 +168,7 @@ def _device(plan: Resampling, execution: Execution) -> str:
 def _whole_bytes(plan: Resampling) -> int:
     """An estimate of the peak: the decoded and the resampled samples, a codec's copy of each, and what lies between."""
     before, after = plan.geometry.decoded_shape, plan.result.shape
-    size = 2 * (math.prod(before) * plan.source.description.dtype.itemsize + plan.result.nbytes)
+    size = 2 * (math.prod(before) * plan.source.description.dtype.itemsize + plan.computed.nbytes)
     return size + _INTERMEDIATE_BYTES * math.prod(map(max, before, after)) if plan.stream else size
 
 
@@ -165,7 +181,7 @@ def _memory_for(plan: Resampling, share: Share) -> int:
 
 def _whole(plan: Resampling, execution: Execution, warn: Warn) -> Samples:
     geometry, grid = plan.geometry, plan.geometry.grid
-    canvas = np.empty(plan.result.shape, plan.result.dtype)
+    canvas = np.empty(plan.result.shape, plan.computed.dtype)
     if plan.padding:
         canvas[...] = np.array(plan.padding, canvas.dtype)
     out = canvas[geometry.window or ...]
@@ -206,7 +222,7 @@ def _in_order(
     if are_in_order and not window and stream.is_in_stored_order:
         yield from (samples for _, samples in pieces)
         return
-    sorter = Sorter(plan.result.shape, plan.result.dtype, share.slab_size, plan.padding)
+    sorter = Sorter(plan.result.shape, plan.computed.dtype, share.slab_size, plan.padding)
     origin = [part.start for part in window] if window else [0] * len(stream.order)
     for box, samples in pieces:
         moved = (

@@ -72,15 +72,29 @@ class Task:
     def perform(self, job: Job, share: Share, notes: Notes) -> Outcome:
         """`job` has the paths to use here, and the outcome in `notes` has them as the user wrote them."""
         operation, outcome = self.operation, notes.outcome
-        # Taken first, so that an input that changes while it is read is done again.
-        inputs = input_stamps(operation.inputs_of(job)) if self.wants_stamps else None
-        with failing_alone(outcome):
-            if self.is_preview:
+        if self.is_preview:
+            with failing_alone(outcome):
                 operation.preview(job, share.execution, notes)
-            else:
-                outcome.contribution = operation.work(job, share, notes)
-        if inputs and not outcome.errors and (made := stamp_of(job.output, self.destination.key_of(outcome.job))):
-            outcome.stamps = made, inputs
+            return outcome
+        paths = operation.inputs_of(job)
+        stamps = input_stamps(paths)
+
+        def check_inputs() -> None:
+            if input_stamps(paths) != stamps:
+                raise InputError("it changed while it was being read. Run again once it is complete.")
+
+        with failing_alone(outcome):
+            try:
+                contribution = operation.work(job, share, notes._replace(check_inputs=check_inputs))
+            except InputError:
+                check_inputs()  # which is then the real cause
+                raise
+            if contribution is not None:
+                check_inputs()
+                outcome.contribution = contribution
+        if self.wants_stamps and not outcome.errors:
+            made = stamp_of(job.output, self.destination.key_of(outcome.job))
+            outcome.stamps = (made, list(filter(None, stamps))) if made and all(stamps) else None
         return outcome
 
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeVar
 
 from tiletool.errors import InputError
-from tiletool.formats.units import metres_in
+from tiletool.formats import units
 
 if TYPE_CHECKING:
     from tiletool.formats.description import Spacing
@@ -16,6 +16,7 @@ T = TypeVar("T")
 Axis: TypeAlias = str | int
 ByAxis: TypeAlias = tuple[tuple[Axis, T], ...]
 PLANE = "yx"  # in place of an axis: `y` and `x`, or the one of them that there is
+_SAME_SPACING = Fraction(1, 10**6)  # files store a spacing in six or seven digits
 Fit = Literal["inside", "outside", "cover", "pad", "stretch"]
 
 
@@ -25,6 +26,7 @@ class Placement(NamedTuple):
     resized: int
     final: int
     dropped: int = 0  # input samples at its end that are left out
+    step: Fraction | None = None  # the input samples to one of the result's, if the extent is not what decides it
 
     @property
     def kept(self) -> int:
@@ -47,17 +49,19 @@ class Box:
     height: int | None
     fit: Fit = "inside"
     may_enlarge: bool = True
+    aspect: Fraction = Fraction(1)  # a pixel's height over its width, which the result's pixels are to be rid of
 
     def place(self, shape: tuple[int, ...], axes: str) -> tuple[Placement, ...]:
         y, x = axis_index("y", axes), axis_index("x", axes)
         sides = {axis: side for axis, side in ((y, self.height), (x, self.width)) if side is not None}
-        factors = {axis: Fraction(side, shape[axis]) for axis, side in sides.items()}
+        shown = {y: shape[y] * max(self.aspect, Fraction(1)), x: shape[x] / min(self.aspect, Fraction(1))}
+        factors = {axis: side / shown[axis] for axis, side in sides.items()}
         common = (max if self.fit in ("outside", "cover") else min)(factors.values())
 
         placements = [Placement(length, length) for length in shape]
         for axis in (y, x):
             factor = factors.get(axis, common) if self.fit == "stretch" else common
-            resized = _scaled(shape[axis], factor, self.may_enlarge)
+            resized = _scaled(shown[axis], factor, self.may_enlarge)
             side = sides.get(axis, resized)
             placements[axis] = Placement(resized, {"cover": min(side, resized), "pad": side}.get(self.fit, resized))
         return tuple(placements)
@@ -69,10 +73,13 @@ class Scale:
 
     factors: ByAxis[Fraction]
     may_enlarge: bool = True
+    aspect: Fraction = Fraction(1)  # as a `Box`'s
 
     def place(self, shape: tuple[int, ...], axes: str) -> tuple[Placement, ...]:
         factors = _by_index(self.factors, axes, "--scale")
-        sizes = (_scaled(length, factors.get(axis, 1), self.may_enlarge) for axis, length in enumerate(shape))
+        stretches = {"y": max(self.aspect, Fraction(1)), "x": 1 / min(self.aspect, Fraction(1))}
+        shown = (length * stretches.get(name, 1) for length, name in zip(shape, axes, strict=True))
+        sizes = (_scaled(length, factors.get(axis, 1), self.may_enlarge) for axis, length in enumerate(shown))
         return tuple(Placement(size, size) for size in sizes)
 
 
@@ -114,31 +121,53 @@ class Bins:
 
 
 @dataclass(frozen=True)
-class Spacings:
-    """A spacing for each of some axes, in the file's units. None at all stands for the finest on `z`, `y` and `x`."""
+class Steps:
+    """For each of some axes, exactly how many samples make one. The far edge moves to suit."""
 
-    sizes: ByAxis[Fraction]
+    steps: ByAxis[Fraction]
+
+    def place(self, shape: tuple[int, ...], axes: str) -> tuple[Placement, ...]:
+        steps = [dict(self.steps).get(axis, Fraction(1)) for axis in range(len(shape))]
+        sizes = (_scaled(length, 1 / step, may_enlarge=True) for length, step in zip(shape, steps, strict=True))
+        return tuple(Placement(size, size, step=step) for size, step in zip(sizes, steps, strict=True))
+
+
+@dataclass(frozen=True)
+class Spacings:
+    """A spacing and its unit, if any, for each of some axes. None at all stands for the finest on `z`, `y` and `x`."""
+
+    sizes: ByAxis[tuple[Fraction, str]]
     may_enlarge: bool = True
 
-    def as_scale(self, known: "Mapping[str, Spacing]", axes: str) -> Scale:
-        wanted = _by_index(self.sizes, axes, "--spacing")
-        indices = list(wanted) or [axes.index(name) for name in "zyx" if name in axes] or [axis_index("x", axes)]
+    def as_steps(self, known: "Mapping[str, Spacing]", axes: str) -> Steps:
+        asked = _by_index(self.sizes, axes, "--spacing")
+        indices = list(asked) or [axes.index(name) for name in "zyx" if name in axes] or [axis_index("x", axes)]
         if missing := [axis_name(axis, axes) for axis in indices if axes[axis] not in known]:
             raise InputError(
                 f"the file gives no spacing for {', '.join(missing)} (dots per inch are none). Use --scale or --shape."
             )
         present = {axis: known[axes[axis]] for axis in indices}
-        if wanted:
-            return Scale(tuple((axis, present[axis].size / wanted[axis]) for axis in indices), self.may_enlarge)
-        sizes, units = {axis: size for axis, (size, _) in present.items()}, {unit for _, unit in present.values()}
-        if len(units) > 1:
-            sizes = {axis: size * (metres_in(unit) or 0) for axis, (size, unit) in present.items()}
-            if not all(sizes.values()):
-                raise InputError(f"the units {sorted(units)} cannot be compared. Give --spacing for each axis.")
-        return Scale(tuple((axis, size / min(sizes.values())) for axis, size in sizes.items()), self.may_enlarge)
+        stated = ", ".join(f"{axes[axis]} in {unit or 'no unit'}" for axis, (_, unit) in present.items())
+        if not asked:
+            first = present[indices[0]].unit
+            sizes = [units.convert(size, unit, first) for size, unit in present.values()]
+            if None in sizes:
+                raise InputError(f"the units cannot be compared: {stated}. Give --spacing for one axis at a time.")
+            asked = dict.fromkeys(indices, (min(filter(None, sizes)), first))
+        lengths = {units.symbol_of(present[axis].unit) for axis in indices if axes[axis] != "t"}
+        steps = []
+        for axis, (size, unit) in asked.items():
+            if not unit and len(lengths) > 1 and axes[axis] != "t":
+                raise InputError(f"the axes' units differ: {stated}. Give each --spacing a unit, as in 0.5um.")
+            if (wanted := units.convert(size, unit or present[axis].unit, present[axis].unit)) is None:
+                raise InputError(f"--spacing is in {unit}, and the file has {stated}. Give it in the file's unit.")
+            step = wanted / present[axis].size
+            is_untouched = abs(step - 1) <= _SAME_SPACING or (step < 1 and not self.may_enlarge)
+            steps.append((axis, Fraction(1) if is_untouched else step))
+        return Steps(tuple(steps))
 
 
-Sizing = Box | Scale | Shape | Bins
+Sizing = Box | Scale | Shape | Bins | Steps
 
 
 def axis_index(axis: Axis, axes: str) -> int:
@@ -163,6 +192,6 @@ def _by_index(values: ByAxis[T], axes: str, option: str) -> dict[int, T]:
     return by_index
 
 
-def _scaled(length: int, factor: Fraction | int, may_enlarge: bool) -> int:
+def _scaled(length: Fraction | int, factor: Fraction | int, may_enlarge: bool) -> int:
     """Rounded half up, and at least 1."""
     return max(1, math.floor(length * (factor if may_enlarge else min(factor, 1)) + Fraction(1, 2)))

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from tiletool.batch.leftovers import UNFINISHED_PREFIX, UNFINISHED_SUFFIX, create_held
-from tiletool.errors import InputError
+from tiletool.errors import InputError, UsageError
 from tiletool.formats.raw import widen_pipe
 from tiletool.formats.registry import STANDARD_STREAM
+from tiletool.formats.sidecars import is_tiff, stale_sidecars
 from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, temporary_file
 
 
@@ -28,10 +29,10 @@ class Staging:
         self._is_abandoned = False
 
     @contextlib.contextmanager
-    def output(self, name: str, is_forward: bool) -> Iterator[BinaryIO]:
+    def output(self, name: str, is_forward: bool, may_replace: bool = True) -> Iterator[BinaryIO]:
         """A file that becomes the output `name` if the block ends without an error. Unless `is_forward`, it seeks."""
         try:
-            with _standard_output(is_forward) if name == STANDARD_STREAM else self._staged(name) as file:
+            with _standard_output(is_forward) if name == STANDARD_STREAM else self._staged(name, may_replace) as file:
                 yield file
         except BrokenPipeError:
             raise
@@ -50,8 +51,8 @@ class Staging:
         return self._is_abandoned
 
     @contextlib.contextmanager
-    def _staged(self, final: str) -> Iterator[BinaryIO]:
-        final, mode = _replaced(final)
+    def _staged(self, name: str, may_replace: bool) -> Iterator[BinaryIO]:
+        final, mode = _replaced(name, may_replace)
         temporary = os.path.join(os.path.dirname(final), f"{self._prefix}{next(self._numbers)}{UNFINISHED_SUFFIX}")
         held = None
         try:
@@ -59,9 +60,20 @@ class Staging:
             # Closing may be what reports a full disk, so a copy is closed first, and the lock lasts past the rename.
             with open(temporary, "r+b", opener=lambda *_: os.dup(held)) as file:
                 yield file
+            if not may_replace and _is_there_already(temporary, final, name):
+                os.unlink(temporary)
+                return
+            stale = {*stale_sidecars(name), *stale_sidecars(final)} if mode is not None or is_tiff(name) else ()
+            if stale and not may_replace:
+                raise UsageError(
+                    f"{min(stale)} is there already, and would give {name} another meaning. "
+                    "Give --overwrite to remove it, or choose another folder."
+                )
             if mode is not None:
                 os.fchmod(held, mode)
             os.replace(temporary, final)
+            for sidecar in stale:
+                os.unlink(sidecar)
         except BaseException:
             with contextlib.suppress(OSError):
                 os.unlink(temporary)
@@ -79,7 +91,21 @@ class Staging:
             return create_held(temporary)
 
 
-def _replaced(final: str) -> tuple[str, int | None]:
+def _is_there_already(temporary: str, final: str, name: str) -> bool:
+    """Whether the output's name holds the new bytes. Any other file there stops the run."""
+    if not os.path.lexists(final):
+        return False
+    with open(temporary, "rb") as new, open(final, "rb") as old:
+        while (chunk := new.read(CHUNK)) == old.read(CHUNK):
+            if not chunk:
+                return True
+    raise UsageError(
+        f"{name} is there already, and differs from the result. Give --overwrite to replace such files, "
+        "or choose another folder."
+    )
+
+
+def _replaced(final: str, may_replace: bool) -> tuple[str, int | None]:
     """The file to replace and its permissions, if any. As with `cp`, a link is written through and a mode is kept."""
     try:
         mode = os.lstat(final).st_mode
@@ -90,7 +116,7 @@ def _replaced(final: str) -> tuple[str, int | None]:
         mode = os.stat(final).st_mode
     if not stat.S_ISREG(mode):
         raise FileExistsError(errno.EEXIST, "something other than a file has that name")
-    if not os.access(final, os.W_OK):
+    if may_replace and not os.access(final, os.W_OK):
         raise PermissionError(errno.EACCES, "the older file is read-only")
     return final, stat.S_IMODE(mode)
 

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from tiletool.batch.folding import without_overflow
 from tiletool.batch.jobs import Job
+from tiletool.batch.meaning import Meaning, aspects_of
 from tiletool.batch.operation import Notes
 from tiletool.batch.printing import printed_values
 from tiletool.batch.reduce_plan import Reducing
@@ -39,13 +41,15 @@ class RunningTotal:
     def __init__(self) -> None:
         self._whole: Part | None = None
         self._kept_names: str | None = None
+        self._meaning = Meaning()
 
     def add(self, contribution: Part) -> None:
-        whole = self._whole
+        whole, plan = self._whole, contribution.plan
+        self._meaning.agree(aspects_of(plan.upright, plan.kept_names))
         self._whole = (
             contribution if whole is None else replace(whole, partial=whole.partial.merged(contribution.partial))
         )
-        self._check_names(contribution.plan)
+        self._check_names(plan)
 
     def _check_names(self, plan: Reducing) -> None:
         """Axes of one length may still mean different things, such as one file's times and another's channels."""
@@ -63,11 +67,12 @@ class RunningTotal:
         assert self._whole is not None
         plan, finished = self._whole.plan, self._whole.partial.finish()
         if self._whole.extension is None:
-            notes.print_values(printed_values({op: [samples] for op, samples in finished.items()}, plan.shape))
+            notes.print_values(printed_values({op: [samples] for op, samples in finished.items()}, plan, notes.warn))
             return
         target = BY_EXTENSION[self._whole.extension]
-        results = [Result(op, plan.result(op, target, notes.warn), [samples]) for op, samples in finished.items()]
-        write_results(results, target_of(job, target), share, notes.warn)
+        finished = without_overflow(finished, notes.warn)
+        results = [Result(op, plan.result(op, target, notes.warn), [finished[op]]) for op in plan.reduction.ops]
+        write_results(results, target_of(job, target), share, notes)
 
 
 def _closed(_shrink: int) -> Samples:

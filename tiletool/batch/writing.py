@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletool.batch.jobs import Job
+from tiletool.batch.operation import Notes
 from tiletool.batch.running import Share
 from tiletool.errors import InputError
-from tiletool.formats.description import Description, Runs, Samples, Warn
+from tiletool.formats.description import Description, Runs, Samples
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.registry import Format
 
@@ -24,14 +25,14 @@ class Result(NamedTuple):
 
 
 class Target(NamedTuple):
-    path: str
+    job: Job
     format: Format
     encoding: Encoding
 
 
 def target_of(job: Job, target: Format) -> Target:
     """For results that are numbers, which no lossy coding may change."""
-    return Target(job.output, target, Encoding(lossless=True, forces_ome=(job.extension or "").startswith("ome.")))
+    return Target(job, target, Encoding(lossless=True, forces_ome=(job.extension or "").startswith("ome.")))
 
 
 def check_holds(origin: Format, target: Format, tensors: int) -> None:
@@ -43,8 +44,8 @@ def check_holds(origin: Format, target: Format, tensors: int) -> None:
         )
 
 
-def write_results(results: Iterable[Result], target: Target, share: Share, warn: Warn) -> None:
-    remaining = iter(results)
+def write_results(results: Iterable[Result], target: Target, share: Share, notes: Notes) -> None:
+    remaining, job, warn = iter(results), target.job, notes.warn
     name, description, runs = next(remaining)
     later = list(remaining) if target.format.has_series else []
     # Computed before the output is created, so that most failures leave not even an empty folder.
@@ -52,7 +53,7 @@ def write_results(results: Iterable[Result], target: Target, share: Share, warn:
         runs, encoding = [_joined(list(runs))], target.encoding
     else:
         runs, encoding = _started(iter(runs)), replace(target.encoding, jobs=share.execution.jobs)
-    with share.staging.output(target.path, target.format.is_forward) as file:
+    with share.staging.output(job.output, target.format.is_forward, job.may_replace) as file:
         if target.format.has_names:
             named = itertools.chain([Result(name, description, runs)], remaining)
             target.format.write_named(file, ((each.name or _UNNAMED_TENSOR, *each[1:]) for each in named))
@@ -61,6 +62,7 @@ def write_results(results: Iterable[Result], target: Target, share: Share, warn:
             target.format.write_series(file, series, encoding, warn)
         else:
             target.format.write(file, runs, description, encoding, warn)
+        notes.check_inputs()
 
 
 def _joined(runs: list[Samples]) -> Samples:

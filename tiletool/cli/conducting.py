@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from tiletool.batch.jobs import Job
+from tiletool.batch.jobs import Destination, Job
 from tiletool.batch.leftovers import clear_unfinished
 from tiletool.batch.operation import Language, Notes, Outcome, Total
 from tiletool.batch.planning import Batch, Request, output_folders
@@ -42,10 +42,12 @@ def carry_out(
             reporter.report_to(batching.report)
         _clear_leftovers(batch, request)
         jobs = _left_to_do(batch, task, records if batching.resume else None, execution, reporter)
+        rounds = [jobs] if records is None or batching.overwrite else _in_doubt_first(jobs, destination, records)
         reporter.records, reporter.total = records, total
         try:
             with reporter.progress(len(jobs), has_lines=destination.kind == "nowhere" and total is None):
-                run(task, jobs, execution, reporter, destination.kind != "folder")
+                for some in filter(None, rounds):
+                    run(task, some, execution, reporter, destination.kind != "folder")
         finally:
             if batching.scheduler is not None:  # a worker may have been killed
                 _clear_leftovers(batch, request)
@@ -58,7 +60,7 @@ def carry_out(
 
 def preview(batch: Batch, request: Request, execution: Execution, batching: Batching, reporter: Reporter) -> None:
     if batching.report == STANDARD_STREAM:
-        reporter.report_to(STANDARD_STREAM)
+        reporter.report_to(STANDARD_STREAM, is_preview=True)
     else:
         reporter.lists_outputs = True
         if batching.report is not None:
@@ -140,6 +142,16 @@ def _left_to_do(
             seen = previewing.perform(job, share, Notes(Outcome(job), True)).facts if reporter.has_report else []
             reporter.record(Outcome(job, is_skipped=True, facts=seen))
     return left
+
+
+def _in_doubt_first(jobs: Spool[Job], destination: Destination, records: Records) -> list[Spool[Job]]:
+    """Outputs that meet a file of unknown origin are made first, so that one which differs stops the run early."""
+    in_doubt, others = Spool[Job](), Spool[Job]()
+    for job in jobs:
+        exists = job.has_output
+        is_ours = exists and records.show_made(job.output, destination.key_of(job))
+        (in_doubt if exists and not is_ours else others).append(job._replace(may_replace=is_ours))
+    return [in_doubt, others]
 
 
 def _finish(total: Total, job: Job, execution: Execution, reporter: Reporter) -> None:

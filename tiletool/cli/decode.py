@@ -45,7 +45,8 @@ def decode(
 ) -> "Request":
     """Write quantized tensors as floats: GGUF, safetensors, model folders and raw arrays.
 
-    A checkpoint's scheme is recognised from its files. In an output folder, each tensor gets an .npy.
+    A checkpoint's scheme is recognised from its files. In an output folder, each tensor gets an .npy. Tensors keep
+    their names, and a GGUF's are not those that transformers looks for.
 
     Examples:
       tiletool decode model.gguf -o model.safetensors --dtype bfloat16

@@ -39,7 +39,7 @@ def info(
     for entry in found.inputs:
         notes = Notes(Outcome(Job(entry.path, "", None)))
         with failing_alone(notes.outcome):
-            for facts in facts_of(entry.path, options, notes.warn, notes.fail):
+            for facts in facts_of(entry, options, notes.warn, notes.fail):
                 print_data(as_json(facts) if is_json else printable(as_text(facts)))
         reporter.record(notes.outcome)
     raise typer.Exit(1 if reporter.failed else 0)

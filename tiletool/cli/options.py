@@ -56,7 +56,8 @@ Tensors = Annotated[
 ]
 Axes = Annotated[str | None, option(INPUT, "Name the axes by hand, a letter each.", metavar="zyx")]
 Nodata = Annotated[
-    str | None, option(INPUT, "The value of missing samples.  [default: the file's tag]", metavar="VALUE|nan|none")
+    str | None,
+    option(INPUT, "The value of missing samples.  [default: the file's, or its mask]", metavar="VALUE|nan|none"),
 ]
 DType = Annotated[TypeName | None, option(OUTPUT, "The result's type, such as uint8 or float32.", metavar="TYPE")]
 MaxPixels = Annotated[int, option(INPUT, "Refuse larger pictures that must be decoded whole.", min=1, metavar="N")]
@@ -104,6 +105,9 @@ class Machine:
 class Batching:
     resume: Annotated[
         bool, option(BATCH, "Skip outputs that were made from the same input with the same options.", "--resume")
+    ] = False
+    overwrite: Annotated[
+        bool, option(OUTPUT, "Replace different files that are in the output folder already.", "--overwrite")
     ] = False
     shard: Annotated[str | None, option(BATCH, "Take share I of N, counted from 0.", metavar="I/N")] = None
     scheduler: Annotated[

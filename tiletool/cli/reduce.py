@@ -1,7 +1,7 @@
 """`tiletool reduce`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from tiletool.batch.jobs import Destination
 from tiletool.cli import options as shared
@@ -27,6 +27,10 @@ def reduce(
     keepdims: Annotated[bool, option(_GROUP, "Keep reduced axes, with length 1.", "--keepdims")] = False,
     ddof: Annotated[float, option(_GROUP, "var and std divide by the count less this.", metavar="N")] = 0,
     skip_nan: Annotated[bool, option(_GROUP, "Leave NaN out.", "--skip-nan")] = False,
+    color: Annotated[
+        Literal["rgb", "gray", "index"] | None,
+        option(shared.INPUT, "Convert to sRGB or grey first, or take a palette's indices as values."),
+    ] = None,
     tensors: shared.Tensors = None,
     axes: shared.Axes = None,
     nodata: shared.Nodata = None,
@@ -54,7 +58,9 @@ def reduce(
     from tiletool.batch.reducing import Reduce
 
     seen = InputOptions(tuple(tensors or ()), parse_axes(axes), parse_nodata(nodata), max_pixels=max_pixels)
-    return Request(Reduce(ReduceOptions(seen, ops, reduced, keepdims, ddof, dtype, skip_nan), across), destination)
+    return Request(
+        Reduce(ReduceOptions(seen, ops, reduced, keepdims, ddof, dtype, skip_nan, color, across)), destination
+    )
 
 
 def _destination(output: str | None, format_name: str | None, ops: int, across: bool) -> Destination:

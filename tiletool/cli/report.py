@@ -12,8 +12,8 @@ from tiletool.formats.registry import STANDARD_STREAM
 
 
 class Report:
-    def __init__(self, name: str) -> None:
-        self.name, self.is_printed = name, name == STANDARD_STREAM
+    def __init__(self, name: str, is_preview: bool) -> None:
+        self.name, self.is_printed, self._is_preview = name, name == STANDARD_STREAM, is_preview
         if self.is_printed:
             return
         try:
@@ -23,7 +23,9 @@ class Report:
             raise UsageError(f"--report {name} cannot be written: {error.strerror}. Choose another name.") from None
 
     def add(self, outcome: Outcome) -> None:
-        line = json.dumps(_entry(outcome), allow_nan=False)
+        line = json.dumps(
+            _entry(outcome) | ({"exists": outcome.job.has_output} if self._is_preview else {}), allow_nan=False
+        )
         if self.is_printed:
             print_data(line)
             return

@@ -28,7 +28,7 @@ class Reporter:
         self.records: Records | None = None
         self.total: Total | None = None
         self.lists_outputs = False
-        self._done = self._resumed = 0
+        self._done = self._resumed = self._without_location = 0
         self._is_quiet = is_quiet
         self._started = time.monotonic()
         self._lock = threading.Lock()
@@ -39,10 +39,10 @@ class Reporter:
     def has_report(self) -> bool:
         return self._report is not None
 
-    def report_to(self, name: str) -> None:
+    def report_to(self, name: str, is_preview: bool = False) -> None:
         from tiletool.cli.report import Report
 
-        self._report = Report(name)
+        self._report = Report(name, is_preview)
 
     def record(self, outcome: Outcome) -> None:
         with self._lock:
@@ -54,6 +54,7 @@ class Reporter:
             self.tell(outcome)
             self._resumed += outcome.is_skipped
             self._done += not (outcome.errors or outcome.is_skipped)
+            self._without_location += outcome.loses_location and not outcome.errors
             self._keep(outcome)
             if self._bar is not None:
                 self._bar.finish(outcome.job)
@@ -96,14 +97,17 @@ class Reporter:
     def summarize(self, verb: str, skipped: Counter[str]) -> None:
         if self._is_quiet:
             return
-        parts = [f"{self._done:,} {'file' if self._done == 1 else 'files'} {verb}"]
+        parts = [f"{_files(self._done)} {verb}"]
         if self._resumed:
             parts.append(f"{self._resumed:,} already done")
         if self.failed:
             parts.append(f"{self.failed:,} failed")
         if skipped:
             parts.append(describe_skipped(skipped))
-        say(f"{', '.join(parts)} in {time.monotonic() - self._started:.1f} s")
+        summary = f"{', '.join(parts)} in {time.monotonic() - self._started:.1f} s"
+        if count := self._without_location:
+            summary += f"; location removed from {_files(count)} (--keep-private keeps it)"
+        say(summary)
 
     def _keep(self, outcome: Outcome) -> None:
         """The outputs are worth finishing even when their bookkeeping cannot be written."""
@@ -126,8 +130,13 @@ class Reporter:
         (say if self._bar is None else self._bar.say)(message)
 
 
+def _files(count: int) -> str:
+    return f"{count:,} {'file' if count == 1 else 'files'}"
+
+
 def _listed(outcome: Outcome) -> Iterator[str]:
     job = outcome.job
+    mark = " (exists)" if job.has_output else ""
     for facts in outcome.facts:
         name = job.input if facts.tensor is None else f"{job.input}: {facts.tensor}"
-        yield f"{name} {facts.input_shape} -> {job.output or 'printed'} {facts.output_shape}"
+        yield f"{name} {facts.input_shape} -> {job.output or 'printed'} {facts.output_shape}{mark}"

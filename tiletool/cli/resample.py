@@ -9,7 +9,7 @@ from tiletool.cli.options import INPUT, OUTPUT, option
 from tiletool.cli.sizes import parse_sizing
 from tiletool.cli.values import parse_axes, parse_background, parse_nodata
 from tiletool.errors import UsageError
-from tiletool.ops.sampling import Edge, Filter, Method
+from tiletool.ops.sampling import Edge, Filter
 
 if TYPE_CHECKING:
     from tiletool.batch.planning import Request
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _BIN_FILTERS = ("area", "mode", "nearest")
 _SIZE, _SAMPLES = "Size", "Samples"
 _FILTERS = "lanczos, lanczos2, bicubic, mitchell, bilinear, hamming, gaussian or area; for labels, nearest or mode."
+_USUAL_FILTERS = "lanczos; bilinear for measurements; mode for a colour-mapped GeoTIFF"
 
 
 def resample(
@@ -29,14 +30,14 @@ def resample(
         str | None, option(_SIZE, "For all axes, 64,128,128, or for some: z=64,x=128.", metavar="SIZES")
     ] = None,
     spacing: Annotated[
-        str | None, option(_SIZE, "In the file's units, z=1,y=1,x=1; iso takes the finest.", metavar="SIZES|iso")
+        str | None, option(_SIZE, "30 on y and x, or z=1um,y=0.5um,x=0.5um; iso takes the finest.", metavar="SIZES|iso")
     ] = None,
     bins: Annotated[
         str | None, option(_SIZE, "Means of whole blocks: 2 on y and x, or z=1,y=2,x=2.", "--bin", metavar="N")
     ] = None,
     no_enlarge: Annotated[bool, option(_SIZE, "Cap the scale at 1.", "--no-enlarge")] = False,
     filter_name: Annotated[
-        Filter | None, option(_SAMPLES, f"{_FILTERS}  [default: lanczos]", "--filter", metavar="FILTER")
+        Filter | None, option(_SAMPLES, f"{_FILTERS}  [default: {_USUAL_FILTERS}]", "--filter", metavar="FILTER")
     ] = None,
     edge: Annotated[Edge, option(_SAMPLES, "What a filter reads past the edge.")] = "renormalize",
     no_antialias: Annotated[
@@ -66,9 +67,15 @@ def resample(
         option(OUTPUT, "Convert to sRGB or grey, without alpha, through the ICC profile."),
     ] = None,
     quality: Annotated[
-        int | None, option(OUTPUT, "For lossy formats.  [default: 90]", min=1, max=100, metavar="N")
+        int | None,
+        option(OUTPUT, "For lossy formats.  [default: what looks like JPEG at 90]", min=1, max=100, metavar="N"),
     ] = None,
-    strip: Annotated[bool, option(OUTPUT, "Drop EXIF and XMP. ICC and calibration stay.", "--strip")] = False,
+    strip: Annotated[
+        bool, option(OUTPUT, "Drop EXIF, XMP, IPTC and all text. Colour and calibration stay.", "--strip")
+    ] = False,
+    keep_private: Annotated[
+        bool, option(OUTPUT, "Keep the location, serial numbers and maker notes.", "--keep-private")
+    ] = False,
 ) -> "Request":
     """Resize pictures and tensors.
 
@@ -83,7 +90,12 @@ def resample(
     """
     sizes = {"size": size, "scale": scale, "shape": shape, "spacing": spacing, "bin": bins}
     sizing = parse_sizing(sizes, fit, may_enlarge=not no_enlarge)
-    method = _method(filter_name, edge, antialias=not (no_antialias or align_corners), has_bins=bins is not None)
+    antialias = not (no_antialias or align_corners)
+    _check_filter(filter_name, antialias, has_bins=bins is not None)
+    if align_corners and spacing is not None:
+        raise UsageError("--align-corners would change the spacing that --spacing asks for. Use --shape with it.")
+    if strip and keep_private:
+        raise UsageError("--strip drops all that --keep-private keeps. Give only one.")
     destination = Destination.parse(output, format_name)
 
     from tiletool.batch.inputs import InputOptions
@@ -94,7 +106,9 @@ def resample(
     options = ResampleOptions(
         inputs=InputOptions(tuple(tensors or ()), parse_axes(axes), parse_nodata(nodata), not no_orient, max_pixels),
         sizing=sizing,
-        method=method,
+        filter=filter_name,
+        edge=edge,
+        antialias=antialias,
         aligns_corners=align_corners,
         dtype=dtype,
         background=parse_background(background),
@@ -103,16 +117,14 @@ def resample(
         is_linear=linear,
         alpha=alpha,
         color=color,
-        strips=strip,
+        metadata="none" if strip else "all" if keep_private else "public",
     )
     return Request(Resample(options), destination)
 
 
-def _method(name: Filter | None, edge: Edge, antialias: bool, has_bins: bool) -> Method:
-    name = name or ("area" if has_bins else "lanczos")
-    if has_bins and name not in _BIN_FILTERS:
+def _check_filter(name: Filter | None, antialias: bool, has_bins: bool) -> None:
+    if has_bins and name not in (None, *_BIN_FILTERS):
         raise UsageError(f"--bin takes whole blocks, which {name} does not. Use --filter area, mode or nearest.")
     if not antialias and (has_bins or name in ("area", "mode")):
         cover = "--bin" if has_bins else f"--filter {name}"
         raise UsageError(f"{cover} covers whole cells, so --no-antialias and --align-corners do not apply to it.")
-    return Method(name, edge, antialias=antialias)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from tiletool.batch.sizing import PLANE, Axis, Bins, Box, ByAxis, Fit, Scale, Shape, Sizing, Spacings
 from tiletool.cli.values import AXIS, axis_of
 from tiletool.errors import UsageError
+from tiletool.formats.units import is_known
 
 T = TypeVar("T")
 
@@ -16,7 +17,7 @@ _DECIMAL = r"((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?)"
 _ADVICE = {
     "scale": "is not a scale. Use a factor above 0, such as 0.5, 50% or z=2,x=0.5.",
     "shape": "is not a shape. Use whole sizes from 1 up, such as 64,128,128 or z=64,x=128.",
-    "spacing": "is not a spacing. Use iso, or distances above 0 by axis, such as z=1,y=0.5,x=0.5.",
+    "spacing": "is not a spacing. Use iso, or distances above 0, such as 30, 30m or z=1um,y=500nm,x=500nm.",
     "bin": "is not a block's size. Use whole sizes from 1 up, such as 2 or z=1,y=2,x=2.",
 }
 
@@ -37,7 +38,7 @@ def parse_sizing(values: Mapping[str, str | None], fit: Fit | None, may_enlarge:
         return Bins(_by_axis(option, text, _count))
     if option == "shape":
         return Shape(_by_axis(option, text, _count), "=" not in text, may_enlarge)
-    return Spacings(() if text.lower() == "iso" else _by_axis(option, text, _distance), may_enlarge)
+    return Spacings(() if text.lower() == "iso" else _by_axis(option, text, _spacing), may_enlarge)
 
 
 def _sides(text: str) -> tuple[int | None, int | None]:
@@ -74,6 +75,15 @@ def _count(text: str) -> int | None:
 
 def _distance(text: str) -> Fraction | None:
     return Fraction(text) if re.fullmatch(_DECIMAL, text) else None
+
+
+def _spacing(text: str) -> tuple[Fraction, str] | None:
+    match = re.fullmatch(rf"{_DECIMAL}\s*(.*)", text)
+    return (
+        (Fraction(match[1]), match[2])
+        if match and Fraction(match[1]) and (not match[2] or is_known(match[2]))
+        else None
+    )
 
 
 def _factor(text: str) -> Fraction | None:

@@ -1,21 +1,23 @@
 """Tag directories of classic TIFF, which is also the structure of an EXIF block.
 
-Pillow reads them too, but it takes longer to import than a small picture takes to resize, and it moves values when it
-writes them back, which breaks the offsets inside a camera's maker notes.
+Pillow reads them too, but it takes longer to import than a small picture takes to resize.
 """
 
+import contextlib
 import mmap
 import struct
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from typing import NamedTuple, TypeAlias
 
 Buffer = bytes | bytearray | mmap.mmap
 
-SHORT, LONG = 3, 4
+SHORT, LONG, RATIONAL = 3, 4, 5
+MAKER_NOTE = 37500
 EXIF_DIRECTORY, GPS_DIRECTORY, INTEROPERABILITY_DIRECTORY = 34665, 34853, 40965
 _SUBDIRECTORIES = frozenset({EXIF_DIRECTORY, GPS_DIRECTORY, INTEROPERABILITY_DIRECTORY})
 _TYPE_SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4, 129: 1}
 _ENTRY_SIZE = 12
+_MAKERS_HEADERS = (0, 6, 8, 10, 12)  # the lengths of what makers put in front of their own directory
 
 
 class Entry(NamedTuple):
@@ -35,7 +37,7 @@ class Value(NamedTuple):
     content: bytes
 
 
-Tree: TypeAlias = dict[int, "Value | Tree"]
+Tree: TypeAlias = dict[int, "Entry | Value | Tree"]
 
 
 class Directories:
@@ -67,19 +69,38 @@ class Directories:
         return int(struct.unpack_from(self.order + ("H" if entry.type == SHORT else "I"), entry.slot)[0])
 
     def tree(self, directory: int, tags: Container[int] | None = None, depth: int = 2) -> Tree:
-        """The values of these tags (default: all), with the subdirectories that they point to."""
+        """The values of these tags (default: all), with the subdirectories that they point to.
+
+        Left out are a maker's note that would break if it moved, and an entry that points past the end, as editors
+        leave them when they remove something.
+        """
         tree: Tree = {}
         for tag, entry in self.entries(directory).items():
             if (tags is not None and tag not in tags) or entry.type not in _TYPE_SIZES:
                 continue
-            if tag not in _SUBDIRECTORIES:
-                tree[tag] = Value(entry.type, entry.length, self._content(entry))
-            elif depth and self.number(entry):
-                tree[tag] = self.tree(self.number(entry), depth=depth - 1)
+            with contextlib.suppress(struct.error):
+                if tag in _SUBDIRECTORIES:
+                    if depth and self.number(entry):
+                        tree[tag] = self.tree(self.number(entry), depth=depth - 1)
+                elif tag != MAKER_NOTE or not self._points_into_itself(entry):
+                    tree[tag] = Value(entry.type, entry.length, self.content(entry))
         return tree
 
-    def _content(self, entry: Entry) -> bytes:
-        size = entry.length * _TYPE_SIZES[entry.type]
+    def _points_into_itself(self, note: Entry) -> bool:
+        """Whether it has a directory whose positions count from the start of all the data, and not from its own."""
+        start = self.number(note)
+        for directory in (start + header for header in _MAKERS_HEADERS):
+            with contextlib.suppress(struct.error):
+                if (end := self.link_position(directory)) > start + note.length:
+                    continue
+                entries = self.entries(directory).values()
+                if all(entry.type in _TYPE_SIZES for entry in entries):
+                    far = [self.long_at(entry.position + 8) for entry in entries if _size_of(entry) > 4]
+                    return bool(far) and end <= min(far) < start + note.length
+        return False
+
+    def content(self, entry: Entry) -> bytes:
+        size = _size_of(entry)
         if size <= 4:
             return entry.slot[:size]
         start = self.long_at(entry.position + 8)
@@ -88,7 +109,11 @@ class Directories:
         return bytes(self.data[start : start + size])
 
 
-def packed(tree: Mapping[int, Entry | Value | Tree], order: str, position: int, link: int = 0) -> bytes:
+def _size_of(entry: Entry) -> int:
+    return entry.length * _TYPE_SIZES.get(entry.type, 0)
+
+
+def packed(tree: Tree, order: str, position: int, link: int = 0) -> bytes:
     """A directory and its values, for storing at an even `position`. An `Entry` keeps the value that it points to."""
     table = [struct.pack(order + "H", len(tree))]
     heap = bytearray()

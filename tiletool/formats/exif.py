@@ -1,15 +1,17 @@
-"""EXIF and XMP: reading the orientation, and bringing both up to date for a resized picture."""
+"""EXIF: reading the orientation, and writing the block anew for a changed picture."""
 
 import contextlib
-import re
 import struct
-from dataclasses import replace
+from fractions import Fraction
 
-from tiletool.formats.description import Description, Warn
+from tiletool.formats.description import Warn
 from tiletool.formats.directories import (
     EXIF_DIRECTORY,
     GPS_DIRECTORY,
+    INTEROPERABILITY_DIRECTORY,
     LONG,
+    MAKER_NOTE,
+    RATIONAL,
     SHORT,
     Directories,
     Entry,
@@ -17,6 +19,7 @@ from tiletool.formats.directories import (
     Value,
     packed,
 )
+from tiletool.formats.revision import UNCHANGED, Factors, Revised, Revision
 
 PREFIX = b"Exif\0\0"
 ORIENTATION = 274
@@ -26,12 +29,25 @@ DESCRIPTIVE_TAGS = frozenset(
     {269, 270, 271, 272, ORIENTATION, 285, 306, 315, 18246, 33432, EXIF_DIRECTORY, GPS_DIRECTORY, *range(40091, 40096)}
 )
 
-_WIDTH, _HEIGHT, _PIXEL_WIDTH, _PIXEL_HEIGHT = 256, 257, 40962, 40963
-_THUMBNAIL_TAGS = ((513, 514), (273, 279))  # position and size of a JPEG thumbnail, and of an uncompressed one
-_TEXT_KEYWORDS = (b"exif:", b"XML:com.adobe.xmp", *(b"Raw profile type " + kind for kind in (b"exif", b"APP1", b"xmp")))
-_XMP_THUMBNAILS = re.compile(rb"<(xmp|xap):Thumbnails>.*?</\1:Thumbnails>", re.DOTALL)
-_XMP_NUMBERS = re.compile(
-    rb"""(tiff:(?:Orientation|ImageWidth|ImageLength)|exif:Pixel[XY]Dimension)(\s*=\s*["']|>)\d+"""
+_HEADER_SIZE = 8
+_SIZE, _PIXEL_SIZE, _RESOLUTION, _SENSOR_RESOLUTION = (256, 257), (40962, 40963), (282, 283), (41486, 41487)
+_SUBJECT_PLACES = (37396, 41492)
+_COLOR_SPACE, _SRGB = 40961, 1
+# Transfer function, white point, primaries, gamma, and the directory that says "Adobe RGB".
+_COLOR_TAGS = (301, 318, 319, 42240, INTEROPERABILITY_DIRECTORY)
+_GPS_PLACES = frozenset({2, 4, 6, 20, 22, 28})  # Many cameras write the directory's version with no position.
+# How the input's samples and previews were stored, padding, and copies of XMP, IPTC, ICC and Photoshop's resources.
+_OUTDATED_TAGS = frozenset(
+    {254, 255, 258, 259, 262, 273, 277, 278, 279, 284, 330, 513, 514, 529, 530, 532, 37122}
+    | {59932, 59933, 700, 33723, 34377, 34675}
+)
+# The standard's tags but for GPS, serial numbers and maker notes. A vendor's own tag may hold any of those.
+_PUBLIC_TAGS = (DESCRIPTIVE_TAGS - {GPS_DIRECTORY}).union(
+    (*_SIZE, *_RESOLUTION, 296, 305, 316, 531, 18249, *_COLOR_TAGS, 33434, 33437, 34850, 34852, 34855, 34856),
+    *(range(first, last + 1) for first, last in ((34864, 34869), (36864, 36882), (37377, 37386), (37520, 37522))),
+    *(range(first, last + 1) for first, last in ((37888, 37893), (40960, 40964), (41483, 41495), (41728, 41730))),
+    *(range(first, last + 1) for first, last in ((41985, 41996), (42034, 42036), (42038, 42044), (42080, 42082))),
+    (37121, 37396, 37510, 42016, 42032),
 )
 
 
@@ -47,83 +63,80 @@ def orientation_of(exif: bytes) -> int:
     return orientation if 1 <= orientation <= 8 else 1
 
 
-def block_of(tree: Tree, order: str) -> bytes:
-    """An EXIF block whose first directory holds these tags."""
-    return struct.pack(order + "2sHI", b"II" if order == "<" else b"MM", 42, 8) + packed(tree, order, 8)
+def block_of(tree: Tree, order: str, front: bytes = b"") -> bytes:
+    """An EXIF block whose first directory holds these tags. `front` lies between the header and that directory."""
+    front += bytes(len(front) % 2)
+    position = _HEADER_SIZE + len(front)
+    header = struct.pack(order + "2sHI", b"II" if order == "<" else b"MM", 42, position)
+    return header + front + packed(tree, order, position)
 
 
 def orientation_block(orientation: int) -> bytes:
     return block_of({ORIENTATION: Value(SHORT, 1, struct.pack("<H", orientation))}, "<")
 
 
-def updated(picture: Description, is_upright: bool, warn: Warn) -> Description:
-    """A resized picture whose metadata gives its new size, no thumbnails, and no orientation once that is applied."""
-    metadata, width, height = picture.metadata, picture.length("x"), picture.length("y")
-    if not metadata.exif and not metadata.xmp:
-        return picture
+def revised(exif: bytes, revision: Revision, is_moved: bool, warn: Warn) -> Revised:
+    """Written anew from the tags that stay, so that no byte of the others is left. The thumbnail is among those.
+
+    The block `is_moved` if the output's writer will lay its values out once more.
+    """
     try:
-        exif = metadata.exif and _updated_exif(metadata.exif, width, height, is_upright)
+        directories = Directories(exif)
+        first, order = directories.tree(directories.first), directories.order
     except struct.error:
         warn("the EXIF data is damaged and is left out.")
-        exif = b""
-    xmp = _updated_xmp(metadata.xmp, width, height, is_upright)
-    return replace(picture, metadata=replace(metadata, exif=exif, xmp=xmp))
+        return Revised(b"")
+    has_location = not _GPS_PLACES.isdisjoint(_subdirectory(first, GPS_DIRECTORY))
+    camera = _subdirectory(first, EXIF_DIRECTORY)
+    for tags in (first, camera):
+        _revise(tags, order, revision)
+    if revision.keeps_private:
+        return Revised(_with_maker_note(first, directories, is_moved, warn))
+    if not camera:
+        first.pop(EXIF_DIRECTORY, None)
+    return Revised(block_of(first, order) if first else b"", has_location)
 
 
-def stripped(picture: Description) -> Description:
-    """Without EXIF and XMP, also where ImageMagick has put them in a PNG's text."""
-    extras = tuple(extra for extra in picture.metadata.extras if not extra.content.startswith(_TEXT_KEYWORDS))
-    return replace(picture, metadata=replace(picture.metadata, exif=b"", xmp=b"", extras=extras))
+def _subdirectory(tree: Tree, tag: int) -> Tree:
+    return found if isinstance(found := tree.get(tag), dict) else {}
 
 
-def _updated_exif(exif: bytes, width: int, height: int, is_upright: bool) -> bytes:
-    # Edited in place, because maker notes hold positions that no general reader knows about.
-    block = bytearray(exif)
-    directories = Directories(block)
-    first = directories.entries(directories.first)
-    _set_numbers(directories, block, first, {_WIDTH: width, _HEIGHT: height} | ({ORIENTATION: 1} if is_upright else {}))
-    # Editors often leave pointers to directories that they have removed. The rest of the block is still good.
-    with contextlib.suppress(struct.error, KeyError):
-        camera = directories.entries(directories.number(first[EXIF_DIRECTORY]))
-        _set_numbers(directories, block, camera, {_PIXEL_WIDTH: width, _PIXEL_HEIGHT: height})
-    with contextlib.suppress(struct.error):
-        _erase_thumbnail(directories, block)
-    return bytes(block)
+def _revise(tags: Tree, order: str, revision: Revision) -> None:
+    dropped = {*_SUBJECT_PLACES * revision.moves_pixels, *_COLOR_TAGS * revision.is_recolored, *_OUTDATED_TAGS}
+    for tag in list(tags):
+        if tag in dropped or not (revision.keeps_private or tag in _PUBLIC_TAGS):
+            del tags[tag]
+    numbers = dict(zip(_SIZE + _PIXEL_SIZE, revision.size * 2, strict=True))
+    numbers |= {} if revision.orientation is None else {ORIENTATION: 1}
+    numbers |= {_COLOR_SPACE: _SRGB} if revision.is_recolored else {}
+    for tag in numbers.keys() & tags.keys():
+        kind, layout = (SHORT, "H") if numbers[tag] < 2**16 else (LONG, "I")
+        tags[tag] = Value(kind, 1, struct.pack(order + layout, numbers[tag]))
+    _revise_densities(tags, order, _RESOLUTION, revision, revision.dots)
+    _revise_densities(tags, order, _SENSOR_RESOLUTION, revision, revision.scale)
 
 
-def _set_numbers(directories: Directories, block: bytearray, entries: dict[int, Entry], new: dict[int, int]) -> None:
-    for tag in new.keys() & entries.keys():
-        layout, kind = ("HHIH2x", SHORT) if new[tag] < 2**16 else ("HHII", LONG)
-        struct.pack_into(directories.order + layout, block, entries[tag].position, tag, kind, 1, new[tag])
-
-
-def _erase_thumbnail(directories: Directories, block: bytearray) -> None:
-    """Unlink the second directory and wipe its picture, which may show what has been cropped away."""
-    link = directories.link_position(directories.first)
-    second = directories.long_at(link)
-    if not second:
+def _revise_densities(tags: Tree, order: str, pair: tuple[int, int], revision: Revision, factors: Factors) -> None:
+    if factors == UNCHANGED and not revision.is_transposed:
         return
-    block[link : link + 4] = bytes(4)
-    entries = directories.entries(second)
-    for position_tag, size_tag in _THUMBNAIL_TAGS:
-        if position_tag in entries and size_tag in entries and entries[position_tag].length == 1:
-            start = directories.number(entries[position_tag])
-            end = start + directories.number(entries[size_tag])
-            if start > link:
-                block[start:end] = bytes(end - start) if any(block[end:]) else b""
+    values = [tags.pop(tag, None) for tag in pair]
+    contents = [value.content for value in values if isinstance(value, Value) and value.type == RATIONAL]
+    with contextlib.suppress(struct.error, ValueError, ZeroDivisionError):  # what cannot be made true stays out
+        x, y = (Fraction(*struct.unpack(order + "II", content)) for content in contents)
+        for tag, density in zip(pair, revision.densities(x, y, factors), strict=True):
+            ratio = density.limit_denominator(max(1, 2**31 // int(density + 1))).as_integer_ratio()
+            tags[tag] = Value(RATIONAL, 1, struct.pack(order + "II", *ratio))
 
 
-def _updated_xmp(xmp: bytes, width: int, height: int, is_upright: bool) -> bytes:
-    new = {
-        b"tiff:ImageWidth": width,
-        b"tiff:ImageLength": height,
-        b"exif:PixelXDimension": width,
-        b"exif:PixelYDimension": height,
-    }
-    if is_upright:
-        new[b"tiff:Orientation"] = 1
-
-    def renumbered(match: re.Match[bytes]) -> bytes:
-        return b"%b%b%d" % (match[1], match[2], new[match[1]]) if match[1] in new else match[0]
-
-    return _XMP_NUMBERS.sub(renumbered, _XMP_THUMBNAILS.sub(b"", xmp))
+def _with_maker_note(first: Tree, directories: Directories, is_moved: bool, warn: Warn) -> bytes:
+    """The note stays where it was, since it may hold positions that no general reader knows about."""
+    camera, front = _subdirectory(first, EXIF_DIRECTORY), b""
+    with contextlib.suppress(struct.error, KeyError):
+        start = directories.number(directories.entries(directories.first)[EXIF_DIRECTORY])
+        note: Entry = directories.entries(start)[MAKER_NOTE]
+        content, position = directories.content(note), directories.number(note)
+        if is_moved and MAKER_NOTE not in camera:
+            warn("not kept: the maker's note, whose inner positions would be wrong in this format.")
+        elif not is_moved and len(content) > 4 and position >= _HEADER_SIZE:
+            camera[MAKER_NOTE], front = note, bytes(position - _HEADER_SIZE) + content
+    return block_of(first, directories.order, front)

@@ -1,43 +1,51 @@
 """GeoTIFF: where the pixels lie on the ground, and GDAL's notes on the bands."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from tifffile import DATATYPE, TiffPage
 
 from tiletool.formats.description import Spacing
 from tiletool.ops.sampling import Sampling
 
+if TYPE_CHECKING:
+    from tifffile import TiffPage
+
 _SCALE, _TIE_POINTS, _MATRIX, _RPC = 33550, 33922, 34264, 50844
 _KEYS, _KEY_NUMBERS, _KEY_TEXT = 34735, 34736, 34737
 _GDAL_METADATA = 42112
+_ASCII, _SHORT, _DOUBLE = 2, 3, 12
 _MODEL_TYPE_KEY, _RASTER_TYPE_KEY, _LINEAR_UNIT_KEY = 1024, 1025, 3076
-_GEOGRAPHIC, _PIXEL_IS_POINT = 2, 2
+_GEOGRAPHIC_CODE_KEY, _PROJECTED_CODE_KEY, _PROJECTED_TEXT_KEY = 2048, 3072, 3073
+_PROJECTED, _GEOGRAPHIC, _USER_DEFINED = 1, 2, 32767
+_PIXEL_IS_AREA, _PIXEL_IS_POINT = 1, 2
+# After these words, GDAL and ArcGIS read a whole coordinate system from a key's text, up to this length.
+_TEXT_PREFIX, _LONGEST_TEXT = "ESRI PE String = ", 2399
 _LINEAR_UNITS = {9001: "m", 9002: "ft", 9003: "US ft"}
 # Where a rational polynomial camera keeps the offset and the scale of its rows, then of its columns.
 _RPC_PLACES = ((2, 7), (3, 8))
 
 Tag = tuple[int, int, Any]  # code, type and value
+Transform = Sequence[float]  # as GDAL's: x of the first corner, and by column and row; then the same for y
 
 
 @dataclass(frozen=True)
 class Georeference:
     """The tags as stored. One that is absent is empty."""
 
-    scale: tuple[float, ...]
-    tie_points: tuple[float, ...]  # column, row, height, then x, y and z on the ground, for each
-    matrix: tuple[float, ...]
-    rpc: tuple[float, ...]
-    keys: tuple[int, ...]  # with the next two, the coordinate system
-    key_numbers: tuple[float, ...]
-    key_text: bytes
+    scale: tuple[float, ...] = ()
+    tie_points: tuple[float, ...] = ()  # column, row, height, then x, y and z on the ground, for each
+    matrix: tuple[float, ...] = ()
+    rpc: tuple[float, ...] = ()
+    keys: tuple[int, ...] = ()  # with the next two, the coordinate system
+    key_numbers: tuple[float, ...] = ()
+    key_text: bytes = b""
 
     @classmethod
-    def of(cls, page: TiffPage, key_text: bytes) -> Self | None:
+    def of(cls, page: "TiffPage", key_text: bytes) -> Self | None:
         def numbers(code: int) -> tuple[Any, ...]:
             return tuple(np.ravel(page.tags.valueof(code, ())).tolist())
 
@@ -45,35 +53,35 @@ class Georeference:
         scale, tie_points, matrix, rpc, keys, key_numbers = tags
         if len(scale) == 1 or len(tie_points) % 6 or len(matrix) not in (0, 16) or len(rpc) not in (0, 92):
             raise ValueError("a georeferencing tag has the wrong length")
+        scale = scale and (scale[0], abs(scale[1]), *scale[2:])  # GDAL takes north to be up, whatever the sign
         return cls(scale, tie_points, matrix, rpc, keys, key_numbers, key_text) if any(tags) else None
 
     def tags(self) -> list[Tag]:
         numbers = {_SCALE: self.scale, _TIE_POINTS: self.tie_points, _MATRIX: self.matrix, _RPC: self.rpc}
-        tags: list[Tag] = [(code, DATATYPE.DOUBLE, value) for code, value in numbers.items()]
+        tags: list[Tag] = [(code, _DOUBLE, value) for code, value in numbers.items()]
         tags += [
-            (_KEYS, DATATYPE.SHORT, self.keys),
-            (_KEY_NUMBERS, DATATYPE.DOUBLE, self.key_numbers),
-            (_KEY_TEXT, DATATYPE.ASCII, self.key_text),
+            (_KEYS, _SHORT, self.keys),
+            (_KEY_NUMBERS, _DOUBLE, self.key_numbers),
+            (_KEY_TEXT, _ASCII, self.key_text),
         ]
         return [tag for tag in tags if tag[2]]
 
     def spacing(self) -> dict[str, Spacing]:
         """The size of a pixel. Control points alone give none."""
         if self.scale:
-            sizes = [abs(self.scale[1]), abs(self.scale[0])]
+            sizes = [self.scale[1], abs(self.scale[0])]
         elif self.matrix:
             sizes = [float(np.hypot(self.matrix[column], self.matrix[4 + column])) for column in (1, 0)]
         else:
             return {}
-        is_geographic = self._key(_MODEL_TYPE_KEY) == _GEOGRAPHIC
+        is_geographic = self._key(_MODEL_TYPE_KEY) == _GEOGRAPHIC or f"{_TEXT_PREFIX}GEOG".encode() in self.key_text
         unit = "degree" if is_geographic else _LINEAR_UNITS.get(self._key(_LINEAR_UNIT_KEY), "")
         named = zip("yx", sizes, strict=True)
         return {axis: Spacing(Fraction(repr(size)), unit) for axis, size in named if 0 < size < np.inf}
 
     def moved(self, y: Sampling, x: Sampling) -> Self:
         """The same ground under a new grid."""
-        is_point = self._key(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT
-        (x_step, x_shift), (y_step, y_shift) = _line(x, is_point), _line(y, is_point)
+        (x_step, x_shift), (y_step, y_shift) = _line(x, self._is_point), _line(y, self._is_point)
         points = np.reshape(self.tie_points, (-1, 6)).astype(float)
         if self.scale and len(points) == 1:  # kept at the first pixel, where simple readers assume it is
             column, row = points[0, :2]
@@ -88,15 +96,86 @@ class Georeference:
             rpc[offset], rpc[scale] = (rpc[offset] - shift) / step, rpc[scale] / step
         return replace(
             self,
-            scale=self.scale and (self.scale[0] * x_step, self.scale[1] * y_step, *self.scale[2:]),
+            scale=self.scale and (_times(self.scale[0], x.step), _times(self.scale[1], y.step), *self.scale[2:]),
             tie_points=tuple(points.ravel().tolist()),
             matrix=self.matrix and tuple((np.reshape(self.matrix, (4, 4)) @ to_old).ravel().tolist()),
             rpc=tuple(rpc),
         )
 
+    @property
+    def transform(self) -> Transform | None:
+        """None if control points or a camera alone say where the pixels lie."""
+        numbers: Transform
+        if self.scale and self.tie_points:
+            (column, row, _, x, y), (width, height) = self.tie_points[:5], self.scale[:2]
+            numbers = (x - column * width, width, 0, y + row * height, 0, -height)
+        elif self.matrix:
+            numbers = (self.matrix[3], self.matrix[0], self.matrix[1], self.matrix[7], self.matrix[4], self.matrix[5])
+        else:
+            return None
+        return shifted(numbers, -0.5 * self._is_point)
+
+    @property
+    def system(self) -> object:
+        """What is equal for equal coordinate systems, whatever they are called. Empty if there is none."""
+        code = self._key(_PROJECTED_CODE_KEY) or self._key(_GEOGRAPHIC_CODE_KEY)
+        if code not in (0, _USER_DEFINED):
+            return code
+        codes = [self._key(key) for key in self.keys[4::4] if key != _RASTER_TYPE_KEY]
+        return codes and (codes, self.key_numbers, self.key_text.partition(_TEXT_PREFIX.encode())[2])
+
+    def with_transform(self, transform: Transform) -> Self:
+        x, x_by_column, x_by_row, y, y_by_column, y_by_row = shifted(transform, 0.5 * self._is_point)
+        if x_by_row == y_by_column == 0 and y_by_row < 0:
+            return replace(self, scale=(x_by_column, -y_by_row, 0), tie_points=(0, 0, 0, x, y, 0), matrix=())
+        matrix = (x_by_column, x_by_row, 0, x, y_by_column, y_by_row, 0, y, *[0] * 7, 1)
+        return replace(self, scale=(), tie_points=(), matrix=matrix)
+
+    def with_control_points(self, points: Sequence[Sequence[float]]) -> Self:
+        """Each is a column and a row, counted from the first corner, then x, y and z."""
+        half = 0.5 * self._is_point
+        tie_points = (number for column, row, *ground in points for number in (column - half, row - half, 0, *ground))
+        return replace(self, scale=(), tie_points=tuple(tie_points), matrix=())
+
+    def with_system(self, name: str) -> Self:
+        """`name` is well-known text, or such as `EPSG:4326`."""
+        kind, text = name.partition("[")[0].strip().upper(), ""
+        found = re.search(r"""(?:^EPSG:|(?:AUTHORITY|ID)\["EPSG", ?"?)([0-9]+)(?:"?\]\s*\])?$""", name.strip(), re.I)
+        code = int(found[1]) if found else _USER_DEFINED
+        keys = {_RASTER_TYPE_KEY: (0, 1, self._key(_RASTER_TYPE_KEY) or _PIXEL_IS_AREA)}
+        if code < _USER_DEFINED and kind.startswith(("GEOG", "PROJ", "EPSG")):
+            is_geographic = kind.startswith("GEOG") or (kind.startswith("EPSG") and 4000 <= code < 5000)
+            keys[_MODEL_TYPE_KEY] = 0, 1, _GEOGRAPHIC if is_geographic else _PROJECTED
+            keys[_GEOGRAPHIC_CODE_KEY if is_geographic else _PROJECTED_CODE_KEY] = 0, 1, code
+        else:
+            text = f"{_TEXT_PREFIX}{name.strip().replace('|', '/')}|"
+            if "[" not in name or len(text.encode()) > _LONGEST_TEXT:
+                raise ValueError("its coordinate system does not fit a GeoTIFF's keys")
+            keys |= {_MODEL_TYPE_KEY: (0, 1, _USER_DEFINED), _PROJECTED_TEXT_KEY: (_KEY_TEXT, len(text.encode()), 0)}
+        if re.findall(r'UNIT\["([^"]*)"', name.upper())[-1:] in (["METRE"], ["METER"]) and kind.startswith("PROJ"):
+            keys[_LINEAR_UNIT_KEY] = 0, 1, 9001
+        directory = (1, 1, 0, len(keys), *(number for key in sorted(keys) for number in (key, *keys[key])))
+        return replace(self, keys=directory, key_numbers=(), key_text=text.encode())
+
+    @property
+    def _is_point(self) -> bool:
+        return self._key(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT
+
     def _key(self, key: int) -> int:
         """The value of a key that holds one code, or 0."""
         return dict(zip(self.keys[4::4], self.keys[7::4], strict=False)).get(key, 0)
+
+
+def shifted(transform: Transform, pixels: float) -> Transform:
+    """With its origin this far along both the rows and the columns."""
+    x, x_by_column, x_by_row, y, y_by_column, y_by_row = transform
+    x, y = x + pixels * (x_by_column + x_by_row), y + pixels * (y_by_column + y_by_row)
+    return x, x_by_column, x_by_row, y, y_by_column, y_by_row
+
+
+def _times(size: float, step: Fraction) -> float:
+    """From the decimal that `spacing` gives, so that a spacing which was asked for comes out exactly."""
+    return float(Fraction(repr(size)) * step) if np.isfinite(size) else size
 
 
 def _line(sampling: Sampling, counts_centres: bool) -> tuple[float, float]:
@@ -104,18 +183,27 @@ def _line(sampling: Sampling, counts_centres: bool) -> tuple[float, float]:
     return float(sampling.step), float(sampling.start + (sampling.step - 1) / 2 * counts_centres)
 
 
-def gdal_items(page: TiffPage) -> tuple[str, ...]:
-    """GDAL's metadata, without what a change of the samples outdates: cached statistics, and the mark of a palette."""
+def gdal_items(page: "TiffPage") -> tuple[str, ...]:
     text = page.tags.valueof(_GDAL_METADATA, "")
-    items = re.findall(r"<Item\b[^>]*/>|<Item\b.*?</Item>", text if isinstance(text, str) else "", re.DOTALL)
+    return lasting(re.findall(r"<Item\b[^>]*/>|<Item\b.*?</Item>", text if isinstance(text, str) else "", re.DOTALL))
+
+
+def lasting(items: Iterable[str]) -> tuple[str, ...]:
+    """GDAL's metadata, without what a change of the samples outdates: cached statistics, and the mark of a palette."""
     return tuple(
         item for item in items if 'name="STATISTICS_' not in item and 'role="colorinterp">Palette<' not in item
     )
 
 
+def by_band(items: Iterable[str], role: str) -> dict[int, str]:
+    """The text of each band's item that has this role, such as "scale"."""
+    found = (re.search(r'sample="([0-9]+)"[^>]*>([^<]*)', item) for item in items if f'role="{role}"' in item)
+    return {int(match[1]): match[2] for match in found if match}
+
+
 def gdal_tags(items: Sequence[str]) -> list[Tag]:
     text = "\n".join(["<GDALMetadata>", *items, "</GDALMetadata>"])
-    return [(_GDAL_METADATA, DATATYPE.ASCII, text.encode())] if items else []
+    return [(_GDAL_METADATA, _ASCII, text.encode())] if items else []
 
 
 def nodata_in(text: str) -> float | None:

@@ -3,8 +3,9 @@
 import struct
 from collections.abc import Iterator
 
-from tiletool.formats import exif
+from tiletool.formats import exif, iptc
 from tiletool.formats.description import Extra, Metadata, Warn
+from tiletool.formats.directories import Directories
 from tiletool.formats.jpeg_segments import APP0, APP1, APP2, APP13, COMMENT, Segment
 
 _MAX_CONTENT = 65_533
@@ -14,14 +15,15 @@ _XMP = b"http://ns.adobe.com/xap/1.0/\0"
 _EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
 _ICC = b"ICC_PROFILE\0"
 _PHOTOSHOP = b"Photoshop 3.0\0"
-_IPTC_RESOURCE = b"8BIM\x04\x04"
+_PICTURE_INDEX, _PICTURE_TABLE, _PREVIEW = b"MPF\0", 0xB002, 1
+_GAIN_MAP = b"urn:iso:std:iso:ts:21496:-1"
 _DPI_PER_UNIT = {1: 1.0, 2: 2.54}
 _NO_METADATA = Metadata()
 
 
 def metadata_in(segments: list[Segment], warn: Warn) -> Metadata:
     exif_block = xmp = photoshop = b""
-    dpi = None
+    dpi, further = None, 0
     profile_parts: list[bytes] = []
     comments: list[Extra] = []
     for marker, content in segments:
@@ -33,28 +35,33 @@ def metadata_in(segments: list[Segment], warn: Warn) -> Metadata:
         elif marker == APP1 and content.startswith(_XMP):
             xmp = xmp or content[len(_XMP) :]
         elif marker == APP1 and content.startswith(_EXTENDED_XMP):
-            warn("extended XMP (such as a depth map) is not kept.")
+            warn("not kept: extended XMP, such as a depth map.")
         elif marker == APP2 and content.startswith(_ICC):
             profile_parts.append(content[len(_ICC) :])
+        elif marker == APP2 and content.startswith(_PICTURE_INDEX):
+            further = _further_pictures(content[len(_PICTURE_INDEX) :])
         elif marker == APP13 and content.startswith(_PHOTOSHOP):
             photoshop += content[len(_PHOTOSHOP) :]
         elif marker == COMMENT:
             comments.append(Extra("JPEG", bytes([COMMENT]), content, "the comment"))
+    if further and (b"hdr-gain-map" in xmp or any(content.startswith(_GAIN_MAP) for _, content in segments)):
+        warn("not kept: the HDR gain map.")
+    elif further:
+        warn("not kept: the further pictures in this JPEG, such as a gain map, a depth map or the other eye's view.")
     # Each part of a profile starts with its own number and the count of parts.
     icc = b"".join(part[2:] for part in sorted(profile_parts))
-    return Metadata(icc, exif_block, xmp, _iptc_in(photoshop), dpi, extras=tuple(comments))
+    return Metadata(icc, exif_block, xmp, iptc.in_resources(photoshop), dpi, extras=tuple(comments))
 
 
-def _iptc_in(resources: bytes) -> bytes:
-    """The IPTC record among Photoshop's resources. The others are thumbnails and the state of the editor."""
-    position = 0
-    while position + 12 <= len(resources):
-        size_position = position + 6 + (resources[position + 6] + 2 & ~1)  # after a name, padded to an even length
-        size = int.from_bytes(resources[size_position : size_position + 4])
-        if resources.startswith(_IPTC_RESOURCE, position):
-            return resources[size_position + 4 : size_position + 4 + size]
-        position = size_position + 4 + size + size % 2
-    return b""
+def _further_pictures(index: bytes) -> int:
+    """How many an MPO's index lists after the first, other than previews."""
+    try:
+        directories = Directories(index)
+        table = directories.content(directories.entries(directories.first)[_PICTURE_TABLE])
+        kinds = [attributes >> 16 & 0xFF for (attributes,) in struct.iter_unpack(directories.order + "I12x", table)]
+    except (struct.error, KeyError):
+        return 0
+    return sum(kind != _PREVIEW for kind in kinds[1:])
 
 
 def with_metadata(encoded: bytes, metadata: Metadata, warn: Warn) -> bytes:
@@ -72,14 +79,13 @@ def with_metadata(encoded: bytes, metadata: Metadata, warn: Warn) -> bytes:
 
 
 def _stored(metadata: Metadata, warn: Warn) -> Iterator[Segment]:
-    iptc_prefix = _PHOTOSHOP + _IPTC_RESOURCE + struct.pack(">HI", 0, len(metadata.iptc))
     for name, marker, prefix, content in (
         ("EXIF", APP1, exif.PREFIX, metadata.exif),
         ("XMP", APP1, _XMP, metadata.xmp),
-        ("IPTC", APP13, iptc_prefix, metadata.iptc + bytes(len(metadata.iptc) % 2)),
+        ("IPTC", APP13, _PHOTOSHOP, metadata.iptc and iptc.as_resource(metadata.iptc)),
     ):
         if len(prefix) + len(content) > _MAX_CONTENT:
-            warn(f"{name} is not kept: its {len(content):,} bytes do not fit a JPEG segment.")
+            warn(f"not kept: {name}, whose {len(content):,} bytes do not fit a JPEG segment.")
         elif content:
             yield marker, prefix + content
     part_size = _MAX_CONTENT - len(_ICC) - 2

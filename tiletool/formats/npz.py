@@ -1,6 +1,7 @@
 """NumPy's `.npz`: a ZIP archive of `.npy` files, stored or compressed."""
 
 import contextlib
+import functools
 import io
 import lzma
 import os
@@ -14,7 +15,10 @@ from typing import Any, BinaryIO
 
 from tiletool.errors import InputError
 from tiletool.formats import npy
-from tiletool.formats.description import Description, Runs, Source, Storage, truncated
+from tiletool.formats.description import Description, Reading, Runs, Source, Storage, truncated
+from tiletool.formats.raw import read_at
+from tiletool.formats.temporary import CHUNK
+from tiletool.ops.stored import Stored
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and of the extra field
 # A fixed date, since the same input must give the same bytes.
@@ -70,7 +74,25 @@ def _read_member(file: BinaryIO, archive: zipfile.ZipFile, entry: zipfile.ZipInf
     start = entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
     if (size := os.fstat(file.fileno()).st_size) < start + entry.file_size:
         raise truncated(size, f"an array of shape {header.description.shape}")
-    return header.in_file(file.fileno(), start)
+    source = header.in_file(file.fileno(), start)
+    stream, check = source.stream, functools.cache(partial(_check_sum, file.fileno(), start, entry))
+    assert stream is not None
+
+    def opened(reading: Reading) -> Stored:
+        check()
+        return stream.open(reading)
+
+    return Source.streamed(source.description, replace(stream, open=opened))
+
+
+def _check_sum(descriptor: int, start: int, entry: zipfile.ZipInfo) -> None:
+    """A pass of its own, since the samples are then read in any order."""
+    total, chunk = 0, memoryview(bytearray(CHUNK))
+    for done in range(0, entry.file_size, CHUNK):
+        read_at(descriptor, start + done, part := chunk[: entry.file_size - done])
+        total = zlib.crc32(part, total)
+    if total != entry.CRC:
+        raise InputError("the .npz is damaged: the array does not match its checksum.")
 
 
 def write_named(file: BinaryIO, tensors: Iterable[tuple[str, Description, Runs]]) -> None:

@@ -6,6 +6,7 @@ import heapq
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,7 +15,7 @@ from tiletool.errors import InputError
 from tiletool.formats.checkpoints.sets import files_of_model
 from tiletool.formats.description import Source, Warn
 from tiletool.formats.raw import widen_pipe
-from tiletool.formats.registry import SAFETENSORS, SIGNATURE_SIZE, STANDARD_STREAM, Format, identify
+from tiletool.formats.registry import SAFETENSORS, SIGNATURE_SIZE, STANDARD_STREAM, TIFF, Format, identify
 from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, discard, named, temporary_file
 
 _MOST_NAMES_SHOWN = 12
@@ -41,7 +42,7 @@ class _Replayed(io.RawIOBase):
 
 
 @contextlib.contextmanager
-def opened(path: str, patterns: Sequence[str], warn: Warn) -> Iterator[Opened]:
+def opened(path: str, patterns: Sequence[str], warn: Warn, sidecars: Sequence[str] = ()) -> Iterator[Opened]:
     """A file, a model's folder or standard input. If there are patterns, only tensors that match one are kept."""
     if path != STANDARD_STREAM and Path(path).is_dir():
         yield Opened(SAFETENSORS, _chosen(SAFETENSORS, _tensors_of_model(Path(path), warn), patterns))
@@ -62,7 +63,25 @@ def opened(path: str, patterns: Sequence[str], warn: Warn) -> Iterator[Opened]:
             if not origin.is_forward:
                 stack.callback(discard, copy := temporary_file())
                 file = _copied(file, copy)
-        yield Opened(origin, _chosen(origin, origin.read(file, warn), patterns))
+        tensors = origin.read(file, warn)
+        if (sidecars or origin is TIFF) and not origin.holds_bare_arrays:
+            name = next(iter(tensors))  # GDAL sees only a file's first picture
+            tensors[name] = partial(_as_gdal_sees, tensors[name], sidecars, stack, warn)
+        yield Opened(origin, _chosen(origin, tensors, patterns))
+
+
+def _as_gdal_sees(
+    read: Callable[[], Source], sidecars: Sequence[str], stack: contextlib.ExitStack, warn: Warn
+) -> Source:
+    def read_tiff(path: str) -> Source:
+        return next(iter(stack.enter_context(opened(path, (), warn)).tensors.values()))()
+
+    source = read()
+    if not sidecars and not source.description.metadata.gdal:
+        return source
+    from tiletool.formats import gdal
+
+    return gdal.with_nodata_color(gdal.with_sidecars(source, sidecars, read_tiff, warn))
 
 
 def _tensors_of_model(folder: Path, warn: Warn) -> dict[str | None, Callable[[], Source]]:

@@ -4,9 +4,13 @@ from fractions import Fraction
 
 _SYMBOLS = {
     **dict.fromkeys(("um", "\N{GREEK SMALL LETTER MU}m", "micron", "microns", "micrometer", "micrometre"), "µm"),
-    **dict.fromkeys(("meter", "metre"), "m"),
+    **dict.fromkeys(("meter", "meters", "metre", "metres"), "m"),
+    **dict.fromkeys(("millimeter", "millimetre"), "mm"),
+    **dict.fromkeys(("nanometer", "nanometre"), "nm"),
+    **dict.fromkeys(("us", "usec", "\N{GREEK SMALL LETTER MU}s"), "µs"),
+    **dict.fromkeys(("deg", "degrees"), "degree"),
     **dict.fromkeys(("sec", "second", "seconds"), "s"),
-    "angstrom": "Å",
+    **dict.fromkeys(("angstrom", "å"), "Å"),
     "inch": "in",
     "msec": "ms",
     "hr": "h",
@@ -18,18 +22,33 @@ _METRES = {
     "in": Fraction("0.0254"),
     "ft": Fraction("0.3048"),
 }
-_TIMES = ("ps", "ns", "µs", "ms", "s", "min", "h", "d")
+_SECONDS = {
+    **{symbol: Fraction(10) ** power for symbol, power in (("ps", -12), ("ns", -9), ("µs", -6), ("ms", -3))},
+    **{symbol: Fraction(seconds) for symbol, seconds in (("s", 1), ("min", 60), ("h", 3600), ("d", 86400))},
+}
+_TABLES = (_METRES | {"US ft": Fraction(1200, 3937)}, _SECONDS, {"degree": Fraction(1), "arcsec": Fraction(1, 3600)})
 
 
-def metres_in(unit: str) -> Fraction | None:
-    return _METRES.get(_SYMBOLS.get(unit, unit))
+def symbol_of(unit: str) -> str:
+    return _SYMBOLS.get(unit.lower(), unit)
+
+
+def is_known(unit: str) -> bool:
+    return any(symbol_of(unit) in table for table in _TABLES)
+
+
+def convert(size: Fraction, unit: str, to: str) -> Fraction | None:
+    """None for units of different kinds, or of no known size."""
+    unit, to = symbol_of(unit), symbol_of(to)
+    table = next((table for table in _TABLES if unit in table and to in table), None)
+    return size if unit == to else None if table is None else size * table[unit] / table[to]
 
 
 def ome_unit(unit: str, axis: str) -> str:
     """OME allows a fixed list of units, with one for lengths that have none."""
-    symbol = _SYMBOLS.get(unit, unit)
+    symbol = symbol_of(unit)
     if axis == "t":
-        if symbol not in _TIMES:
+        if symbol not in _SECONDS:
             raise ValueError(f"OME has no unit of time called {unit!r}")
         return symbol
     return symbol if symbol in _METRES or symbol == "pixel" else "reference frame"

@@ -21,7 +21,7 @@ from tiletool.ops.reducing.formulas import Formulas
 from tiletool.ops.reducing.job import Job, plan_job
 from tiletool.ops.reducing.partial import Partial
 from tiletool.ops.reducing.places import Host, OnGpu, Place, place_on
-from tiletool.ops.reduction import Op, Reduction
+from tiletool.ops.reduction import Reduction, ResultKey
 from tiletool.ops.sample_types import named_type
 from tiletool.ops.stored import Stored, StoredView
 
@@ -36,11 +36,11 @@ __all__ = [
 ]
 
 
-def result_types(reduction: Reduction, dtype: DTypeLike) -> dict[Op, DType]:
+def result_types(reduction: Reduction, dtype: DTypeLike) -> dict[ResultKey, DType]:
     return dict(Formulas.of(reduction, named_type(dtype))[0].types)
 
 
-def reduce_array(array: Any, reduction: Reduction, execution: Execution) -> dict[Op, Any]:
+def reduce_array(array: Any, reduction: Reduction, execution: Execution) -> dict[ResultKey, Any]:
     """`array` is any view of a NumPy or a CuPy array. The results are of the same kind, without the reduced axes."""
     array, reduction, logical_order = _as_stored(array, reduction, range(array.ndim))
     is_resident = not isinstance(array, np.ndarray)
@@ -53,7 +53,7 @@ def reduce_array(array: Any, reduction: Reduction, execution: Execution) -> dict
 
 def reduce_pieces(
     source: Stored, reduction: Reduction, execution: Execution, logical_order: Sequence[int] | None = None
-) -> Iterator[dict[Op, np.ndarray[Any, Any]]]:
+) -> Iterator[dict[ResultKey, np.ndarray[Any, Any]]]:
     """Consecutive runs of the C-ordered results over the kept stored axes, within `execution.memory`.
 
     `reduction.axes` count the stored axes. `logical_order` lists those as the user sees them, which decides the

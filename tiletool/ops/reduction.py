@@ -34,3 +34,19 @@ class Reduction:
     dtype: "DTypeLike | None" = None
     skip_nan: bool = False
     nodata: float | int | None = None
+    # Of the extra results that tell of overflow, if there are to be any: bool for whether, float64 for the true value.
+    overflow_type: str | None = None
+    samples_at_most: int = 1 << 48  # For each result. What so few cannot overflow is not watched.
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """The key of an extra result, which is 0 wherever the type of this op's result holds its true value."""
+
+    op: Op
+
+    def __str__(self) -> str:
+        return f"{self.op}_overflow"
+
+
+ResultKey = Op | Overflow

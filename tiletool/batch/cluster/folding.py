@@ -12,12 +12,12 @@ from tiletool.formats.opening import opened
 from tiletool.ops.execution import Execution
 from tiletool.ops.reduce import Partial
 from tiletool.ops.reducing.dividing import Arrays, Division, joined
-from tiletool.ops.reduction import Op
+from tiletool.ops.reduction import ResultKey
 
 
 def divided_pieces(
     plan: Reducing, stream: Stream, parts: Parts, execution: Execution, progress: Progress
-) -> Iterator[dict[Op, Samples]]:
+) -> Iterator[dict[ResultKey, Samples]]:
     """As `reduce_pieces`."""
     division = _division(plan, stream, finishes=True).among(parts.count, execution)
     return (division.by_op(arrays, execution) for arrays in _outputs(division, plan, parts, execution, progress))

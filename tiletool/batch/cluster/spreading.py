@@ -75,7 +75,10 @@ def _perform_all(task: Task, folder: str, share: Share, jobs: list[Job]) -> list
 def _absolute(job: Job, folder: str) -> Job:
     within = partial(os.path.join, folder)
     return job._replace(
-        input=within(job.input), output=job.output and within(job.output), parts=tuple(map(within, job.parts))
+        input=within(job.input),
+        output=job.output and within(job.output),
+        parts=tuple(map(within, job.parts)),
+        sidecars=tuple(map(within, job.sidecars)),
     )
 
 

@@ -17,7 +17,7 @@ from tiletool.ops.reducing.job import Job, plan_job
 from tiletool.ops.reducing.partial import Partial
 from tiletool.ops.reducing.places import place_on
 from tiletool.ops.reducing.stages import MOST_CHANNELS
-from tiletool.ops.reduction import Op, Reduction
+from tiletool.ops.reduction import Reduction, ResultKey
 from tiletool.ops.stored import Stored
 
 Arrays = list[np.ndarray[Any, Any]]  # Flat: one for each op's results, or for each item of the states.
@@ -78,7 +78,7 @@ class Division(NamedTuple):
                 fold_cut(job, level, stage.whole, inputs, arrays, finishes, execution.jobs)
             return list(map(place.handed_out, arrays))
 
-    def by_op(self, results: Arrays, execution: Execution) -> dict[Op, np.ndarray[Any, Any]]:
+    def by_op(self, results: Arrays, execution: Execution) -> dict[ResultKey, np.ndarray[Any, Any]]:
         return self._job(execution).by_op(results)
 
     def as_partial(self, states: Arrays, execution: Execution) -> Partial:

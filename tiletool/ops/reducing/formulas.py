@@ -8,7 +8,7 @@ from typing import TypeAlias, get_args
 
 import numpy as np
 
-from tile_engine import Expr, Parameter, maximum, sqrt, where
+from tile_engine import Expr, Parameter, floor, maximum, sqrt, where
 from tile_engine.errors import unknown_name
 from tile_engine.expr import BOOL, FLOAT64, INDEX, DType, constant
 from tile_engine.folds import State
@@ -16,8 +16,8 @@ from tiletool.errors import InputError, UsageError
 from tiletool.ops.reducing import accumulators
 from tiletool.ops.reducing.accumulators import NOWHERE, Accumulator
 from tiletool.ops.reducing.numbers import converted, working_type
-from tiletool.ops.reduction import Op, Reduction
-from tiletool.ops.sample_types import as_sample, is_float, is_supported, limits_of, named_type
+from tiletool.ops.reduction import Op, Overflow, Reduction, ResultKey
+from tiletool.ops.sample_types import as_sample, is_float, is_saturated, is_supported, limits_of, named_type
 
 _POSITIONS: frozenset[Op] = frozenset({"argmin", "argmax"})
 _COUNTS: frozenset[Op] = _POSITIONS | {"count_nonzero"}
@@ -34,7 +34,7 @@ class Formulas:
     """All of a reduction that its code depends on. `ddof`, `nodata` and the number of `samples` are given at launch."""
 
     sample: DType
-    types: tuple[tuple[Op, DType], ...]
+    types: tuple[tuple[ResultKey, DType], ...]
     skips_nan: bool
     skips_nodata: bool
 
@@ -42,7 +42,11 @@ class Formulas:
     def of(cls, reduction: Reduction, dtype: DType) -> tuple["Formulas", dict[str, float]]:
         """The formulas, and the numbers that they take from the options."""
         sample = named_type(dtype)
-        types = _result_types(reduction, sample)
+        results = _result_types(reduction, sample)
+        watched = [
+            op for op, dtype in results if reduction.overflow_type and _may_overflow(op, sample, dtype, reduction)
+        ]
+        types = (*results, *((Overflow(op), np.dtype(reduction.overflow_type)) for op in watched))
         nodata = None if reduction.nodata is None else as_sample(reduction.nodata, sample)
         skips_nan = is_float(sample) and (reduction.skip_nan or reduction.nodata != reduction.nodata)
         numbers = {"ddof": reduction.ddof} | ({} if nodata is None else {"nodata": nodata})
@@ -80,7 +84,12 @@ class Formulas:
     def results(self, state: State) -> list[Expr]:
         states = dict(zip(self._parts, accumulators.apart(list(self._parts.values()), state), strict=True))
         count = state[-1] if self.counts else Parameter("samples")
-        return [self._result(op, dtype, states[self._recipe(op, dtype)], count) for op, dtype in self.types]
+        return [
+            self._overflow(key.op, dtype, states, count)
+            if isinstance(key, Overflow)
+            else _stored(key, dtype, self._value(key, states[self._recipe(key, dtype)], count))
+            for key, dtype in self.types
+        ]
 
     def check_count(self, samples: int) -> None:
         """Refuses results that so many samples cannot give."""
@@ -96,8 +105,29 @@ class Formulas:
 
     @cached_property
     def _parts(self) -> dict[_Recipe, Accumulator]:
-        recipes = [self._recipe(op, dtype) for op, dtype in self.types] + [_COUNT] * self.counts
-        return {(make, arguments): make(*arguments) for make, arguments in recipes}
+        recipes = []
+        for key, dtype in self.types:
+            recipes += self._watching(key.op) if isinstance(key, Overflow) else [self._recipe(key, dtype)]
+        return {(make, arguments): make(*arguments) for make, arguments in recipes + [_COUNT] * self.counts}
+
+    def _watching(self, op: Op) -> list[_Recipe]:
+        """The op as it is accumulated for float64. Where even that can overflow, the largest sample follows."""
+        is_unbounded = self.sample.kind != "b" and (op == "prod" or self.sample == FLOAT64)
+        largest: _Recipe = accumulators.largest_magnitude, (working_type(self.sample),)
+        return [self._recipe(op, FLOAT64), *[largest] * (is_unbounded and is_float(self.sample))]
+
+    def _overflow(self, op: Op, dtype: DType, states: dict[_Recipe, State], count: Expr) -> Expr:
+        wide, *largest = (states[recipe] for recipe in self._watching(op))
+        value, result = self._value(op, wide, count), dict(self.types)[op]
+        is_truncated = not is_float(result) and value.dtype.kind == "f"
+        is_lost = is_saturated(where(value < 0, -floor(-value), floor(value)) if is_truncated else value, result)
+        if is_truncated and op in ("sum", "prod") and not is_float(self.sample):
+            # Near the end of 64 bits a float cannot tell, but a result that has wrapped is far from it.
+            exact = _stored(op, result, states[self._recipe(op, result)][-1]).astype(FLOAT64)
+            is_lost = abs(exact - value) > 2.0 ** (8 * result.itemsize - 1)
+        if largest:
+            is_lost |= abs(value).eq(np.inf) & (largest[0][0] < np.inf)
+        return is_lost if dtype == BOOL else where(is_lost, value.astype(FLOAT64), 0)
 
     def _recipe(self, op: Op, result: DType) -> _Recipe:
         sample = working_type(self.sample)
@@ -125,14 +155,11 @@ class Formulas:
             case "any" | "all":
                 return accumulators.extreme, (BOOL, op == "any")
 
-    def _result(self, op: Op, dtype: DType, state: State, count: Expr) -> Expr:
+    def _value(self, op: Op, state: State, count: Expr) -> Expr:
         value = state[-1]
         match op:
-            case "sum" | "prod" if not is_float(dtype):
-                return value.astype(dtype)  # It wraps, as NumPy's does.
             case "argmin" | "argmax":
-                index = where(value < NOWHERE, value, -1)
-                return converted(index, dtype) if is_float(dtype) else index.astype(dtype)
+                value = where(value < NOWHERE, value, -1)
             case "mean":
                 value = value / count
             case "var" | "std":
@@ -145,7 +172,33 @@ class Formulas:
                 value = where(count > 0, value, np.nan)
             case "min" | "max" if self.skips:
                 value = where(count > 0, value, self._nodata.astype(value.dtype))
-        return converted(value, dtype)
+        return value
+
+
+def _stored(op: Op, dtype: DType, value: Expr) -> Expr:
+    wraps = op in ("sum", "prod", "argmin", "argmax") and not is_float(dtype)  # as in NumPy
+    return value.astype(dtype) if wraps else converted(value, dtype)
+
+
+def _may_overflow(op: Op, sample: DType, result: DType, reduction: Reduction) -> bool:
+    if op in _COUNTS | _TRUTHS or result == BOOL:
+        return False
+    (least, most), (lowest, highest), count = limits_of(sample), limits_of(result), reduction.samples_at_most
+    size = float(max(most, -least))
+    match op:
+        case "min" | "max":
+            return bool(least < lowest or most > highest)
+        case "mean":
+            return bool(least < lowest or most > highest or sample == FLOAT64)
+        case "absmax":
+            return bool(size > highest)
+        case "sum":
+            return bool(least * count < lowest or most * count > highest)
+        case "std" | "norm":
+            return bool(size * math.sqrt(count) > highest)
+        case "var":
+            return bool(size * size * count > highest)
+    return sample != BOOL
 
 
 @cache

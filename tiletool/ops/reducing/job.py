@@ -13,7 +13,7 @@ from tiletool.ops.reducing.forms import Form
 from tiletool.ops.reducing.formulas import Formulas
 from tiletool.ops.reducing.kernels import Launcher, stage_kernel
 from tiletool.ops.reducing.stages import Cut, Stage, plan_stages
-from tiletool.ops.reduction import Op, Reduction
+from tiletool.ops.reduction import Reduction, ResultKey
 from tiletool.ops.sample_types import stored_as
 
 
@@ -45,7 +45,7 @@ class Job:
     def numbers_for(self, level: int, cut: Cut, rows: int) -> dict[str, float]:
         return {**self.numbers, "reduced": rows, "first": cut.first, "weight": self.stages[level].weight}
 
-    def by_op(self, results: Sequence[Any]) -> dict[Op, Any]:
+    def by_op(self, results: Sequence[Any]) -> dict[ResultKey, Any]:
         return {op: result.view(dtype) for (op, dtype), result in zip(self.formulas.types, results, strict=True)}
 
     def logical(self, flat: Any) -> Any:

@@ -13,7 +13,7 @@ from tiletool.ops.reducing.forms import Form
 from tiletool.ops.reducing.formulas import Formulas
 from tiletool.ops.reducing.job import Job
 from tiletool.ops.reducing.kernels import finishing_kernel, stage_kernel
-from tiletool.ops.reduction import Op
+from tiletool.ops.reduction import ResultKey
 from tiletool.ops.sample_types import stored_as
 
 
@@ -59,7 +59,7 @@ class Partial:
         launcher.kernel.run(launcher.arguments(inputs, outputs, {"first": 1, "weight": self.samples}), jobs=self.jobs)
         return replace(left, states=states, samples=self.samples + other.samples)
 
-    def finish(self) -> dict[Op, np.ndarray[Any, Any]]:
+    def finish(self) -> dict[ResultKey, np.ndarray[Any, Any]]:
         self.formulas.check_count(self.samples)
         types = dict(self.formulas.types)
         results = [np.empty(math.prod(self.shape), stored_as(dtype)) for dtype in types.values()]

@@ -49,7 +49,10 @@ def request_of(shape: Sequence[int], dtype: DType, grid: Sequence[Sampling], met
         )
 
     crop, rulers = [], []
-    for sampling, size in zip(grid, shape, strict=True):
+    # The areas that `mode` compares are products of one length for each axis.
+    bits = 58 // max(1, sum(not sampling.is_slice for sampling in grid)) - 1 if method.filter == "mode" else 40
+    for exact, size in zip(grid, shape, strict=True):
+        sampling = _with_whole_numbers_under(1 << bits, exact, size)
         first = sampling.start.numerator
         rulers.append(None if sampling.is_slice else Ruler.of(sampling, size, method.antialias))
         if rulers[-1] and rulers[-1].unit * size >= _FINEST_RULER:
@@ -57,6 +60,14 @@ def request_of(shape: Sequence[int], dtype: DType, grid: Sequence[Sampling], met
         crop.append(slice(0, size) if rulers[-1] else slice(first, first + sampling.count))
     job = Job(shape_of(tuple(crop)), dtype, tuple(rulers), method, preset, "cpu")
     return Request(tuple(crop), job, tuple(counts), out)
+
+
+def _with_whole_numbers_under(limit: int, sampling: Sampling, size: int) -> Sampling:
+    """A step from one calibration to another can have any number of digits. The nearest with few enough stands in."""
+    if sampling.step.denominator <= 8 * max(sampling.count, size):
+        return sampling
+    most = max(sampling.count, min(limit // math.ceil(sampling.step), _FINEST_RULER // (2 * size)))
+    return replace(sampling, step=sampling.step.limit_denominator(most))
 
 
 def passes_of(job: Job) -> list[Pass]:

@@ -1,0 +1,106 @@
+"""Missing samples as the kernels want them, under one value, however the file marks them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from tiletool.errors import InputError
+from tiletool.formats.description import Description, Metadata, Runs, Samples, Source, Storage, Warn
+from tiletool.formats.pointwise import converted, with_channels
+from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, temporary_file
+from tiletool.ops import masking
+from tiletool.ops.sample_types import DType, can_hold, is_float
+
+Asked = float | Literal["tag"] | None
+WAY_OUT = "Mark them with --nodata VALUE, or count them as valid with --nodata none."
+
+
+def with_nodata(source: Source, asked: Asked) -> tuple[Source, float | None]:
+    """The source, and the value of its missing samples if there is one. It keeps its mask only if there is none."""
+    if asked is None:
+        return replace(source, mask=None), None
+    dtype = source.description.dtype
+    nodata = source.description.metadata.nodata if isinstance(asked, str) else asked
+    if nodata is None or not can_hold(dtype, nodata):
+        nodata = math.nan if source.mask and is_float(dtype) else None
+    elif asked == "tag" and dtype.kind == "f" and dtype.itemsize > 2 and 0 < abs(nodata) < math.inf:
+        source = converted(source, source.description, partial(masking.snap, nodata=nodata))
+    return (filled(source, nodata, dtype) if source.mask and nodata is not None else source), nodata
+
+
+def filled(source: Source, marker: float, dtype: DType) -> Source:
+    """Its samples in `dtype`, with `marker` in place of those that its mask hides."""
+    assert source.mask is not None
+    stored, mask = source.description, source.mask()
+    if mask.description.shape not in (stored.shape, with_channels(stored, 1).shape):
+        raise InputError(f"its bands each have a mask, and are to be mixed. {WAY_OUT}")
+    fill = partial(masking.fill, marker=marker, dtype=dtype)
+    return replace(converted(source, replace(stored, dtype=dtype), fill, mask), mask=None)
+
+
+def with_alpha_as_mask(source: Source) -> Source:
+    """In a map, GDAL takes the last of two or four bands of 8 or 16 bits for the others' mask, if it is alpha."""
+    stored = source.description
+    has_alpha = stored.alpha != "none" and stored.alpha_band == -1 and stored.channels in (2, 4)
+    is_unmarked = source.mask is None and stored.metadata.nodata is None
+    if not (stored.metadata.geo and has_alpha and is_unmarked and stored.dtype in ("uint8", "uint16")):
+        return source
+    from tiletool.formats.gdal import with_computed_mask
+
+    return with_computed_mask(source, stored.channels, masking.mask_by_alpha)
+
+
+def in_wider_integers(source: Source) -> tuple[Source, int]:
+    """Masked integers in a type that has a value to spare for the missing ones, and that value."""
+    dtype = source.description.dtype
+    _check_room(dtype)
+    wider = np.dtype(np.uint8 if dtype.kind == "b" else f"{dtype.kind}{2 * dtype.itemsize}")
+    marker = int(np.iinfo(wider).min or np.iinfo(wider).max)
+    return filled(source, marker, wider), marker
+
+
+def in_floats(source: Source, result: DType) -> Source:
+    """Masked integers in a type that holds them and the result's values exactly, with NaN for the missing ones."""
+    dtype = source.description.dtype
+    _check_room(dtype)
+    is_narrow = dtype.itemsize <= 2 and (result.itemsize <= 2 or result == np.float32)
+    return filled(source, math.nan, np.dtype(np.float32 if is_narrow else np.float64))
+
+
+def _check_room(dtype: DType) -> None:
+    if dtype.itemsize == 8:
+        raise InputError(f"a mask hides some samples, and {dtype} has no value to spare for them. {WAY_OUT}")
+
+
+def mask_for(result: Description) -> Description:
+    storage = Storage(compression="lossless", is_mask=True)
+    return Description(result.shape[:2], np.dtype(np.bool_), "yx", metadata=Metadata(), storage=storage)
+
+
+def apart(runs: Runs, result: Description, warn: Warn | None) -> tuple[Runs, Runs]:
+    """Floats with NaN as the result's integers, and the mask that its bands share. That waits in a temporary file."""
+    waiting = temporary_file()
+
+    def samples() -> Iterator[Samples]:
+        done = 0
+        for run in runs:
+            for start in range(0, run.size, CHUNK):
+                values, is_valid = masking.split(part := run.reshape(-1)[start : start + CHUNK], result.dtype)
+                if warn is not None and masking.saturates(part, result.dtype):
+                    warn(f"some values are beyond what {result.dtype} holds, and were saturated.")
+                with blaming_temporary_folder():
+                    waiting.write(is_valid[-done % result.channels :: result.channels].tobytes())
+                done += len(values)
+                yield values
+
+    def mask() -> Iterator[Samples]:
+        with waiting, blaming_temporary_folder():
+            waiting.seek(0)
+            while chunk := waiting.read(CHUNK):
+                yield np.frombuffer(chunk, np.bool_)
+
+    return samples(), mask()

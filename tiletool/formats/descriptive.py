@@ -1,0 +1,84 @@
+"""The metadata that describes a picture and is not needed to read it: keeping it true, and keeping it discreet."""
+
+import re
+from dataclasses import replace
+from fractions import Fraction
+
+from tiletool.formats import exif, iptc, png_text
+from tiletool.formats.description import Metadata, Warn
+from tiletool.formats.privacy import Secret, secret_in
+from tiletool.formats.registry import AVIF, TIFF, Format
+from tiletool.formats.revision import Revised, Revision
+
+_COMMENT = b"\xfe"  # in JPEG and in GIF
+_IMAGEJ_NOTES = ("Info", "Labels", "Properties")
+# Copies of EXIF's tags, as ImageMagick puts them in a PNG's text and GDAL in its items.
+_OUTDATED_COPY = re.compile(r"exif[:_].*(orientation|width|length|dimension|resolution|thumbnail|offset)", re.I)
+_ITEM_NAME = re.compile(r'<Item[^>]*\bname="([^"]*)"')
+
+
+def revised(metadata: Metadata, revision: Revision, target: Format, warn: Warn) -> tuple[Metadata, bool]:
+    """The result's metadata, and whether a location is left out that `target` could have held."""
+    metadata = png_text.with_profiles_unpacked(metadata)
+    blocks = dict.fromkeys(("exif", "xmp", "iptc"), Revised(b""))
+    if metadata.exif:
+        blocks["exif"] = exif.revised(metadata.exif, revision, target in (TIFF, AVIF), warn)
+    if metadata.xmp:
+        from tiletool.formats import xmp
+
+        blocks["xmp"] = xmp.revised(metadata.xmp, revision, warn)
+    if metadata.iptc:
+        blocks["iptc"] = iptc.revised(metadata.iptc, revision.keeps_private)
+    dpi = metadata.dpi
+    if dpi is not None:
+        x, y = revision.densities(Fraction(dpi[0]), Fraction(dpi[1]), revision.dots)
+        dpi = float(x), float(y)
+    metadata = replace(
+        metadata, exif=blocks["exif"].content, xmp=blocks["xmp"].content, iptc=blocks["iptc"].content, dpi=dpi
+    )
+    metadata, has_lost_location = with_notes_sifted(metadata, revision.keeps_private)
+    return metadata, has_lost_location or any(blocks[kind].has_lost_location for kind in target.metadata & set(blocks))
+
+
+def with_notes_sifted(metadata: Metadata, keeps_private: bool) -> tuple[Metadata, bool]:
+    """The same for notes that go by a name: a PNG's text, GDAL's items and the lines of ImageJ's info."""
+    if not (metadata.extras or metadata.gdal or metadata.imagej):
+        return metadata, False
+    secrets: set[Secret] = set()
+
+    def stays(name: str) -> bool:
+        if (secret := secret_in(name.rpartition(":")[2])) and not keeps_private:
+            secrets.add(secret)
+            return False
+        return not _OUTDATED_COPY.match(name)
+
+    def item_stays(item: str) -> bool:
+        """A map's own items say where it lies, which is data."""
+        name = match[1] if (match := _ITEM_NAME.match(item)) else ""
+        return stays(name) if metadata.geo is None or name.upper().startswith("EXIF_") else True
+
+    def line_stays(line: str) -> bool:
+        """A microscope's "location" and "coordinates" are those of its stage."""
+        name = re.split("[:=]", line)[0]
+        return stays(name) if re.search("gps|latitude|longitude|serial", name, re.I) else True
+
+    extras = tuple(extra for extra in metadata.extras if stays(png_text.keyword_of(extra)))
+    settings = dict(metadata.imagej)
+    if isinstance(info := settings.get("Info"), str):
+        settings["Info"] = "".join(filter(line_stays, info.splitlines(keepends=True)))
+    sifted = replace(metadata, extras=extras, gdal=tuple(filter(item_stays, metadata.gdal)), imagej=settings)
+    return sifted, "location" in secrets
+
+
+def stripped(metadata: Metadata) -> Metadata:
+    """Only what is needed to read the samples."""
+    return replace(
+        metadata,
+        exif=b"",
+        xmp=b"",
+        iptc=b"",
+        extras=tuple(extra for extra in metadata.extras if extra.key not in (_COMMENT, *png_text.TEXT_CHUNKS)),
+        gdal=tuple(item for item in metadata.gdal if re.match(r"<Item[^>]*\brole=", item)),
+        imagej={key: value for key, value in metadata.imagej.items() if key not in _IMAGEJ_NOTES},
+        ome={},
+    )

@@ -1,0 +1,26 @@
+"""Telling from its name whether an item of metadata is private. Vendors invent names, so no list of them would do."""
+
+import functools
+import re
+from typing import Literal
+
+Secret = Literal["location", "device"]  # a device is given away by its serial numbers and its maker's notes
+
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_PLACE_WORDS = frozenset(
+    {"lat", "lon", "lng", "location", "locations", "place", "places", "locality", "landmark", "coverage"}
+    | {"address", "adr", "street", "postal", "city", "province", "easting", "northing"}
+)
+_PLACE_PARTS = re.compile("gps|latitude|longt?itude|altitude|geoloc|geotag|coordinates|sublocation|country|^state$")
+_DEVICE_PARTS = re.compile("serial|maker.?note")
+_HARMLESS = re.compile("subjectlocation|isospeedlatitude|e.?mail")
+
+
+@functools.lru_cache(maxsize=4096)
+def secret_in(name: str) -> Secret | None:
+    lowered = name.lower()
+    if _HARMLESS.search(lowered):
+        return None
+    if _PLACE_PARTS.search(lowered) or not _PLACE_WORDS.isdisjoint(map(str.lower, _WORDS.findall(name))):
+        return "location"
+    return "device" if _DEVICE_PARTS.search(lowered) else None
