@@ -21,12 +21,7 @@ from tests.command.running import (
     save,
     waves,
 )
-
-
-def written(path, data):
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(data)
-    return path
+from tests.formats.making import written
 
 
 def test_each_format_is_resampled_to_itself_and_never_enlarged(tmp_path):
@@ -110,7 +105,8 @@ def test_deep_pictures_stay_deep_and_look_the_same(tmp_path):
     words = " ".join(map(str, samples["text.ppm"].ravel()))
     written(source / "text.ppm", f"P3\n# made by hand\n24 16\n1000\n{words}".encode())
     process = resample(source, tmp_path / "png", "--scale 1 --format png")
-    assert messages(process, "warning") == {"ten.avif": "not kept in PNG: the nclx colour space."}
+    assert not messages(process, "warning")
+    assert b"cICP\x09\x10\0\1" in (tmp_path / "png/ten.png").read_bytes()
     for name, white in whites.items():
         result = deep_pixels((tmp_path / "png" / name).with_suffix(".png"))
         assert distance(result, samples[name] * (65535 / white)) <= 0.51, name

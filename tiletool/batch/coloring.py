@@ -39,10 +39,17 @@ def with_alpha_as_asked(source: Source, asked: Literal["auto", "yes", "no"]) -> 
     return source
 
 
-def with_colors_for(source: Source, target: Format, nodata: float | None, warn: Warn) -> Source:
+def with_colors_for(
+    source: Source, target: Format, nodata: float | None, warn: Warn, keeps_labels: bool = False
+) -> Source:
+    """In sRGB, if `target` cannot state its colours as they are. Labels and measurements keep their values."""
     stored = source.description
     if stored.color not in ("cmyk", "lab") or stored.color in target.colors:
-        return source
+        is_data = keeps_labels or nodata is not None or stored.holds_measurements or stored.dtype.kind != "u"
+        if is_data or target.holds_bare_arrays or conversion.holds_color_space(target, stored):
+            return source
+        color.check_has_profile(stored, f"stored in {target.name}", "Use --format png")
+        return color.in_srgb_keeping_gray(source, warn)
     way_out = "Use --format tif" if stored.color == "cmyk" else "Convert it to RGB first"
     return _unless_hiding(nodata, source, color.in_srgb(source, warn), way_out)
 

@@ -1,10 +1,9 @@
-"""AVIF, still or animated, through libavif: Pillow's for 8 bits and metadata, and imagecodecs' for 10 and 12 bits."""
+"""AVIF, still or animated, through libavif: Pillow's for 8 bits, and imagecodecs' for more and for lossless coding."""
 
 import io
 import struct
 import warnings
 from dataclasses import replace
-from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -12,34 +11,42 @@ from PIL import Image
 from PIL.AvifImagePlugin import AvifImageFile
 
 from tiletool.errors import InputError
-from tiletool.formats import animation, exif
+from tiletool.formats import animation, color_spaces, exif
 from tiletool.formats.avif_boxes import Boxes
+from tiletool.formats.avif_metadata import with_metadata
 from tiletool.formats.color import spread_to_rgb
-from tiletool.formats.description import Description, Extra, Metadata, Samples, Source, Storage, Warn
+from tiletool.formats.description import Description, Metadata, Samples, Source, Storage, Warn
 from tiletool.formats.encoding import Encoding
+from tiletool.formats.levels import at_depth
 from tiletool.formats.pillow_frames import frames_in
+from tiletool.formats.registry import AVIF
 
 # Pillow parses the EXIF too, and would print what it dislikes there.
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 _SPEED = 6
 _GAIN_MAP_BRAND = b"tmap"
-_SRGB_CODES = {struct.pack(">HH", primaries, curve) for primaries in (1, 2) for curve in (2, 13)}  # 2 is "not stated"
+_BEST_QUALITY = 100  # which imagecodecs takes to mean lossless
+_UNSPECIFIED = 2  # as a code of primaries or of a curve
+_SRGB_CODES = {(), *((primaries, curve) for primaries in (1, _UNSPECIFIED) for curve in (13, _UNSPECIFIED))}
 
 
 def read(file: BinaryIO, warn: Warn) -> Source:
     data = file.read()
     try:
         boxes = Boxes(data)
+        if boxes.has(b"hvcC") and not boxes.has(b"av1C"):
+            raise InputError("this is an HEIC file, which cannot be read. Convert it first.")
         picture, (bits, is_gray) = AvifImageFile(io.BytesIO(data)), boxes.coding()
         still = Description.of_picture(
             (picture.height, picture.width),
             np.uint8 if bits == 8 else np.uint16,
             "gray" if is_gray else "rgb",
             picture.mode.endswith("A"),
-            _metadata(picture, boxes.color_space()),
-            Storage(compression="lossy", bits=bits),
+            _metadata(picture, boxes.color_space(), is_gray),
+            Storage(compression="lossless" if boxes.is_lossless() else "lossy", bits=bits),
         )
+        rows, columns = boxes.crop(picture.height, picture.width)
         count = picture.n_frames
         if count == 1 and (pictures := boxes.pictures()) > 1:
             raise InputError(f"this AVIF holds {pictures:,} separate pictures. Split it into one file for each.")
@@ -47,42 +54,63 @@ def read(file: BinaryIO, warn: Warn) -> Source:
     except InputError:
         raise
     except (OSError, SyntaxError, ValueError, RuntimeError, IndexError, struct.error) as error:
-        raise InputError(f"the AVIF is damaged or of an unknown kind, such as HEIC ({error}).") from None
+        raise InputError(f"the AVIF is damaged or of an unknown kind ({error}).") from None
     if _GAIN_MAP_BRAND in data[: int.from_bytes(data[:4])]:
         warn("not kept: the HDR gain map.")
-    if bits == 8:
-        return Source(description, lambda _shrink: frames_in(picture, description, "AVIF"))
-    return Source(replace(description, white=2**bits - 1), partial(_decode_deep, data, description))
+    frames = description.shape[: description.axes.index("y")]
+    shape = (*frames, rows.stop - rows.start, columns.stop - columns.start, *still.shape[2:])
+
+    def decode(_shrink: int) -> Samples:
+        samples = frames_in(picture, description, "AVIF") if bits == 8 else _decode_deep(data, description)
+        return np.ascontiguousarray(samples[:, rows, columns] if frames else samples[rows, columns])
+
+    return Source(replace(description, shape=shape, white=None if bits == 8 else 2**bits - 1), decode)
 
 
-def _metadata(picture: Image.Image, color_space: bytes) -> Metadata:
-    is_srgb = not color_space or color_space in _SRGB_CODES
-    return Metadata(
+def _metadata(picture: Image.Image, color_space: tuple[int, ...], is_gray: bool) -> Metadata:
+    metadata = Metadata(
         icc=picture.info.get("icc_profile", b""),
         exif=picture.info.get("exif", b"").removeprefix(exif.PREFIX),  # with the file's rotation as its orientation
         xmp=picture.info.get("xmp", b""),
-        extras=() if is_srgb else (Extra("AVIF", b"nclx", color_space, "the nclx colour space"),),
     )
+    if metadata.icc or color_space in _SRGB_CODES:  # In AVIF, unlike PNG, a profile overrules the codes.
+        return metadata
+    primaries, curve = color_space
+    # PNG cannot leave either unspecified, and the decoder has already undone the matrix and the range.
+    codes = bytes([1 if primaries == _UNSPECIFIED else primaries, 13 if curve == _UNSPECIFIED else curve, 0, 1])
+    icc, extra = color_spaces.of_codes("AVIF", codes, is_gray)
+    return replace(metadata, icc=icc, extras=(extra,))
 
 
-def _decode_deep(data: bytes, description: Description, _shrink: int) -> Samples:
+def _decode_deep(data: bytes, description: Description) -> Samples:
     from imagecodecs import AvifError, avif_decode
 
     try:
         samples: Samples = avif_decode(data, numthreads=1)
     except (AvifError, ValueError) as error:
         raise InputError(f"the AVIF is damaged ({' '.join(str(error).split())}).") from None
-    if samples.dtype != description.dtype:
-        raise InputError("the AVIF's pictures differ in depth. Convert it first.")
+    if (samples.dtype, samples.shape) != (description.dtype, description.shape):
+        raise InputError("the AVIF's pictures differ in depth or size. Convert it first.")
     return samples
 
 
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:
     frames, timing = animation.frames_of(samples, description), animation.timing_of(description)
-    encode = _encoded if description.dtype == np.uint8 else _encoded_deep
-    boxes = Boxes(bytearray(encode(frames, description, encoding.quality, encoding.chroma, warn)))
-    for extra in description.metadata.extras:
-        boxes.set_color_space(extra.content)
+    if codes := color_spaces.codes_in(description.metadata):
+        description = replace(description, metadata=replace(description.metadata, icc=b""))
+    if len(frames) > 1 and encoding.stays_lossless:
+        if encoding.has_labels:
+            raise InputError("AVIF's coding of animations would change the labels. Use --format png or tif.")
+        warn("an animated AVIF cannot be written losslessly, so it gets the best quality. --format png is exact.")
+    quality = _BEST_QUALITY if encoding.stays_lossless else encoding.quality_in(AVIF)
+    is_for_pillow = description.dtype == np.uint8 and (len(frames) > 1 or not encoding.stays_lossless)
+    if is_for_pillow:
+        encoded = _encoded(frames, description, quality, encoding.chroma, warn)
+    else:
+        encoded = _encoded_deep_or_lossless(frames[0], description, quality, encoding.chroma)
+    boxes = Boxes(bytearray(encoded))
+    if codes:
+        boxes.set_color_space(*codes.content[:2])
     if len(frames) > 1:
         boxes.set_plays(timing.plays)
     file.write(boxes.data)
@@ -110,13 +138,11 @@ def _encoded(frames: Samples, description: Description, quality: int, chroma: st
     return encoded.getvalue()
 
 
-def _encoded_deep(frames: Samples, description: Description, quality: int, chroma: str, warn: Warn) -> bytes:
+def _encoded_deep_or_lossless(picture: Samples, description: Description, quality: int, chroma: str) -> bytes:
     from imagecodecs import avif_encode
 
-    metadata, bits = description.metadata, description.storage.bits
-    kinds = {"the ICC profile": metadata.icc, "EXIF": metadata.exif, "XMP": metadata.xmp}
-    if lost := [name for name, content in kinds.items() if content]:
-        warn(f"not kept in AVIF of {bits} bits: {', '.join(lost)}. --dtype uint8 or --format png keeps it.")
-    levels = np.linspace(0, 2**bits - 1, (description.white or 0xFFFF) + 1).round().astype(np.uint16).take(frames[0])
+    bits = min(description.storage.bits, 8 * picture.itemsize)
     layout = f"yuv{chroma}" if description.color == "rgb" else None
-    return bytes(avif_encode(levels, quality, speed=_SPEED, bitspersample=bits, pixelformat=layout, numthreads=1))
+    levels = at_depth(picture, description, bits)
+    encoded = avif_encode(levels, quality, speed=_SPEED, bitspersample=bits, pixelformat=layout, numthreads=1)
+    return with_metadata(bytes(encoded), description.metadata)

@@ -1,15 +1,18 @@
-"""The boxes of an AVIF that the codecs neither show nor set: items, depth, colour space, timing and dates."""
+"""The boxes of an AVIF that the codecs neither show nor set: items, depth, colour space, crop, timing and dates."""
 
+import io
 import struct
 from collections.abc import Iterator
 from fractions import Fraction
 
+from tiletool.formats import av1_header
 from tiletool.formats.description import truncated
 
 # Each box that holds others, and the bytes in front of those.
 _CONTAINERS = {b"meta": 4, b"iref": 4, b"iinf": 6}
 _CONTAINERS |= dict.fromkeys([b"iprp", b"ipco", b"moov", b"trak", b"edts", b"mdia", b"minf", b"stbl"], 0)
 _IS_HIDDEN = 1
+_IDENTITY_MATRIX = 0
 _IS_DEEP, _HAS_12_BITS, _IS_GRAY = 0x40, 0x20, 0x10
 
 
@@ -19,10 +22,15 @@ class Boxes:
     def __init__(self, data: bytes | bytearray) -> None:
         self.data = data
         self._starts: dict[bytes, list[int]] = {}
-        for kind, start in self._within(0, len(data)):
+        self._properties: list[tuple[bytes, int]] = []
+        for parent, kind, start in self._within(0, len(data)):
             self._starts.setdefault(kind, []).append(start)
+            if parent == b"ipco":
+                self._properties.append((kind, start))
 
-    def _within(self, position: int, end: int, depth: int = 0) -> Iterator[tuple[bytes, int]]:
+    def _within(
+        self, position: int, end: int, parents: tuple[bytes, ...] = (b"",)
+    ) -> Iterator[tuple[bytes, bytes, int]]:
         while position + 8 <= end:
             (size, kind), start = struct.unpack_from(">I4s", self.data, position), position + 8
             if size == 1:
@@ -30,10 +38,12 @@ class Boxes:
             position = position + max(size, 8) if size else end
             if position > len(self.data) and (kind == b"mdat" or kind in _CONTAINERS):
                 raise truncated(len(self.data))
-            yield kind, start
-            if kind in _CONTAINERS and depth < len(_CONTAINERS):
+            yield parents[-1], kind, start
+            if kind in _CONTAINERS and len(parents) <= len(_CONTAINERS):
                 has_long_count = kind == b"iinf" and self.data[start] > 0
-                yield from self._within(start + _CONTAINERS[kind] + 2 * has_long_count, position, depth + 1)
+                yield from self._within(
+                    start + _CONTAINERS[kind] + 2 * has_long_count, min(position, end), (*parents, kind)
+                )
 
     def _all(self, kind: bytes) -> list[int]:
         """Where the content of each box of this kind starts. Colour's come before alpha's."""
@@ -43,9 +53,39 @@ class Boxes:
         """The fields of a box with a version, where each `*` is as wide as that says."""
         return struct.unpack_from(">4x" + layout.replace("*", "Q" if self.data[start] else "I"), self.data, start)
 
+    def _of_picture(self, kind: bytes) -> list[int]:
+        """Where each property of this kind starts that belongs to the primary item, and not to a thumbnail or such."""
+        numbers: list[int] = []
+        wanted = self._primary_item()
+        for table in self._all(b"ipma"):
+            entry, position = struct.Struct(">IB" if self.data[table] else ">HB"), table + 8
+            code, mask = ("H", 0x7FFF) if self.data[table + 3] & 1 else ("B", 0x7F)
+            for _ in range(self._numbers("I", table)[0]):
+                item, count = entry.unpack_from(self.data, position)
+                links = struct.unpack_from(f">{count}{code}", self.data, position + entry.size)
+                numbers += [link & mask for link in links if item == wanted]
+                position += entry.size + count * struct.calcsize(code)
+        return [start for number, (own, start) in enumerate(self._properties, 1) if own == kind and number in numbers]
+
+    def has(self, kind: bytes) -> bool:
+        return kind in self._starts
+
+    def crop(self, height: int, width: int) -> tuple[slice, slice]:
+        """The rows and columns of the clean aperture, which is cut before the picture is turned or mirrored."""
+        for start in self._of_picture(b"clap"):
+            fields = struct.unpack_from(">IIIIiIiI", self.data, start)
+            if all(fields[1::2]):
+                across, down, right, lower = map(Fraction, fields[::2], fields[1::2])
+                # The offsets are from the middle of the picture to the middle of the crop.
+                top, left = (height - down) / 2 + lower, (width - across) / 2 + right
+                if down >= 1 and across >= 1 and 0 <= top <= height - down and 0 <= left <= width - across:
+                    return slice(int(top), int(top) + int(down)), slice(int(left), int(left) + int(across))
+        return slice(0, height), slice(0, width)  # Viewers ignore a crop that is not within the picture.
+
     def coding(self) -> tuple[int, bool]:
         """The bits of a sample, and whether the picture is grey."""
-        (flags,) = next((struct.unpack_from("2xB", self.data, start) for start in self._all(b"av1C")), (0,))
+        codings = self._of_picture(b"av1C") or self._all(b"av1C")  # A grid has none of its own.
+        (flags,) = next((struct.unpack_from("2xB", self.data, start) for start in codings), (0,))
         return 8 if not flags & _IS_DEEP else 12 if flags & _HAS_12_BITS else 10, bool(flags & _IS_GRAY)
 
     def pictures(self) -> int:
@@ -64,11 +104,37 @@ class Boxes:
         return len(items)
 
     def _color_spaces(self) -> list[int]:
-        return [start + 4 for start in self._all(b"colr") if self.data[start : start + 4] == b"nclx"]
+        return [start + 4 for start in self._of_picture(b"colr") if self.data[start : start + 4] == b"nclx"]
 
-    def color_space(self) -> bytes:
+    def color_space(self) -> tuple[int, ...]:
         """The codes of the primaries and of the transfer curve, if it has them."""
-        return next((bytes(self.data[start : start + 4]) for start in self._color_spaces()), b"")
+        return next((struct.unpack_from(">xBxB", self.data, start) for start in self._color_spaces()), ())
+
+    def is_lossless(self) -> bool:
+        """Colour must be stored as RGB, which encoders do for no other reason. Grey must have no quantizer."""
+        if self.coding()[1]:
+            return av1_header.is_lossless(memoryview(self.data)[self._picture_position() :])
+        return any(
+            struct.unpack_from(">4xH", self.data, start)[0] == _IDENTITY_MATRIX for start in self._color_spaces()
+        )
+
+    def _primary_item(self) -> int | None:
+        return next((self._numbers("I" if self.data[start] else "H", start)[0] for start in self._all(b"pitm")), None)
+
+    def _picture_position(self) -> int:
+        """Where the primary item's data starts, or the end if that is not given as a position in the file."""
+        for start in self._all(b"iloc"):
+            stream, version = io.BytesIO(self.data), self.data[start]
+            stream.seek(start + 4)
+            offset_size, length_size, base_size, index_size = (int(digit, 16) for digit in stream.read(2).hex())
+            item_size, index_size = 2 if version < 2 else 4, index_size if version else 0
+            for _ in range(int.from_bytes(stream.read(item_size))):
+                sizes = (item_size, 2 if version else 0, 2, base_size, 2)
+                item, method, _, base, extents = (int.from_bytes(stream.read(size)) for size in sizes)
+                listed = stream.read(extents * (index_size + offset_size + length_size))
+                if item == self._primary_item() and not method:
+                    return base + int.from_bytes(listed[index_size : index_size + offset_size])
+        return len(self.data)
 
     def durations(self, frames: int) -> list[Fraction]:
         per_second, table = self._numbers("**I", self._all(b"mdhd")[0])[2] or 1, self._all(b"stts")[0]
@@ -87,10 +153,12 @@ class Boxes:
         once, total = self._numbers("I*", edits[0])[1], self._numbers("**II*", self._all(b"tkhd")[0])[4]
         return 0 if not once or total in (2**32 - 1, 2**64 - 1) else -(-total // once)
 
-    def set_color_space(self, codes: bytes) -> None:
+    def set_color_space(self, primaries: int, curve: int) -> None:
+        """For a file from libavif, in which a track has a copy of the primary item's box."""
         assert isinstance(self.data, bytearray)
         for start in self._color_spaces():
-            self.data[start : start + 4] = codes
+            box, end = bytes(self.data[start - 12 : start + 4]), self._all(b"mdat")[0]
+            self.data[:end] = self.data[:end].replace(box, box[:12] + struct.pack(">HH", primaries, curve))
 
     def set_plays(self, plays: int) -> None:
         """For a file from libavif, whose times have 64 bits. Its dates go, since they come from the clock."""

@@ -1,4 +1,4 @@
-"""BMP, through Pillow. That writes no alpha, so imagecodecs writes the pictures that have it."""
+"""BMP. Pillow knows few of the masks that a pixel may have, so those are applied here. It writes no alpha either."""
 
 import io
 import struct
@@ -9,11 +9,11 @@ from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 
 from tiletool.errors import InputError
+from tiletool.formats.bmp_header import PLAIN, Header, masks_in, metadata_in, palette_in, read_header
 from tiletool.formats.description import (
     METRES_PER_INCH,
     Color,
     Description,
-    Metadata,
     Samples,
     Source,
     Storage,
@@ -24,56 +24,86 @@ from tiletool.formats.encoding import Encoding
 
 _BLACK_AND_WHITE = bytes([0, 0, 0, 255, 255, 255])
 _GRAYS = bytes(level for level in range(256) for _ in "rgb")
-_HEADER = 14  # where it starts, and what the profile's position counts from
-_OLDEST_HEADER, _HEADER_WITH_PROFILE = 12, 124
+_END_OF_RUNS, _SKIPPED_ROW = b"\0\1", b"\1\0\0\0"
+_DEEPEST_MASK = 0xFFFF
 
 
 def read(file: BinaryIO, warn: Warn) -> Source:
     data = file.read()
+    header = read_header(data)
     try:
-        palette, disguised = _without_palette(data)
-        picture = BmpImageFile(io.BytesIO(disguised))
-        dpi = picture.info.get("dpi", (0, 0))
-        metadata = Metadata(icc=_profile(data), dpi=dpi if min(dpi) > 0 else None)
-    except (OSError, SyntaxError, ValueError, struct.error) as error:
-        raise InputError(f"the BMP is damaged, cut short or of an unknown kind ({error}).") from None
-    entries = b"" if palette is None else palette.tobytes()
-    color: Color = "rgb" if palette is None else "gray" if entries in (_BLACK_AND_WHITE, _GRAYS) else "palette"
-    dtype, size = np.bool_ if entries == _BLACK_AND_WHITE else np.uint8, (picture.height, picture.width)
-    colors = palette * np.uint16(257) if palette is not None and color == "palette" else None
-    description = Description.of_picture(size, dtype, color, picture.mode == "RGBA", metadata, Storage(), colors)
+        return _indexed(data, header) if header.bits <= 8 else _masked(data, header)
+    except (ValueError, struct.error):
+        raise truncated(len(data), "its header") from None
+
+
+def _rows(data: bytes, header: Header) -> Samples:
+    """Each row's bytes, from the top. The last one that is stored may lack its padding."""
+    height, used = abs(header.height), (header.width * header.bits + 7) // 8
+    if header.pixels_at + (height - 1) * header.row_size + used > len(data):
+        raise truncated(len(data))
+    rows: Samples = np.ndarray((height, used), np.uint8, data, header.pixels_at, (header.row_size, 1))
+    return rows if header.height < 0 else rows[::-1]
+
+
+def _indexed(data: bytes, header: Header) -> Source:
+    palette = palette_in(data, header)
+    entries, size = palette.tobytes(), (abs(header.height), header.width)
+    color: Color = "gray" if entries in (_BLACK_AND_WHITE, _GRAYS) else "palette"
+    dtype, metadata = np.bool_ if entries == _BLACK_AND_WHITE else np.uint8, metadata_in(data, header, color == "gray")
+    colors = palette * np.uint16(257) if color == "palette" else None
 
     def decode(_shrink: int) -> Samples:
-        try:
-            picture.load()
-        except (OSError, ValueError) as error:
-            if "truncated" in str(error) or "not enough" in str(error):
-                raise truncated(len(data)) from None
-            raise InputError(f"the BMP is damaged ({error}).") from None
+        if header.coding == PLAIN:
+            layout = "P" if header.bits == 8 else f"P;{header.bits}"
+            picture = Image.frombytes("P", size[::-1], _rows(data, header).tobytes(), "raw", layout)
+        else:
+            picture = _from_runs(data, header)
         return np.asarray(picture).astype(dtype, copy=False)
 
-    return Source(description, decode)
+    return Source(Description.of_picture(size, dtype, color, False, metadata, Storage(), colors), decode)
 
 
-def _without_palette(data: bytes) -> tuple[Samples | None, bytes]:
-    """The palette, and the file with a first entry that is not grey.
+def _from_runs(data: bytes, header: Header) -> Image.Image:
+    """Runs may end before the picture does. The pixels that they skip have index 0."""
+    # Pillow takes a palette of greys to mean 1 or 8 bits a pixel, whatever the header says.
+    opening = data[: header.tables_at] + b"\1\2\3" + data[header.tables_at + 3 : header.pixels_at]
+    runs = data[header.pixels_at : header.pixels_at + (header.coded_size or len(data))]
+    if len(runs) == header.coded_size and runs.endswith(_END_OF_RUNS):
+        runs = runs.removesuffix(_END_OF_RUNS) + b"\0\0" + _SKIPPED_ROW * abs(header.height)
+    else:
+        runs = data[header.pixels_at :]
+    try:
+        picture = BmpImageFile(io.BytesIO(opening + runs))
+        picture.load()
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"the BMP is damaged or cut short ({error}).") from None
+    return picture
 
-    Pillow takes a palette of greys to mean 1 or 8 bits a pixel, whatever the header says.
-    """
-    is_oldest, start = data[_HEADER] == _OLDEST_HEADER, _HEADER + data[_HEADER]
-    bits, count = (data[_HEADER + 10], 0) if is_oldest else struct.unpack_from("<14xH16xI", data, _HEADER)
-    if bits > 8:
-        return None, data
-    count, stride = min(count or 2**bits, 256), 3 if is_oldest else 4
-    entries = np.frombuffer(data, np.uint8, count * stride, start).reshape(count, stride)
-    return entries[:, 2::-1], data[:start] + b"\1\2\3" + data[start + 3 :]
 
+def _masked(data: bytes, header: Header) -> Source:
+    masks, size = masks_in(data, header), (abs(header.height), header.width)
+    shifts = [max((mask & -mask).bit_length() - 1, 0) for mask in masks]
+    whites = [mask >> shift for mask, shift in zip(masks, shifts, strict=True)]
+    if max(whites) > _DEEPEST_MASK:
+        raise InputError("this BMP has a channel of more than 16 bits, which cannot be read. Convert it first.")
+    dtype = np.uint8 if max(whites) <= 0xFF else np.uint16
+    full, metadata = np.iinfo(dtype).max, metadata_in(data, header, is_gray=False)
 
-def _profile(data: bytes) -> bytes:
-    if data[_HEADER] < _HEADER_WITH_PROFILE:
-        return b""
-    kind, start, size = struct.unpack_from("<56x4s52xII", data, _HEADER)
-    return data[_HEADER + start : _HEADER + start + size] if kind == b"DEBM" else b""
+    def decode(_shrink: int) -> Samples:
+        pixels, samples = _rows(data, header).reshape(*size, -1), np.empty((*size, len(masks)), dtype)
+        for channel, (shift, white) in enumerate(zip(shifts, whites, strict=True)):
+            if white == full == 0xFF and not shift % 8:
+                samples[..., channel] = pixels[..., shift // 8]
+            else:
+                words = np.pad(pixels, ((0, 0), (0, 0), (0, 4 - pixels.shape[2]))).view("<u4")[..., 0]
+                levels = np.linspace(0, full, white + 1).round().astype(dtype)
+                samples[..., channel] = levels.take(words >> shift & white)
+        if not samples[..., 3:].any():  # Browsers take alpha that is all zeros for unused.
+            samples[..., 3:] = full
+        return samples
+
+    return Source(Description.of_picture(size, dtype, "rgb", len(masks) == 4, metadata, Storage()), decode)
 
 
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:

@@ -6,11 +6,12 @@ from functools import lru_cache, partial
 import numpy as np
 
 from tiletool.errors import InputError
+from tiletool.formats.color_spaces import codes_in
 from tiletool.formats.description import COLOR_CHANNELS, Color, Description, Metadata, Samples, Source, Warn
 from tiletool.formats.pointwise import Convert, converted, with_channels
 
 _PROFILED_TYPES = ("uint8", "uint16", "float32", "float64")
-_COLOR_EXTRAS = frozenset({b"gAMA", b"cHRM", b"cICP", b"sRGB", b"nclx"})
+_COLOR_EXTRAS = frozenset({b"gAMA", b"cHRM", b"cICP", b"sRGB"})
 
 
 def without_extra_bands(source: Source, warn: Warn) -> Source:
@@ -32,6 +33,7 @@ def without_extra_bands(source: Source, warn: Warn) -> Source:
 def in_srgb(source: Source, warn: Warn) -> Source:
     """The same look without a profile. Grey stays grey unless it has one; alpha and further bands come along."""
     stored, icc = source.description, source.description.metadata.icc
+    check_has_profile(stored, "converted to sRGB", "Leave --color out")
     convert = _conversion(stored, warn)
     extras = tuple(extra for extra in stored.metadata.extras if not icc or extra.key not in _COLOR_EXTRAS)
     untagged = replace(stored, metadata=replace(stored.metadata, icc=b"", extras=extras)) if icc else stored
@@ -49,6 +51,20 @@ def in_srgb(source: Source, warn: Warn) -> Source:
     return converted(
         source, with_channels(untagged, stored.channels - count + 3, color="rgb", alpha=alpha), with_others
     )
+
+
+def in_srgb_keeping_gray(source: Source, warn: Warn) -> Source:
+    stored, rgb = source.description, in_srgb(source, warn)
+    if stored.color == rgb.description.color or stored.color != "gray":
+        return rgb
+    description = with_channels(rgb.description, stored.channels, color="gray")
+    return converted(rgb, description, lambda samples: np.delete(samples, [0, 2], axis=-1))
+
+
+def check_has_profile(stored: Description, action: str, way_out: str) -> None:
+    """Refuse a colour space that no ICC profile can describe, such as HDR."""
+    if (codes := codes_in(stored.metadata)) and codes.label:
+        raise InputError(f"colours with {codes.label} cannot be {action}. {way_out}, or convert it to sRGB first.")
 
 
 def _conversion(stored: Description, warn: Warn) -> Convert | None:
@@ -145,7 +161,7 @@ def spread_to_rgb(samples: Samples, description: Description, name: str, warn: W
     if description.color != "gray":
         return samples, description.metadata
     if description.metadata.icc:
-        warn(f"{name} is always RGB, so the grey ICC profile is not kept.")
+        warn(f"not kept in {name}, which is always RGB: the grey ICC profile.")
     return _with_gray_tripled(samples), replace(description.metadata, icc=b"")
 
 

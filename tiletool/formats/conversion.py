@@ -5,8 +5,9 @@ from typing import Any
 
 from tiletool.errors import InputError
 from tiletool.formats import levels
-from tiletool.formats.description import Description, Metadata, Source, Warn
-from tiletool.formats.registry import AVIF, BMP, GIF, PGM, PNG, TIFF, Format
+from tiletool.formats.color_spaces import CODES, codes_in
+from tiletool.formats.description import Description, Extra, Metadata, Source, Warn
+from tiletool.formats.registry import AVIF, BMP, GIF, JPEG, PGM, PNG, TIFF, WEBP, Format
 
 _METADATA_NAMES = {
     "icc": "the ICC profile",
@@ -48,8 +49,11 @@ def expanded_for(source: Source, origin: Format, target: Format, keeps_labels: b
 def _holds_type(target: Format, description: Description) -> bool:
     if description.color == "palette" and target.picture_types:
         return description.dtype.itemsize == 1
-    if target is AVIF and description.dtype == "uint16":  # as deep as the AVIF that it came from
-        return description.storage.bits > 8 and description.length("t") == 1
+    storage = description.storage
+    if target is AVIF and description.dtype == "uint16":  # as deep as the picture that it came from
+        return storage.bits in (10, 12) and description.length("t") == 1
+    if target is JPEG and description.dtype == "uint16":
+        return storage.bits > 8 and storage.compression == "lossless"
     return not target.picture_types or description.dtype in target.picture_types
 
 
@@ -59,6 +63,23 @@ def _holds_palette(target: Format, description: Description) -> bool:
     if target is BMP:
         return not description.palette[:, 3:].size
     return target is not GIF or see_through in ([], [0])
+
+
+def holds_color_space(target: Format, description: Description) -> bool:
+    """Whether `target` can say what the samples' colours are, so that they need no conversion."""
+    codes = codes_in(description.metadata)
+    if codes and _holds_codes(target, codes):
+        return True
+    if codes and codes.label:
+        return False
+    is_always_rgb = target in (WEBP, GIF) or (target is AVIF and description.alpha != "none")
+    holds_profile = "icc" in target.metadata and not (description.color == "gray" and is_always_rgb)
+    return holds_profile or not description.metadata.icc
+
+
+def _holds_codes(target: Format, codes: Extra) -> bool:
+    is_full_range = bool(codes.content[3])
+    return target is PNG or (target is AVIF and is_full_range)
 
 
 def storable(result: Description, target: Format, warn: Warn) -> Description:
@@ -139,6 +160,9 @@ def _storable_metadata(metadata: Metadata, target: Format, warn: Warn) -> Metada
         for kind in _METADATA_NAMES
         if kind not in target.metadata and getattr(metadata, kind) != getattr(_NO_METADATA, kind)
     }
+    if (codes := codes_in(metadata)) and _holds_codes(target, codes):
+        extras = (extra._replace(format=target.name) if extra.key == CODES else extra for extra in metadata.extras)
+        metadata = replace(metadata, extras=tuple(extras))
     foreign = [extra for extra in metadata.extras if extra.format != target.name]
     if not cleared and not foreign:
         return metadata

@@ -3,6 +3,7 @@
 Its writer of whole files is not used, since that merges frames which have become the same.
 """
 
+import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
@@ -21,18 +22,23 @@ from tiletool.formats.gif_blocks import CLEAR, GRAY_RAMP, KEEP, UNDO, Control, F
 _STORAGE = Storage(compression="lossless", has_binary_alpha=True)
 _CODE_SIZE = 8
 _LEAST_OPAQUE = 128
+_MOST_PIXELS_PER_BYTE = 4096  # LZW's longest string, whose code takes more than a byte
 
 
 def read(file: BinaryIO, warn: Warn) -> Source:
     gif = gif_blocks.parsed(file.read(), warn)
     first, frames = gif.frames[0], gif.frames
-    # Some writers state a canvas that is too small, and viewers enlarge it.
-    height = max(gif.height, *(frame.top + frame.height for frame in frames))
-    width = max(gif.width, *(frame.left + frame.width for frame in frames))
-    # A later frame's transparent index only lets the canvas through, unless the frame is then cleared.
-    clearing = [first, *(frame for frame in frames[:-1] if frame.control.disposal == CLEAR)]
-    has_alpha = any(frame.control.transparent is not None for frame in clearing)
-    if len({(frame.palette, frame.control.transparent if has_alpha else None) for frame in frames}) == 1:
+    # Viewers enlarge a canvas that is too small for the first frame, and clip the others to it.
+    height, width = max(gif.height, first.top + first.height), max(gif.width, first.left + first.width)
+    # The canvas starts transparent, and frames are drawn on it in that state until one is not undone.
+    opening = frames[: 1 + sum(1 for _ in itertools.takewhile(lambda frame: frame.control.disposal == UNDO, frames))]
+    cleared = [frame for frame in frames[:-1] if frame.control.disposal == CLEAR]
+    has_gaps = any(frame.top or frame.left or frame.height < height or frame.width < width for frame in opening)
+    # Any other frame's transparent index only lets the frames before it through.
+    has_alpha = has_gaps or any(frame.control.transparent is not None for frame in opening + cleared)
+    tables = {(frame.palette, frame.control.transparent if has_alpha else None) for frame in frames}
+    tables |= {(gif.palette, None) for frame in cleared if gif.palette and frame.control.transparent is None}
+    if len(tables) == 1 and has_alpha == (first.control.transparent is not None):
         entries = max(len(first.palette) // 3, (first.control.transparent or 0) + 1)
         palette = _colors(first.palette, first.control.transparent)[:entries, : 3 + has_alpha] * np.uint16(257)
         still = Description.of_picture((height, width), np.uint8, "palette", False, gif.metadata, _STORAGE, palette)
@@ -41,7 +47,10 @@ def read(file: BinaryIO, warn: Warn) -> Source:
     description = animation.animated(still, [Fraction(frame.control.hundredths, 100) for frame in frames], gif.plays)
 
     def decode(_shrink: int) -> Samples:
-        return animation.composited(description, _blank(gif, first, description), _patches(gif, description))
+        blank = _pixels(
+            np.array(transparent := first.control.transparent or 0), first.palette, transparent, description
+        )
+        return animation.composited(description, blank, _patches(gif, description))
 
     return Source(description, decode)
 
@@ -61,23 +70,26 @@ def _pixels(indices: Samples, palette: bytes, transparent: int | None, descripti
     return _colors(palette, transparent)[:, : description.channels].take(indices, axis=0)
 
 
-def _blank(gif: Gif, frame: Frame, description: Description) -> Samples:
-    """What shows where this frame is not: nothing if it has transparency, and otherwise the background colour."""
+def _cleared(gif: Gif, frame: Frame, description: Description) -> Samples:
+    """What this frame is cleared to, as in libvips: nothing if it has transparency, or else the background colour."""
     if (transparent := frame.control.transparent) is not None:
         return _pixels(np.array(transparent), frame.palette, transparent, description)
-    return _pixels(np.array(gif.background), gif.palette or frame.palette, None, description)
+    background = gif.background if 3 * gif.background < len(gif.palette) else 0
+    return _pixels(np.array(background), gif.palette or frame.palette, None, description)
 
 
 def _patches(gif: Gif, description: Description) -> Iterator[animation.Patch]:
     for frame in gif.frames:
-        indices, (_, disposal, transparent) = _decoded(frame), frame.control
+        _, disposal, transparent = frame.control
+        rows, columns = max(description.length("y") - frame.top, 0), max(description.length("x") - frame.left, 0)
+        indices = _decoded(frame)[:rows, :columns]
         yield animation.Patch(
             top=frame.top,
             left=frame.left,
             samples=_pixels(indices, frame.palette, transparent, description),
             blend=None if transparent is None else partial(_through, indices == transparent),
             is_undone=disposal == UNDO,
-            cleared_to=_blank(gif, frame, description) if disposal == CLEAR else None,
+            cleared_to=_cleared(gif, frame, description) if disposal == CLEAR else None,
         )
 
 
@@ -87,6 +99,11 @@ def _through(is_transparent: Samples, under: Samples, over: Samples) -> Samples:
 
 def _decoded(frame: Frame) -> Samples:
     size = (frame.width, frame.height)
+    if 0 in size:  # a frame that only waits
+        return np.empty(size[::-1], np.uint8)
+    # A frame is decoded before it is clipped, so --max-pixels has not seen its size.
+    if frame.width * frame.height > _MOST_PIXELS_PER_BYTE * len(frame.coded):
+        raise InputError("the GIF is damaged: a frame claims more pixels than its data can hold.")
     try:
         return np.asarray(Image.frombytes("L", size, frame.coded, "gif", frame.code_size, frame.is_interlaced, -1))
     except (ValueError, OSError) as error:

@@ -8,6 +8,7 @@ from tiletool.errors import InputError
 from tiletool.formats.description import Extra, Metadata, Warn, truncated
 
 KEEP, CLEAR, UNDO = 1, 2, 3  # what becomes of a frame before the next
+_OTHER_UNDO = 4  # from writers that read the specification's three bits as flags
 GRAY_RAMP = bytes(level for level in range(256) for _ in "rgb")
 
 _FRAME, _EXTENSION, _END = b",!;"
@@ -69,7 +70,7 @@ class _Cursor:
 
 
 def parsed(data: bytes, warn: Warn) -> Gif:
-    cursor, control = _Cursor(data), Control()
+    cursor, control, has_stray_bytes = _Cursor(data), None, False
     width, height, flags, background = struct.unpack("<6xHHBBx", cursor.take(13))
     gif = Gif(width, height, cursor.palette(flags), background)
     while (kind := cursor.take(1)[0]) != _END:
@@ -77,22 +78,27 @@ def parsed(data: bytes, warn: Warn) -> Gif:
             left, top, width, height, flags = struct.unpack("<4HB", cursor.take(9))
             palette = cursor.palette(flags) or gif.palette or GRAY_RAMP
             code_size, (_, coded), is_interlaced = cursor.take(1)[0], cursor.parts(), bool(flags & _IS_INTERLACED)
-            gif.frames.append(Frame(left, top, width, height, palette, control, code_size, coded, is_interlaced))
-            control = Control()
+            gif.frames.append(
+                Frame(left, top, width, height, palette, control or Control(), code_size, coded, is_interlaced)
+            )
+            control = None
         elif kind == _EXTENSION:
             label, (contents, stored) = cursor.take(1)[0], cursor.parts()
             if label == _CONTROL and contents and len(contents[0]) >= 4:
                 flags, hundredths, transparent = struct.unpack_from("<BHB", contents[0])
-                control = Control(hundredths, flags >> 2 & 7, transparent if flags & 1 else None)
+                disposal = UNDO if flags >> 2 & 7 == _OTHER_UNDO else flags >> 2 & 7
+                control = Control(hundredths, disposal, transparent if flags & 1 else None)
             elif contents:
                 _note_extension(gif, label, contents, stored)
         elif kind:  # Some writers pad with zeros.
-            raise InputError(f"the GIF is damaged: byte {cursor.position - 1:,} starts no known block.")
-        if kind == _FRAME and cursor.position == len(data):
+            has_stray_bytes = True
+        if cursor.position == len(data) and control is None:
             warn("the GIF has no end marker, so later frames may be missing.")
             break
     if not gif.frames:
         raise InputError("the GIF is damaged: it holds no picture.")
+    if has_stray_bytes:  # GIF87a tells readers to skip them, but a changed length looks the same.
+        warn("there are stray bytes between the GIF's blocks; check the result.")
     return gif
 
 

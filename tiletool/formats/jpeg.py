@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
@@ -14,33 +15,47 @@ from tiletool.errors import InputError
 from tiletool.formats.description import Color, Description, Samples, Source, Storage, Warn, truncated
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.jpeg_metadata import metadata_in, with_metadata
-from tiletool.formats.jpeg_segments import Frame, read_header
+from tiletool.formats.jpeg_segments import Frame, read_header, through_last_scan, with_height_in_header
+from tiletool.formats.levels import at_depth
+from tiletool.formats.registry import JPEG
 
 _COLORS: dict[int, Color] = {1: "gray", 3: "rgb", 4: "cmyk"}
 _STORAGE = Storage(compression="lossy")
-_START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
+_END_OF_IMAGE = b"\xff\xd9"
+# Coded data that is not zeros, also after each restart marker that a decoder may be waiting for.
+_FILLER = b"".join(b"\xfe\xa5\x5a\xc3" * 16 + bytes([0xFF, restart]) for restart in [*range(0xD0, 0xD8), 0xD0])
 # The decoder also offers 3/8, 5/8 and so on, but without SIMD: each is slower than the next larger power of two.
 _MAX_SHRINK = 8
 # Complaints about files that are whole, and that every viewer shows.
 _QUIRKS = ("extraneous bytes", "JFIF revision", "Invalid SOS", "Adobe color transform", "subsampling", "bad ICC")
+# Complaints about valid files that the decoder does not implement.
+_VARIANTS = {
+    "Fractional sampling": "sampling factors that are not multiples of one another",
+    "Unsupported color conversion": "lossless YCbCr",
+}
 
 
 def read(file: BinaryIO, warn: Warn) -> Source:
     data = file.read()
     frame, segments = read_header(data)
-    metadata = metadata_in(segments, warn)
-    size = (frame.height, frame.width)
-    if frame.bits == 12 and frame.components in (1, 3):
-        deep = Description.of_picture(size, np.uint16, _COLORS[frame.components], False, metadata, _STORAGE)
-        return Source(replace(deep, white=4095), partial(_decode_deep, data))
-    if frame.bits != 8 or frame.components not in _COLORS:
+    if not frame.height:
+        data, frame = with_height_in_header(data, frame)
+    if frame.bits not in (range(2, 17) if frame.is_lossless else (8, 12)) or frame.components not in _COLORS:
         raise InputError(
             f"this JPEG has {frame.components} components of {frame.bits} bits; "
-            "grey and RGB of 8 or 12 bits, and CMYK of 8, can be read."
+            "grey, RGB and CMYK can be read, of 8 or 12 bits, or of 2 to 16 if lossless."
         )
-    description = Description.of_picture(size, np.uint8, _COLORS[frame.components], False, metadata, _STORAGE)
-    # The decoder is asked for a size, and below 8 pixels a size does not tell it which factor is meant.
-    max_shrink = _MAX_SHRINK if max(size) >= _MAX_SHRINK else 1
+    size, dtype = (frame.height, frame.width), np.uint8 if frame.bits <= 8 else np.uint16
+    storage = Storage(compression="lossless", bits=frame.bits) if frame.is_lossless else _STORAGE
+    metadata = metadata_in(segments, warn)
+    description = Description.of_picture(size, dtype, _COLORS[frame.components], False, metadata, storage)
+    if frame.bits not in (8, 16):
+        description = replace(description, white=2**frame.bits - 1)
+    # libjpeg cannot shrink a lossless picture, and simplejpeg would have it overrun a buffer of the smaller size.
+    if frame.is_lossless or frame.bits != 8:
+        return Source(description, lambda _shrink: _decode_if_whole(partial(_decode_any_depth, frame), data, frame))
+    # The decoders are asked for a size, and below 8 pixels a size does not tell them which factor is meant.
+    max_shrink = _MAX_SHRINK if min(size) >= _MAX_SHRINK else 1
     return Source(description, partial(_decode, data, frame, warn), max_shrink)
 
 
@@ -50,25 +65,26 @@ def _decode(data: bytes, frame: Frame, warn: Warn, shrink: int) -> Samples:
     except ValueError as error:
         complaint = str(error)
     if "Premature end of JPEG file" in complaint:
-        return _decode_unterminated(data, frame, shrink)
+        try:
+            return _decode_strictly(through_last_scan(data, frame) + _END_OF_IMAGE, frame, shrink)
+        except ValueError as error:
+            complaint = str(error)
+        if not any(quirk in complaint for quirk in _QUIRKS):
+            raise truncated(len(data))
     if not any(quirk in complaint for quirk in _QUIRKS):
-        raise InputError(f"the JPEG is damaged ({complaint}).")
-    samples = _decode_leniently(data, frame, shrink)
+        raise _refusal(complaint)
+    samples = _decode_if_whole(partial(_decode_leniently, frame, shrink), data, frame)
     if re.search("before marker 0xd[0-79]", complaint):  # a restart marker, or the end
         # Some cameras pad their files like this, but a changed byte in the coded data can end the same way.
         warn("there are stray bytes in the coded picture; check the result.")
     return samples
 
 
-def _decode_deep(data: bytes, _shrink: int) -> Samples:
-    from imagecodecs import Jpeg8Error, jpeg8_decode
-
-    if _END_OF_IMAGE not in data[data.rfind(_START_OF_SCAN) :]:  # this decoder fills in what is missing
-        raise truncated(len(data))
-    try:
-        return jpeg8_decode(data)
-    except (Jpeg8Error, ValueError) as error:
-        raise InputError(f"the JPEG is damaged ({error}).") from None
+def _refusal(complaint: str) -> InputError:
+    for words, variant in _VARIANTS.items():
+        if words in complaint:
+            return InputError(f"this JPEG has {variant}, which cannot be read. Convert it first.")
+    return InputError(f"the JPEG is damaged ({complaint}).")
 
 
 def _decode_strictly(data: bytes, frame: Frame, shrink: int) -> Samples:
@@ -81,18 +97,31 @@ def _decode_strictly(data: bytes, frame: Frame, shrink: int) -> Samples:
     return samples[..., 0] if color == "gray" else samples
 
 
-def _decode_unterminated(data: bytes, frame: Frame, shrink: int) -> Samples:
-    """Decode a file that lacks its end marker, if it lacks nothing else."""
-    if frame.is_progressive:  # it would decode without complaint with whole scans missing
-        raise truncated(len(data))
+def _decode_if_whole(decode: Callable[[bytes], Samples], data: bytes, frame: Frame) -> Samples:
+    """For a decoder that silently takes missing data to be zeros. A whole picture does not depend on what follows."""
+    coded = through_last_scan(data, frame)
+    samples = decode(coded + _END_OF_IMAGE)
+    # An arithmetic coder leaves its last zeros out.
+    if not frame.is_arithmetic and not np.array_equal(samples, decode(coded + _FILLER + _END_OF_IMAGE)):
+        raise InputError("the JPEG is damaged or cut short: its coded data ends before the picture does.")
+    return samples
+
+
+def _decode_any_depth(frame: Frame, data: bytes) -> Samples:
+    from imagecodecs import Jpeg8Error, jpeg8_decode
+
+    is_cmyk = _COLORS[frame.components] == "cmyk"
     try:
-        return _decode_strictly(data + _END_OF_IMAGE, frame, shrink)
-    except ValueError:
-        raise truncated(len(data)) from None
+        samples: Samples = jpeg8_decode(data, outcolorspace="cmyk" if is_cmyk else None)
+    except (Jpeg8Error, ValueError) as error:
+        raise _refusal(str(error)) from None
+    if samples.max() >= 2**frame.bits:
+        raise InputError(f"the JPEG is damaged: a sample has more than its {frame.bits} bits.")
+    return samples ^ (2**frame.bits - 1) if is_cmyk else samples
 
 
-def _decode_leniently(data: bytes, frame: Frame, shrink: int) -> Samples:
-    """Decode with Pillow, which passes over quirks and still notices a file that ends early."""
+def _decode_leniently(frame: Frame, shrink: int, data: bytes) -> Samples:
+    """Decode with Pillow, which passes over quirks."""
     from PIL.JpegImagePlugin import JpegImageFile
 
     # Pillow parses the EXIF too, and would print what it dislikes there.
@@ -102,21 +131,30 @@ def _decode_leniently(data: bytes, frame: Frame, shrink: int) -> Samples:
         picture.draft(None, (frame.width // shrink, frame.height // shrink))
         picture.load()
     except (OSError, SyntaxError) as error:
-        if "truncated" in str(error):
-            raise truncated(len(data)) from None
-        raise InputError(f"the JPEG is damaged ({error}).") from None
+        _decode_any_depth(frame, data)  # which gives libjpeg's reason, where Pillow does not
+        raise _refusal(str(error)) from None
     return np.asarray(picture)
 
 
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:
-    color = description.color
     samples = samples.reshape(description.length("y"), description.length("x"), description.channels)
-    subsampling = "444" if color == "cmyk" else encoding.chroma
-    encoded = simplejpeg.encode_jpeg(
-        ~samples if color == "cmyk" else samples,
-        encoding.quality,
-        color,
-        "Gray" if color == "gray" else subsampling,
-        fastdct=False,
+    stored = ~samples if description.color == "cmyk" else samples
+    encode = _encode_losslessly if encoding.stays_lossless else _encode
+    file.write(with_metadata(encode(stored, description, encoding), description.metadata, warn))
+
+
+def _encode(samples: Samples, description: Description, encoding: Encoding) -> bytes:
+    if samples.dtype != np.uint8:
+        raise InputError(f"lossy JPEG cannot hold {samples.dtype} samples. Use --format png or tif, or --dtype uint8.")
+    subsampling = {"gray": "Gray", "cmyk": "444"}.get(description.color, encoding.chroma)
+    return bytes(
+        simplejpeg.encode_jpeg(samples, encoding.quality_in(JPEG), description.color, subsampling, fastdct=False)
     )
-    file.write(with_metadata(encoded, description.metadata, warn))
+
+
+def _encode_losslessly(samples: Samples, description: Description, _encoding: Encoding) -> bytes:
+    from imagecodecs import jpeg8_encode
+
+    bits = min(description.storage.bits, 8 * samples.itemsize)
+    levels, color = at_depth(samples, description, bits), description.color
+    return bytes(jpeg8_encode(levels, lossless=True, bitspersample=bits, colorspace=color, outcolorspace=color))

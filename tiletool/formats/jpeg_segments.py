@@ -1,5 +1,6 @@
-"""The marker segments in front of a JPEG's coded data."""
+"""A JPEG's marker segments: its frame header, its metadata, and where its scans lie."""
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,50 +9,95 @@ from tiletool.errors import InputError
 from tiletool.formats.description import truncated
 
 APP0, APP1, APP2, APP13, COMMENT = 0xE0, 0xE1, 0xE2, 0xED, 0xFE
-_START_OF_SCAN = 0xDA
-_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_PROGRESSIVE_MARKERS = frozenset({0xC2, 0xCA})
-_MARKERS_WITHOUT_CONTENT = frozenset({0x00, 0x01, *range(0xD0, 0xDA)})
+_END_OF_IMAGE, _START_OF_SCAN, _NUMBER_OF_LINES = 0xD9, 0xDA, 0xDC
+_FRAME_MARKERS = frozenset({0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA})
+_UNSUPPORTED = {
+    **dict.fromkeys([0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF, 0xDE], "a hierarchical JPEG"),
+    0xCB: "a lossless JPEG with arithmetic coding",
+    0xF7: "a JPEG-LS file",
+}
+# Whatever else follows 0xFF is coded data, padding or a restart, and libjpeg skips stray bytes between segments.
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+_COEFFICIENTS = range(64)
 
 Segment = tuple[int, bytes]
 
 
 class Frame(NamedTuple):
+    marker: int
     bits: int
     height: int
     width: int
     components: int
-    is_progressive: bool
+    position: int  # of the header's content
+
+    @property
+    def is_progressive(self) -> bool:
+        return self.marker in (0xC2, 0xCA)
+
+    @property
+    def is_lossless(self) -> bool:
+        return self.marker == 0xC3
+
+    @property
+    def is_arithmetic(self) -> bool:
+        return self.marker >= 0xC9
 
 
 def read_header(data: bytes) -> tuple[Frame, list[Segment]]:
     """The frame header, and the segments that may hold metadata."""
-    frame = None
+    frames: list[Frame] = []
     described: list[Segment] = []
     for marker, start, end in _segments(data):
+        if marker == _START_OF_SCAN:
+            break
+        if marker in _UNSUPPORTED:
+            raise InputError(f"this is {_UNSUPPORTED[marker]}, which cannot be read. Convert it first.")
         if marker in _FRAME_MARKERS and end - start >= 6:
             bits, height, width, components = struct.unpack_from(">BHHB", data, start)
-            frame = Frame(bits, height, width, components, marker in _PROGRESSIVE_MARKERS)
+            frames.append(Frame(marker, bits, height, width, components, start))
         elif marker >= APP0:
             described.append((marker, data[start:end]))
-    if frame is None:
-        raise InputError("the JPEG is damaged: it has no frame header.")
-    return frame, described
+    else:
+        raise truncated(len(data), "its header")
+    if len(frames) != 1:
+        raise InputError(f"the JPEG is damaged: it has {'several frame headers' if frames else 'no frame header'}.")
+    return frames[0], described
+
+
+def with_height_in_header(data: bytes, frame: Frame) -> tuple[bytes, Frame]:
+    """A scanner may state the height only after the first scan, where libjpeg does not look for it."""
+    for marker, start, end in _segments(data):
+        if marker == _NUMBER_OF_LINES and end - start == 2:
+            patched = data[: frame.position + 1] + data[start:end] + data[frame.position + 3 :]
+            return patched, frame._replace(height=int.from_bytes(data[start:end]))
+    raise InputError("the JPEG is damaged or cut short: it does not state its height.")
+
+
+def through_last_scan(data: bytes, frame: Frame) -> bytes:
+    """The file up to the end of its coded data. Without an end marker, it must have begun every scan that it needs."""
+    finished: set[tuple[int, int]] = set()  # the components' coefficients that have their last bit
+    last_scan, is_terminated = 0, False
+    for marker, start, end in _segments(data):
+        if is_terminated := marker == _END_OF_IMAGE:
+            break
+        if marker == _START_OF_SCAN and end - start >= 4:
+            last_scan, (first, last, approximation) = end, data[end - 3 : end]
+            band = range(first, 0 if approximation & 0xF else last + 1) if frame.is_progressive else _COEFFICIENTS
+            finished.update((component, number) for component in data[start + 1 : end - 3 : 2] for number in band)
+    # Arithmetic coding may stop at any byte, so only the marker shows that none is missing.
+    if not is_terminated and (frame.is_arithmetic or len(finished) < frame.components * len(_COEFFICIENTS)):
+        raise truncated(len(data))
+    following = _MARKER.search(data, last_scan)
+    return data[: following.start() if following else None].rstrip(b"\xff")
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """Each marker before the first scan, with the range of its content. Stray bytes are skipped, as libjpeg does."""
+    """Each marker, with the range of its content, as far as the file goes."""
     position = 2
-    while 0 <= (position := data.find(0xFF, position)) <= len(data) - 4:
-        marker = data[position + 1]
-        if marker == _START_OF_SCAN:
+    while found := _MARKER.search(data, position):
+        marker, start = found[0][1], found.end()
+        position = start if marker == _END_OF_IMAGE else start + int.from_bytes(data[start : start + 2])
+        if position > len(data):
             return
-        if marker == 0xFF or marker in _MARKERS_WITHOUT_CONTENT:
-            position += 1
-            continue
-        end = position + 2 + (data[position + 2] << 8 | data[position + 3])
-        if end > len(data):
-            break
-        yield marker, position + 4, end
-        position = end
-    raise truncated(len(data), "its header")
+        yield marker, start + 2, position

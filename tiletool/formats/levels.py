@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tiletool.formats.description import Samples, Source
+from tiletool.formats.description import Description, Samples, Source
 from tiletool.formats.pointwise import converted, with_channels
 
 
@@ -38,3 +38,10 @@ def at_full_range(source: Source) -> Source:
     assert stored.white is not None
     levels: Samples = np.linspace(0, np.iinfo(stored.dtype).max, stored.white + 1).round().astype(stored.dtype)
     return converted(source, replace(stored, white=None), lambda samples: levels.take(samples, mode="clip"))
+
+
+def at_depth(samples: Samples, description: Description, bits: int) -> Samples:
+    """The inverse of `at_full_range`, for a writer that stores fewer bits than the type has."""
+    white = description.white or np.iinfo(samples.dtype).max
+    levels: Samples = np.linspace(0, 2**bits - 1, white + 1).round().astype(samples.dtype)
+    return levels.take(samples, mode="clip")

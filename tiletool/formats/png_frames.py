@@ -1,12 +1,13 @@
 """The chunks that make a PNG an animation."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 from tiletool.errors import InputError
 from tiletool.formats.description import Timing, Warn
+from tiletool.formats.png_chunks import Chunks, Stored, content_of
 from tiletool.formats.png_metadata import Chunk
 
 _CONTROL = struct.Struct(">IIIIIHHBB")
@@ -24,24 +25,42 @@ class Frame:
     is_cleared: bool
     is_undone: bool
     is_blended: bool
-    coded: list[bytes] = field(default_factory=list)
+    coded: list[Stored] = field(default_factory=list)
 
 
-def frames_in(chunks: Iterable[Chunk], promised: int, size: tuple[int, int]) -> list[Frame]:
-    """Pixels in front of the first frame are a stand-in, for viewers that do not animate."""
+def frames_in(chunks: Chunks, promised: int, size: tuple[int, int], warn: Warn) -> list[Frame]:
+    """Pixels in front of the first frame are a stand-in. Viewers show that, and no frames, if a frame is invalid."""
     frames: list[Frame] = []
-    for kind, content in chunks:
-        if kind == b"fcTL" and len(content) == _CONTROL.size:
-            _, width, height, left, top, ticks, per_second, disposal, blends = _CONTROL.unpack(content)
-            if not (0 < height <= size[0] - top and 0 < width <= size[1] - left):
-                raise InputError(f"the PNG is damaged: frame {len(frames)} is not within the picture.")
+    is_valid = promised > 0
+    for kind, stored in chunks.pictures:
+        if kind == b"fcTL":
+            control = content_of(stored).ljust(_CONTROL.size, b"\0")
+            _, width, height, left, top, ticks, per_second, disposal, blends = _CONTROL.unpack_from(control)
+            is_valid &= 0 < height <= size[0] - top and 0 < width <= size[1] - left
             duration, is_blended = Fraction(ticks, per_second or 100), bool(blends and frames)
             frames.append(Frame(width, height, left, top, duration, disposal == _CLEAR, disposal == _UNDO, is_blended))
-        elif kind in (b"IDAT", b"fdAT") and frames:
-            frames[-1].coded.append(content[4:] if kind == b"fdAT" else content)
-    if (found := sum(bool(frame.coded) for frame in frames)) < max(promised, len(frames), 1):
+        elif frames:
+            is_valid &= kind == b"fdAT" or (frames[-1].height, frames[-1].width) == size
+            frames[-1].coded.append(stored)
+    found = sum(bool(frame.coded) for frame in frames)
+    if found < max(promised, len(frames)) and not chunks.is_terminated:
         raise InputError(f"the PNG is damaged or cut short: it promises {promised:,} frames, and has {found:,}.")
+    if frames and not (is_valid and found == len(frames)):
+        warn("the animation is invalid, so only the still picture is read, as in browsers.")
+        return []
+    if 0 < found < promised:
+        warn(f"the PNG promises {promised:,} frames, and has {found:,}.")
     return frames
+
+
+def leave_gaps(frames: list[Frame], size: tuple[int, int]) -> bool:
+    """Whether a frame that is smaller than the canvas is drawn where some of the canvas is empty."""
+    is_empty = True
+    for frame in frames:
+        if is_empty and (frame.height, frame.width) != size:
+            return True
+        is_empty = frame.is_cleared or (frame.is_undone and is_empty)
+    return False
 
 
 def chunks_of(coded: list[list[bytes]], size: tuple[int, int], timing: Timing, warn: Warn) -> Iterator[Chunk]:

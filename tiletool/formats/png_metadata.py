@@ -2,9 +2,9 @@
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from tiletool.formats import exif
+from tiletool.formats import color_spaces, exif
 from tiletool.formats.description import METRES_PER_INCH, Extra, Metadata, Warn
 
 Chunk = tuple[bytes, bytes]
@@ -12,16 +12,14 @@ Chunk = tuple[bytes, bytes]
 _XMP_KEYWORD = b"XML:com.adobe.xmp\0"
 _MAX_INFLATED = 64 << 20
 _TEXT_CHUNKS = frozenset({b"tEXt", b"zTXt", b"iTXt"})
-_COLOR_CHUNKS = {
-    b"gAMA": "the gamma value",
-    b"cHRM": "the chromaticities",
-    b"cICP": "the cICP colour space",
-    b"sRGB": None,
-}
-_SRGB_VALUES = {b"gAMA": [45455], b"cHRM": [31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000]}
+COLOR_CHUNKS = frozenset({b"cICP", b"iCCP", b"sRGB", b"gAMA", b"cHRM"})
+_UNIT = 100_000  # of gamma and chromaticities
+# Writers state sRGB with a gamma of 1/2.2 or 0.45, and round its chromaticities in various ways.
+_SRGB_GAMMAS, _CHROMATICITY_TOLERANCE = range(44_500, 46_500), 0.001
+_VALID_GAMMAS = range(_UNIT // 100, _UNIT * 100)
 
 
-def metadata_in(chunks: list[Chunk], warn: Warn) -> Metadata:
+def metadata_in(chunks: list[Chunk], is_gray: bool, warn: Warn) -> Metadata:
     icc = exif_block = xmp = b""
     dpi = None
     extras: list[Extra] = []
@@ -39,16 +37,32 @@ def metadata_in(chunks: list[Chunk], warn: Warn) -> Metadata:
             dpi = (x * METRES_PER_INCH, y * METRES_PER_INCH) if is_metric and x and y else None
         elif kind in _TEXT_CHUNKS:
             extras.append(Extra("PNG", kind, content, "the text chunks"))
-        elif kind in _COLOR_CHUNKS:
-            extras.append(Extra("PNG", kind, content, None if _says_srgb(kind, content) else _COLOR_CHUNKS[kind]))
+        elif kind in COLOR_CHUNKS - {b"cICP"}:
+            extras.append(Extra("PNG", kind, content, None))
+    # The order of precedence is cICP, iCCP, sRGB, and then gAMA with cHRM.
+    codes = dict(chunks).get(b"cICP", b"")
+    if len(codes) == 4 and not codes[2]:  # PNG has no matrix, and viewers ignore codes that name one
+        equivalent, extra = color_spaces.of_codes("PNG", codes, is_gray)
+        icc = icc if extra.label else equivalent
+        extras.append(extra)
+    else:
+        icc = icc or _implied_profile(extras, is_gray)
     return Metadata(icc, exif_block, xmp, dpi=dpi, extras=tuple(extras))
 
 
-def _says_srgb(kind: bytes, content: bytes) -> bool:
-    expected = _SRGB_VALUES.get(kind, [])
-    return len(content) == 4 * len(expected) and all(
-        abs(found - value) <= 10 for (found,), value in zip(struct.iter_unpack(">I", content), expected, strict=True)
-    )
+def _implied_profile(extras: Iterable[Extra], is_gray: bool) -> bytes:
+    """The profile that gAMA and cHRM amount to."""
+    contents = {extra.key: extra.content for extra in extras}
+    if b"sRGB" in contents or b"cICP" in contents:
+        return b""
+    chromaticities, gamma = color_spaces.SRGB, int.from_bytes(contents.get(b"gAMA", b""))
+    if len(contents.get(b"cHRM", b"")) == 32 and not is_gray:
+        stated = tuple(number / _UNIT for number in struct.unpack(">8I", contents[b"cHRM"]))
+        error = max(abs(number - usual) for number, usual in zip(stated, chromaticities, strict=True))
+        if error > _CHROMATICITY_TOLERANCE and max(stated) <= 1 and stated[1]:
+            chromaticities = stated
+    has_srgb_curve = gamma not in _VALID_GAMMAS or (gamma in _SRGB_GAMMAS and chromaticities == color_spaces.SRGB)
+    return color_spaces.profile_of(chromaticities, "srgb" if has_srgb_curve else _UNIT / gamma, is_gray)
 
 
 def _inflated(compressed: bytes, name: str, warn: Warn) -> bytes:
@@ -63,8 +77,8 @@ def _inflated(compressed: bytes, name: str, warn: Warn) -> bytes:
     return b""
 
 
-def chunks_of(metadata: Metadata) -> Iterator[Chunk]:
-    if metadata.icc:
+def chunks_of(metadata: Metadata, is_gray: bool) -> Iterator[Chunk]:
+    if metadata.icc and metadata.icc != _implied_profile(metadata.extras, is_gray):
         yield b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata.icc)
     if metadata.exif:
         yield b"eXIf", metadata.exif

@@ -15,6 +15,7 @@ from tiletool.formats import animation, exif
 from tiletool.formats.color import spread_to_rgb
 from tiletool.formats.description import Description, Metadata, Samples, Source, Storage, Timing, Warn, truncated
 from tiletool.formats.encoding import Encoding
+from tiletool.formats.registry import WEBP
 
 _ICC_FLAG, _ALPHA_FLAG, _EXIF_FLAG, _XMP_FLAG, _ANIMATION_FLAG = 0x20, 0x10, 0x08, 0x04, 0x02
 _FRAME_HEADER = 16
@@ -24,13 +25,13 @@ _PIXEL_CHUNKS = (b"ALPH", b"VP8 ", b"VP8L")
 
 def read(file: BinaryIO, warn: Warn) -> Source:
     data = file.read()
-    chunks = dict(_chunks(data))
+    chunks = dict(reversed(list(_chunks(data))))  # Of several of a kind, the first counts.
     metadata = Metadata(
         icc=bytes(chunks.get(b"ICCP", b"")),
         exif=bytes(chunks.get(b"EXIF", b"")).removeprefix(exif.PREFIX),
         xmp=bytes(chunks.get(b"XMP ", b"")),
     )
-    if b"ANIM" in chunks:
+    if b"ANIM" in chunks and b"ANMF" in chunks:
         return _animation(data, chunks, metadata)
     height, width, has_alpha = _frame(chunks)
     storage = Storage(compression="lossless" if b"VP8L" in chunks else "lossy")
@@ -40,7 +41,7 @@ def read(file: BinaryIO, warn: Warn) -> Source:
 
 def _animation(data: bytes, chunks: dict[bytes, memoryview], metadata: Metadata) -> Source:
     canvas, frames = chunks.get(b"VP8X", b""), [content for kind, content in _chunks(data) if kind == b"ANMF"]
-    if len(canvas) < 10 or not frames:
+    if len(canvas) < 10:
         raise InputError("the WebP is damaged: it holds no picture.")
     is_lossless = all(b"VP8L" in dict(_chunks_from(_FRAME_HEADER, frame)) for frame in frames)
     storage = Storage(compression="lossless" if is_lossless else "lossy")
@@ -102,7 +103,7 @@ def _decode(data: bytes, has_alpha: bool, _shrink: int) -> Samples:
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:
     frames, metadata = spread_to_rgb(animation.frames_of(samples, description), description, "WebP", warn)
     # For lossless coding, the number is an effort and not a quality.
-    level = 50 if encoding.lossless else encoding.quality
+    level = 50 if encoding.lossless else encoding.quality_in(WEBP)
     encoded = [bytes(webp_encode(frame, level, lossless=encoding.lossless)) for frame in frames]
     if len(frames) == 1 and not (metadata.icc or metadata.exif or metadata.xmp):
         file.write(encoded[0])
