@@ -55,3 +55,16 @@ def with_properties(avif, *properties):
     data[end:end] = bytes(0x80 | count + 1 + link for link in range(links))
     data[starts[b"ipma"] : starts[b"ipma"]] = added
     return bytes(data)
+
+
+def bmp(size, bits, coding, data, tables=b"", header=40, colors=0):
+    """Masks are at the start of `tables`, whether or not the header is long enough to hold them."""
+    info = (struct.pack("<IiiHHII8xI4x", header, *size, 1, bits, coding, len(data), colors) + tables).ljust(
+        header, b"\0"
+    )
+    return struct.pack("<2sI4xI", b"BM", 14 + len(info) + len(data), 14 + len(info)) + info + data
+
+
+def bmp_with_alpha(rgba):
+    masks = struct.pack("<4I", 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
+    return bmp(rgba.shape[1::-1], 32, 3, rgba[::-1, :, [2, 1, 0, 3]].tobytes(), masks, 108)

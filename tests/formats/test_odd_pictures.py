@@ -1,5 +1,6 @@
 """PNG, GIF, AVIF and BMP files that are odd but whole give what a viewer shows."""
 
+import io
 import random
 import struct
 import zlib
@@ -9,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from tests.command.running import files_in, messages, noise, pixels, resample, run, waves
-from tests.formats.making import chunk, encoded, folder_of, with_chunks, with_properties
+from tests.formats.making import bmp, bmp_with_alpha, chunk, encoded, folder_of, with_chunks, with_properties
 
 RED, GREEN, BLUE, WHITE, CLEAR = (255, 0, 0, 255), (0, 255, 0, 255), (0, 0, 255, 255), (255,) * 4, (0,) * 4
 END = chunk(b"IEND", b"")
@@ -132,12 +133,12 @@ def test_an_avif_is_cropped_then_turned_then_mirrored(tmp_path):
     check(tmp_path, cases)
 
 
-def bmp(size, bits, coding, data, tables=b"", header=40, colors=0):
-    """Masks are at the start of `tables`, whether or not the header is long enough to hold them."""
-    info = (struct.pack("<IiiHHII8xI4x", header, *size, 1, bits, coding, len(data), colors) + tables).ljust(
-        header, b"\0"
-    )
-    return struct.pack("<2sI4xI", b"BM", 14 + len(info) + len(data), 14 + len(info)) + info + data
+def test_damaged_exif_does_not_fail_an_avif(tmp_path):
+    exif = Image.Exif()
+    exif[271] = "A maker"
+    avif = encoded(waves(16, 16), "AVIF", exif=exif)
+    damaged = avif.replace(b"MM\0*", b"????").replace(b"II*\0", b"????")
+    check(tmp_path, {"a.avif": (damaged, Image.open(io.BytesIO(avif)))}, warned=["a.avif"])
 
 
 def test_odd_bmps(tmp_path):
@@ -195,7 +196,7 @@ def specimens():
         "gray.avif": encoded(rgb[..., 0], "AVIF"),
         "frames.avif": encoded(rgba, "AVIF", **frames),
         "deep.avif": imagecodecs.avif_encode(deep, 50, bitspersample=10),
-        "alpha.bmp": imagecodecs.bmp_encode(rgba[:4, :4].copy()),
+        "alpha.bmp": bmp_with_alpha(rgba[:4, :4]),
         "runs.bmp": bmp((4, 2), 8, 1, b"\4\1\0\0\0\4\1\0\1\0\0\1", noise(8).tobytes(), colors=2),
     }
 

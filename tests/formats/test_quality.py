@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.command.running import contents, messages, noise, opened, pixels, resample, save, waves
+from tests.command.running import contents, distance, messages, noise, opened, pixels, resample, save, waves
 from tests.formats.making import encoded, folder_of, with_properties
 from tiletool.formats.avif_metadata import with_metadata
 from tiletool.formats.description import Metadata
@@ -68,3 +68,10 @@ def test_a_deep_or_lossless_avif_keeps_its_metadata(tmp_path, bits):
     result = opened(tmp_path / "out/a.avif")
     assert (result.info["icc_profile"], result.info["xmp"], result.getexif()[315]) == (icc, xmp, "An author")
     assert np.array_equal(imagecodecs.avif_decode(contents(tmp_path / "out")["a.avif"]), samples | 1)
+
+
+def test_a_lossless_animated_avif_says_that_it_cannot_stay_so(tmp_path):
+    source = folder_of(tmp_path, {"a.avif": imagecodecs.avif_encode(frames := noise(3, 8, 8, 3), 100)})
+    assert "--format png" in messages(resample(source, tmp_path / "out", "--scale 1"), "warning")["a.avif"]
+    assert distance(imagecodecs.avif_decode(contents(tmp_path / "out")["a.avif"]), frames) <= 2
+    assert "labels" in resample(source, tmp_path / "labels", "--scale 1 --filter mode", status=1).stderr

@@ -21,7 +21,7 @@ from tests.command.running import (
     save,
     waves,
 )
-from tests.formats.making import written
+from tests.formats.making import bmp_with_alpha, written
 
 
 def test_each_format_is_resampled_to_itself_and_never_enlarged(tmp_path):
@@ -34,7 +34,7 @@ def test_each_format_is_resampled_to_itself_and_never_enlarged(tmp_path):
     save(source / "palette.gif", Image.fromarray(color).quantize(11))
     save(source / "bits.bmp", color[..., 0] > 128)
     save(source / "faded.avif", faded)
-    written(source / "faded.bmp", imagecodecs.bmp_encode(faded))
+    written(source / "faded.bmp", bmp_with_alpha(faded))
     assert not messages(resample(source, tmp_path / "out", "--size 14x50 --fit stretch --no-enlarge"), "warning")
     assert files_in(tmp_path / "out") == files_in(source)
     for path in source.iterdir():

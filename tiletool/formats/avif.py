@@ -37,6 +37,7 @@ def read(file: BinaryIO, warn: Warn) -> Source:
         boxes = Boxes(data)
         if boxes.has(b"hvcC") and not boxes.has(b"av1C"):
             raise InputError("this is an HEIC file, which cannot be read. Convert it first.")
+        data = boxes.without_damaged_exif(warn)
         picture, (bits, is_gray) = AvifImageFile(io.BytesIO(data)), boxes.coding()
         still = Description.of_picture(
             (picture.height, picture.width),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from tiletool.formats import av1_header
-from tiletool.formats.description import truncated
+from tiletool.formats.description import Warn, truncated
 
 # Each box that holds others, and the bytes in front of those.
 _CONTAINERS = {b"meta": 4, b"iref": 4, b"iinf": 6}
@@ -88,11 +88,27 @@ class Boxes:
         (flags,) = next((struct.unpack_from("2xB", self.data, start) for start in codings), (0,))
         return 8 if not flags & _IS_DEEP else 12 if flags & _HAS_12_BITS else 10, bool(flags & _IS_GRAY)
 
+    def _items(self) -> Iterator[tuple[int, int, bytes]]:
+        """Where each item's entry starts, its number and its kind."""
+        for start in self._all(b"infe"):
+            number, kind = struct.unpack_from(">4xH2x4s" if self.data[start] < 3 else ">4xI2x4s", self.data, start)
+            yield start, number, kind
+
+    def without_damaged_exif(self, warn: Warn) -> bytes:
+        """The file, with such an item disguised. libavif would refuse the picture for it, and viewers show that."""
+        data = bytes(self.data)
+        for start, number, kind in self._items():
+            if kind == b"Exif" and (position := self._position(number)) < len(data):
+                offset = int.from_bytes(data[position : position + 4])
+                if not data.startswith((b"II*\0", b"MM\0*"), position + 4 + offset):
+                    warn("the EXIF data is damaged and is left out.")
+                    data = data[:start] + data[start:].replace(kind, b"none", 1)
+        return data
+
     def pictures(self) -> int:
         """How many items are pictures in their own right, and not alpha, thumbnails or the tiles of another."""
         items = set()
-        for start in self._all(b"infe"):
-            number, kind = struct.unpack_from(">4xH2x4s" if self.data[start] < 3 else ">4xI2x4s", self.data, start)
+        for start, number, kind in self._items():
             if kind in (b"av01", b"grid") and not self.data[start + 3] & _IS_HIDDEN:
                 items.add(number)
         code = "I" if any(self.data[start] for start in self._all(b"iref")) else "H"
@@ -113,7 +129,7 @@ class Boxes:
     def is_lossless(self) -> bool:
         """Colour must be stored as RGB, which encoders do for no other reason. Grey must have no quantizer."""
         if self.coding()[1]:
-            return av1_header.is_lossless(memoryview(self.data)[self._picture_position() :])
+            return av1_header.is_lossless(memoryview(self.data)[self._position(self._primary_item()) :])
         return any(
             struct.unpack_from(">4xH", self.data, start)[0] == _IDENTITY_MATRIX for start in self._color_spaces()
         )
@@ -121,8 +137,8 @@ class Boxes:
     def _primary_item(self) -> int | None:
         return next((self._numbers("I" if self.data[start] else "H", start)[0] for start in self._all(b"pitm")), None)
 
-    def _picture_position(self) -> int:
-        """Where the primary item's data starts, or the end if that is not given as a position in the file."""
+    def _position(self, wanted: int | None) -> int:
+        """Where an item's data starts, or the end if that is not given as a position in the file."""
         for start in self._all(b"iloc"):
             stream, version = io.BytesIO(self.data), self.data[start]
             stream.seek(start + 4)
@@ -132,7 +148,7 @@ class Boxes:
                 sizes = (item_size, 2 if version else 0, 2, base_size, 2)
                 item, method, _, base, extents = (int.from_bytes(stream.read(size)) for size in sizes)
                 listed = stream.read(extents * (index_size + offset_size + length_size))
-                if item == self._primary_item() and not method:
+                if item == wanted and not method:
                     return base + int.from_bytes(listed[index_size : index_size + offset_size])
         return len(self.data)
 

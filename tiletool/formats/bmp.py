@@ -1,4 +1,4 @@
-"""BMP. Pillow knows few of the masks that a pixel may have, so those are applied here. It writes no alpha either."""
+"""BMP. Pillow reads indices and writes opaque pictures; it knows too few of the masks that a pixel may have."""
 
 import io
 import struct
@@ -9,9 +9,8 @@ from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 
 from tiletool.errors import InputError
-from tiletool.formats.bmp_header import PLAIN, Header, masks_in, metadata_in, palette_in, read_header
+from tiletool.formats.bmp_header import PLAIN, Header, masks_in, metadata_in, opening_for_rgba, palette_in, read_header
 from tiletool.formats.description import (
-    METRES_PER_INCH,
     Color,
     Description,
     Samples,
@@ -109,10 +108,8 @@ def _masked(data: bytes, header: Header) -> Source:
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding, warn: Warn) -> None:
     rows, dpi = samples.reshape(description.length("y"), description.length("x"), -1), description.metadata.dpi
     if description.alpha != "none":
-        from imagecodecs import bmp_encode
-
-        rgba = rows if description.color == "rgb" else rows.take([0, 0, 0, 1], axis=2)
-        file.write(bmp_encode(rgba, ppm=round(dpi[0] / METRES_PER_INCH) if dpi else None))
+        bgra = rows[::-1].take([2, 1, 0, 3] if description.color == "rgb" else [0, 0, 0, 1], axis=2)
+        file.writelines([opening_for_rgba(len(rows), description.length("x"), dpi), bgra.tobytes()])
         return
     picture = Image.fromarray(rows[..., 0] if description.channels == 1 else rows)
     if description.palette is not None:

@@ -16,7 +16,7 @@ _OLDEST, _USUAL, _WITH_ALPHA_MASK, _OS2, _WITH_COLOR_SPACE, _WITH_PROFILE = 12, 
 _UNSUPPORTED = {4: "an embedded JPEG", 5: "an embedded PNG", 11: "CMYK", 12: "CMYK", 13: "CMYK"}
 _UNSUPPORTED_IN_OS2 = {3: "OS/2's Huffman coding", 4: "OS/2's 24-bit run lengths"}
 _DEPTHS = {PLAIN: (1, 4, 8, 16, 24, 32), RLE8: (8,), RLE4: (4,), BIT_FIELDS: (16, 24, 32), ALPHA_BIT_FIELDS: (16, 32)}
-_CALIBRATED, _EMBEDDED = bytes(4), b"DEBM"
+_CALIBRATED, _EMBEDDED, _SRGB = bytes(4), b"DEBM", b"BGRs"
 
 
 class Header(NamedTuple):
@@ -60,6 +60,15 @@ def read_header(data: bytes) -> Header:
     entries = (header.colors or 2**header.bits) * header.entry_size if header.bits <= 8 else 0
     masks = {BIT_FIELDS: 12, ALPHA_BIT_FIELDS: 16}.get(header.coding, 0) if header.size == _USUAL else 0
     return header._replace(pixels_at=header.tables_at + entries + masks)
+
+
+def opening_for_rgba(height: int, width: int, dpi: tuple[float, float] | None) -> bytes:
+    """The headers for rows of BGRA in sRGB, from the bottom up."""
+    start, size = _START + _WITH_COLOR_SPACE, 4 * height * width
+    resolution = (min(round(dots / METRES_PER_INCH), 2**31 - 1) for dots in dpi or (0, 0))
+    usual = struct.pack("<IiiHHIIii8x", _WITH_COLOR_SPACE, width, height, 1, 32, BIT_FIELDS, size, *resolution)
+    masks = struct.pack("<4I", 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
+    return (struct.pack("<2sI4xI", b"BM", start + size, start) + usual + masks + _SRGB).ljust(start, b"\0")
 
 
 def palette_in(data: bytes, header: Header) -> Samples:
