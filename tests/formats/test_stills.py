@@ -21,7 +21,7 @@ from tests.command.running import (
     save,
     waves,
 )
-from tests.formats.making import bmp_with_alpha, written
+from tests.formats.making import bmp_with_alpha, with_codes, written
 
 
 def test_each_format_is_resampled_to_itself_and_never_enlarged(tmp_path):
@@ -97,7 +97,7 @@ def test_deep_pictures_stay_deep_and_look_the_same(tmp_path):
     levels, source = waves(16, 24).astype(np.uint16), tmp_path / "in"
     whites = {"ten.avif": 1023, "twelve.jpg": 4095, "full.ppm": 65535, "text.ppm": 1000}
     samples = {name: (levels * (white / 255)).astype(np.uint16) for name, white in whites.items()}
-    avif = imagecodecs.avif_encode(samples["ten.avif"], 100, bitspersample=10, primaries=9, transfer=16)
+    avif = with_codes(bytes(imagecodecs.avif_encode(samples["ten.avif"], 100, bitspersample=10)), 9, 16)
     written(source / "ten.avif", avif)
     jpeg = written(source / "twelve.jpg", imagecodecs.jpeg8_encode(samples["twelve.jpg"], 99, bitspersample=12))
     samples["twelve.jpg"] = imagecodecs.jpeg8_decode(jpeg.read_bytes())

@@ -15,6 +15,6 @@ def frames_in(picture: Image.Image, description: Description, name: str) -> Samp
         for number, frame in enumerate(samples if "t" in description.axes else [samples]):
             picture.seek(number)
             frame[...] = np.asarray(picture.convert(_MODES[description.channels]))
-    except (OSError, EOFError, SyntaxError, ValueError, RuntimeError) as error:
+    except (OSError, EOFError, SyntaxError, ValueError, RuntimeError, ZeroDivisionError) as error:
         raise InputError(f"the {name} is damaged ({error}).") from None
     return samples
