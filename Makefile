@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu lint bench bench-gpu figures
+.PHONY: demo test test-lowest test-newest test-gpu lint bench bench-gpu figures
 
 demo: .venv/.with-test
 	$(BIN)/tiletool resample samples/pictures -o out --size 256
 
 test: .venv/.with-test
 	$(BIN)/pytest -n auto
+
+# What a library's version can change: files, and the command.
+VERSIONED := tests/formats tests/command
+test-lowest: .venv-lowest/.ready
+	.venv-lowest/bin/python -m pytest -n auto $(VERSIONED)
+
+test-newest: .venv-newest/.ready
+	.venv-newest/bin/python -m pytest -n auto $(VERSIONED)
 
 # CUDA=12 for a driver older than CUDA 13.
 CUDA ?= 13
@@ -30,6 +38,16 @@ figures: .venv/.with-bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv-lowest/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) .ci/lowest.py > .venv-lowest/constraints.txt
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[test]'
+	touch $@
+
+.venv-newest/.ready: pyproject.toml
+	.ci/newest .venv-newest
+	touch $@
 
 # Installs the project with one of its extras.
 .venv/.with-%: pyproject.toml | $(BIN)/python

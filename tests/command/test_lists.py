@@ -46,8 +46,9 @@ def test_a_list_with_a_byte_order_mark_and_crlf_is_read(folder):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_a_list_in_utf_16_is_refused_with_the_way_out(tmp_path, encoding):
-    process = listed(tmp_path, "\ufeffa.npy\r\n".encode(encoding), "-o out", status=2)
+@pytest.mark.parametrize("text", ["\ufeffa.npy\r\n", "a.npy", "/data", "./a\n", "照片\r\n", "照片/一.npy\n"])
+def test_a_list_in_utf_16_is_refused_with_the_way_out(tmp_path, encoding, text):
+    process = listed(tmp_path, text.encode(encoding), "-o out", status=2)
     assert process.stderr == "error: --files-from -: the list is UTF-16. Save it as UTF-8.\n"
 
 

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from PIL import Image
 from rasterio.transform import Affine
 from safetensors.numpy import save_file
 
-from tests.command.running import lines, messages, noise, reduce, run, save
+from tests.command.running import lines, noise, reduce, run, save
 from tests.formats.test_maps import NORTH_UP, save_map
 
 
@@ -46,7 +47,7 @@ def test_indices_are_not_added_unless_that_is_asked_for(tmp_path):
     save(tmp_path / "in/rgb.png", np.full((4, 4, 3), 255, np.uint8))
     save(tmp_path / "in/gray.png", np.full((4, 4), 255, np.uint8))
     process = reduce(tmp_path / "in", "--op mean --across", status=1)
-    assert "--color index" in messages(process, "error")["palette.png"] and not process.stdout
+    assert re.search("palette.png: .*--color index", process.stderr) and not process.stdout
     assert "indices into a palette" in reduce(tmp_path / "in", "--op max --across", status=1).stderr
     assert lines(reduce(tmp_path / "in", "--op mean --across --axis y,x --color rgb"))[0]["mean"] == [255] * 3
     assert lines(reduce(tmp_path / "in", "--op mean --across --color gray"))[0]["mean"] == 255
@@ -64,7 +65,13 @@ def map_with(path, transform=NORTH_UP, crs="EPSG:32633", **settings):
 
 def stack_with(path, **metadata):
     path.parent.mkdir(exist_ok=True)
-    tifffile.imwrite(path, noise(2, 4, 4), ome=True, metadata={"axes": "CYX", "PhysicalSizeX": 1} | metadata)
+    tifffile.imwrite(
+        path,
+        noise(2, 4, 4),
+        ome=True,
+        photometric="minisblack",
+        metadata={"axes": "CYX", "PhysicalSizeX": 1} | metadata,
+    )
 
 
 def picture_with(path, mode="RGBA", palette=None):
@@ -90,7 +97,7 @@ def test_samples_that_mean_different_things_are_not_taken_together(
     make(tmp_path / "in/a.tif", **first)
     make(tmp_path / "in/b.tif", **second)
     process = reduce(tmp_path / "in", "--op max --axis y --across", status=1)
-    assert subject in messages(process, "error")["b.tif"] and not process.stdout
+    assert re.search(f"b.tif: .*{subject}", process.stderr) and not process.stdout
     reduce(tmp_path / "in", "--op max --across", status=0 if is_only_along_kept_axes else 1)
 
 

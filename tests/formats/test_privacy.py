@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import tifffile
 from PIL import ExifTags, Image, PngImagePlugin
+from PIL.TiffImagePlugin import IFDRational
 from rasterio.transform import Affine
 
 from tests.command.running import files_in, lines, messages, noise, opened, reduce, resample, run, save, waves
@@ -38,9 +39,7 @@ NAMESPACES = {
 def packet(attributes="", elements=""):
     declared = " ".join(f'xmlns:{prefix}="{address}"' for prefix, address in NAMESPACES.items())
     body = f"<rdf:RDF {declared}><rdf:Description {attributes}>{elements}</rdf:Description></rdf:RDF>"
-    return (
-        f'<?xpacket begin="" id="x"?><x:xmpmeta xmlns:x="adobe:ns:meta/">{body}</x:xmpmeta><?xpacket end="w"?>'.encode()
-    )
+    return f'<?xpacket begin=""?><x:xmpmeta xmlns:x="adobe:ns:meta/">{body}</x:xmpmeta><?xpacket end="w"?>'.encode()
 
 
 XMP = packet(
@@ -174,7 +173,7 @@ def test_keep_private_keeps_all_three(located, tmp_path):
 def test_a_makers_note_keeps_its_inner_positions_or_goes(tmp_path):
     """Canon's is a directory whose positions count from the start of the whole block."""
     note = struct.pack("<HHHIII", 1, 6, 2, 8, 218, 0) + b"Model X\0"
-    first = struct.pack("<HHHIII", 1, IFD.Exif, 4, 1, 26)
+    first = struct.pack("<HHHIII", 1, IFD.Exif, 4, 1, 26, 0)
     camera = struct.pack("<HHHIII", 1, Tag.MakerNote, 7, len(note), 200, 0)
     block = (b"II*\0\x08\0\0\0" + first + camera).ljust(200, b"\0") + note
     source = save(tmp_path / "in.jpg", waves(24, 32), exif=b"Exif\0\0" + block)
@@ -236,7 +235,11 @@ def test_positions_and_sizes_follow_the_picture_or_go(tmp_path):
         "<mwg-rs:Regions><mwg-rs:AppliedToDimensions stDim:w='200' stDim:h='100'/></mwg-rs:Regions>"
         "<e:PixelXDimension> 200 </e:PixelXDimension>",
     )
-    camera = {Tag.FocalPlaneXResolution: 4000.0, Tag.FocalPlaneYResolution: 3000.0, 37396: (100, 50)}
+    camera = {
+        Tag.FocalPlaneXResolution: IFDRational(4000),
+        Tag.FocalPlaneYResolution: IFDRational(3000),
+        37396: (100, 50),
+    }
     source = save(tmp_path / "in.jpg", waves(100, 200), xmp=xmp, exif=exif_block((), camera, is_private=False))
     resample(source, tmp_path / "half.jpg", "--scale 0.5")
     half = opened(tmp_path / "half.jpg")

@@ -39,9 +39,7 @@ def with_alpha_as_asked(source: Source, asked: Literal["auto", "yes", "no"]) -> 
     return source
 
 
-def with_colors_for(
-    source: Source, target: Format, nodata: float | None, warn: Warn, keeps_labels: bool = False
-) -> Source:
+def with_colors_for(source: Source, target: Format, nodata: float | None, warn: Warn, keeps_labels: bool) -> Source:
     """In sRGB, if `target` cannot state its colours as they are. Labels and measurements keep their values."""
     stored = source.description
     if stored.color not in ("cmyk", "lab") or stored.color in target.colors:

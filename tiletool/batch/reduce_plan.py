@@ -110,6 +110,8 @@ class Reducing:
         else:
             metadata = replace(stored.metadata, exif=b"", xmp=b"", iptc=b"", extras=(), nodata=nodata)
             metadata, _ = descriptive.with_notes_sifted(metadata, keeps_private=False)
+        if keeps_color and op in _ON_THE_INPUTS_SCALE and target.picture_types:
+            metadata = replace(metadata, extras=descriptive.stripped(stored.metadata).extras)  # the colour space
         if not keeps_color or "icc" not in target.metadata:
             metadata = replace(metadata, icc=b"")
         if op not in _ON_THE_INPUTS_SCALE:

@@ -90,7 +90,7 @@ def plan_resampling(
     expanded = source.description
     scaled_to = None if source.mask or method.keeps_labels else _scaled_type(expanded, origin, options)
     marked = coloring.with_alpha_as_asked(source, options.alpha)
-    source = _colored(marked, target, scaled_to, nodata, options, warn)
+    source = _colored(marked, target, scaled_to, method, options, warn)
     inputs.check_pixels(source)
     decoded = source.description
     if 0 in decoded.shape or not decoded.shape:
@@ -183,12 +183,13 @@ def _keeps_samples(stored: Description, method: Method, options: ResampleOptions
 
 
 def _colored(
-    source: Source, target: Format, scaled_to: DType | None, nodata: float | None, options: ResampleOptions, warn: Warn
+    source: Source, target: Format, scaled_to: DType | None, method: Method, options: ResampleOptions, warn: Warn
 ) -> Source:
+    nodata = method.nodata
     if options.color is not None:
         under = partial(under_alpha, options.background, scaled_to=scaled_to)
         return coloring.with_color_as_asked(source, options.color, under, nodata, warn)
-    source = coloring.with_colors_for(source, target, nodata, warn)
+    source = coloring.with_colors_for(source, target, nodata, warn, method.keeps_labels)
     return coloring.with_room_for_alpha(source, target) if options.pads_see_through and nodata is None else source
 
 

@@ -48,6 +48,8 @@ def read(file: BinaryIO, warn: Warn) -> Source:
     size, dtype = (frame.height, frame.width), np.uint8 if frame.bits <= 8 else np.uint16
     storage = Storage(compression="lossless", bits=frame.bits) if frame.is_lossless else _STORAGE
     metadata = metadata_in(segments, warn)
+    if data.endswith(b"SEFT") and b"MotionPhoto_Data" in data:  # Samsung's, of which the metadata says nothing
+        warn("not kept: the motion photo's video.")
     description = Description.of_picture(size, dtype, _COLORS[frame.components], False, metadata, storage)
     if frame.bits not in (8, 16):
         description = replace(description, white=2**frame.bits - 1)
