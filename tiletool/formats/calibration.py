@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from tiletool.formats.description import Description, Metadata, Spacing, Warn
+from tiletool.formats.imagej_values import VALUE_KEYS
 from tiletool.formats.orientation import Orientation
 from tiletool.ops.sampling import Sampling
 
-_IMAGEJ_BY_CHANNEL = frozenset({"LUTs", "Ranges", "mode"})
-# The display range, and the function from a sample to a measurement.
-_IMAGEJ_BY_VALUE = frozenset({"min", "max", "Ranges", "cf", "vunit", "zeroclip", *(f"c{power}" for power in range(5))})
+_IMAGEJ_BY_CHANNEL = frozenset({"LUTs", "Colormap", "Ranges", "mode"})
 
 
 def is_calibrated(metadata: Metadata) -> bool:
@@ -64,8 +63,10 @@ def regridded(metadata: Metadata, changes: Mapping[str, Sampling | None], warn: 
             continue
         if axis in spacing:
             spacing[axis] = spacing[axis]._replace(size=spacing[axis].size * sampling.step)
-        if isinstance(settings.get(origin), int | float):
-            settings[origin] = float((settings[origin] - sampling.start) / sampling.step)
+        # ImageJ leaves out an origin of 0, which counts once another is set.
+        is_zero = axis in "xyz" and sampling.start and metadata.imagej.keys() & {"xorigin", "yorigin", "zorigin"}
+        if isinstance(before := settings.get(origin, 0 if is_zero else None), int | float):
+            settings[origin] = float((before - sampling.start) / sampling.step)
     if changes.keys() - {"y", "x"} and settings.pop("Labels", None):
         warn("not kept: ImageJ's labels of the planes.")
     if geo:
@@ -87,7 +88,7 @@ def with_new_values(metadata: Metadata, warn: Warn) -> Metadata:
     gdal = tuple(item for item in metadata.gdal if not any(f'role="{role}"' in item for role in ("scale", "offset")))
     if gdal != metadata.gdal or "cf" in metadata.imagej:
         warn("not kept: the conversion from samples to measurements, which does not hold for the result.")
-    return replace(metadata, icc=b"", gdal=gdal, imagej=_without(metadata.imagej, _IMAGEJ_BY_VALUE))
+    return replace(metadata, icc=b"", gdal=gdal, imagej=_without(metadata.imagej, VALUE_KEYS))
 
 
 def without_channels(metadata: Metadata, warn: Warn) -> Metadata:

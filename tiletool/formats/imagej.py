@@ -7,29 +7,39 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from tifffile import RESUNIT, TiffPage, imagej_description, imagej_metadata_tag
+import numpy as np
+from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, imagej_metadata_tag
 
 from tiletool.formats.description import Description, Metadata, Spacing, Warn
 
 _TYPES = ("uint8", "uint16", "int16", "float32")
 _LAYOUT_KEYS = frozenset({"ImageJ", "images", "channels", "slices", "frames", "hyperstack", "order", "SCIFIO"})
 _CALIBRATION_KEYS = frozenset({"unit", "yunit", "zunit", "tunit", "spacing", "finterval"})
-_DEFAULTS = (("mode", "grayscale"), ("loop", False))
+_DEFAULTS = (("mode", "grayscale"), ("loop", "false"))
 _BINARY_KEYS = frozenset({"Info", "Labels", "Ranges", "LUTs", "Properties"})  # these have a tag of their own
 _DRAWINGS = frozenset({"ROI", "Overlays", "Plot"})
 _RESOLUTION_TAGS = {"x": 282, "y": 283}
+_COLORMAP_TAG = 320
+_INVERTED_TABLE = tuple(range(255, -1, -1)) * 3
+_MICROMETRES_PER_CENTIMETRE = 10_000
 
 
-def described(metadata: Metadata, stored: Mapping[str, Any], page: TiffPage, axes: str, warn: Warn) -> Metadata:
+def described(metadata: Metadata, tiff: TiffFile, page: TiffPage, axes: str, warn: Warn) -> Metadata:
     """`metadata` with what ImageJ has stored."""
+    binary = {key: value for key, value in (tiff.imagej_metadata or {}).items() if key in _BINARY_KEYS | _DRAWINGS}
+    stored = _properties(tiff.pages.first.imagej_description or "") | binary
     if drawings := _DRAWINGS & stored.keys():
         warn(f"not kept: ImageJ's {', '.join(sorted(drawings))}.")
     omitted = _LAYOUT_KEYS | _CALIBRATION_KEYS | _DRAWINGS
     settings = {key: value for key, value in stored.items() if key not in omitted}
+    if "LUTs" in settings:
+        settings.setdefault("mode", "color")
     for key, default in _DEFAULTS:
         if settings.get(key) == default:
             del settings[key]
-    names = _channel_names(settings.get("Labels", ()), stored.get("channels", 1))
+    if table := _look_up_table(page):
+        settings["Colormap"] = table
+    names = _channel_names(settings.get("Labels", ()), stored.get("channels", 1) if "c" in axes else 1)
     if names:
         del settings["Labels"]
     spacing = _spacing(stored, page, axes)
@@ -42,34 +52,70 @@ def described(metadata: Metadata, stored: Mapping[str, Any], page: TiffPage, axe
     )
 
 
+def _properties(text: str) -> dict[str, Any]:
+    """The description is a file of Java properties."""
+    return {
+        key: _parsed(value) for key, value in re.findall(r"^[ \t]*(\w+)[ \t]*=[ \t]*(.*?)\s*?$", text, re.MULTILINE)
+    }
+
+
+def _parsed(value: str) -> int | float | str:
+    if re.fullmatch(r"[-+]?[0-9]+", value):
+        return int(value)
+    if re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", value):
+        return float(value)
+
+    def unescaped(match: re.Match[str]) -> str:
+        return chr(int(match[1], 16)) if match[1] else {"t": "\t", "n": "\n", "r": "\r"}.get(match[2], match[2])
+
+    halves = re.sub(r"\\(?:u([0-9A-Fa-f]{4})|(.))", unescaped, value)  # Java escapes each half of a surrogate pair
+    return halves.encode("utf-16-be", "surrogatepass").decode("utf-16-be", "replace")
+
+
+def _escaped(value: Any) -> str:
+    def escape(match: re.Match[str]) -> str:
+        return "\\u" + match[0].encode("utf-16-be").hex(" ", 2).upper().replace(" ", "\\u")
+
+    return re.sub(r"[^ -~]|\\", escape, str(value))
+
+
+def _look_up_table(page: TiffPage) -> tuple[int, ...]:
+    """The 256 reds, greens and blues that show grey samples. Empty if a palette or `is_inverted` says it all."""
+    if page.photometric not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE):
+        return ()
+    is_inverted = page.photometric == PHOTOMETRIC.MINISWHITE
+    table = _INVERTED_TABLE if is_inverted else ()
+    if page.colormap is not None and page.colormap.size == len(_INVERTED_TABLE):
+        table = tuple((page.colormap >> 8).ravel().tolist())
+    return () if is_inverted and table == _INVERTED_TABLE and np.dtype(page.dtype).kind in "bu" else table
+
+
 def _channel_names(labels: str | list[str], channels: int) -> list[str]:
     """ImageJ labels each plane. Labels that depend on the channel alone are the channels' names."""
     labels = [labels] if isinstance(labels, str) else list(labels)
     names = labels[:channels]
-    return names if len(names) == channels and labels == names * (len(labels) // channels) else []
+    return names if names and len(names) == channels and labels == names * (len(labels) // channels) else []
 
 
 def _spacing(stored: Mapping[str, Any], page: TiffPage, axes: str) -> dict[str, Spacing]:
-    unit = _unescaped(stored.get("unit", ""))
+    unit = str(stored.get("unit", ""))
     has_unit = unit not in ("", "pixel", "pixels")
     sizes = {}
     if has_unit or (page.resolutionunit == RESUNIT.NONE and page.resolution != (1, 1)):
+        # ImageJ takes the resolution to be in the description's unit, but for this one pair.
+        factor = _MICROMETRES_PER_CENTIMETRE if (unit, page.resolutionunit) == ("um", RESUNIT.CENTIMETER) else 1
         for axis, code in _RESOLUTION_TAGS.items():
             pixels, units = page.tags.valueof(code, (1, 1))[:2]
-            sizes[axis] = Fraction(units, pixels) if pixels else Fraction(0)
-    # ImageJ leaves out a spacing of 1.
-    sizes["z"] = _decimal(stored.get("spacing", int(has_unit and "z" in axes)))
+            sizes[axis] = factor * Fraction(units, pixels) if pixels else Fraction(0)
+    # ImageJ leaves out a spacing of 1, and ignores its sign.
+    sizes["z"] = abs(_decimal(stored.get("spacing", int(has_unit and "z" in axes))))
     sizes["t"] = _decimal(stored.get("finterval", 0))
-    units = {axis: _unescaped(stored.get(f"{axis}unit", "sec" if axis == "t" else unit)) for axis in sizes}
-    return {axis: Spacing(size, units[axis]) for axis, size in sizes.items() if size}
+    units = {axis: str(stored.get(f"{axis}unit", "sec" if axis == "t" else unit)) for axis in sizes} | {"x": unit}
+    return {axis: Spacing(size, units[axis]) for axis, size in sizes.items() if size > 0}
 
 
 def _decimal(number: Any) -> Fraction:
     return Fraction(repr(number)) if type(number) in (int, float) and math.isfinite(number) else Fraction(0)
-
-
-def _unescaped(text: Any) -> str:
-    return re.sub(r"\\u([0-9A-Fa-f]{4})", lambda match: chr(int(match[1], 16)), str(text))
 
 
 def obstacle(result: Description) -> str | None:
@@ -89,22 +135,35 @@ def writer_options(result: Description, axes: str, byte_order: Any) -> dict[str,
     binary = {key: value for key, value in metadata.imagej.items() if key in _BINARY_KEYS}
     if metadata.channels:
         binary["Labels"] = [channel["Name"] for channel in metadata.channels] * result.length("t") * result.length("z")
-    unit = next((spacing[axis].unit for axis in "xyz" if axis in spacing), "")
-    if unit:
-        settings["unit"] = unit
-    for axis, key in (("z", "spacing"), ("t", "finterval")):
-        if axis in spacing:
-            settings[key] = float(spacing[axis].size)
-    for axis in sorted(spacing.keys() & set("yzt")):
-        if spacing[axis].unit != ("sec" if axis == "t" else unit):
-            settings[f"{axis}unit"] = spacing[axis].unit
-    is_rgb, is_indexed = result.channels > 1, result.palette is not None
-    text = imagej_description(result.shape, axes, rgb=is_rgb, colormapped=is_indexed, **settings)
+    tags: list[Any] = list(imagej_metadata_tag(binary, byte_order))
+    if (table := settings.pop("Colormap", ())) and result.color == "gray":
+        tags.append((_COLORMAP_TAG, DATATYPE.SHORT, len(table), [level << 8 for level in table], True))
+    properties = _layout(result, axes) | settings | _calibration(spacing)
     options: dict[str, Any] = {
-        "description": re.sub(r"[^\0-\x7f]", lambda match: f"\\u{ord(match[0]):04X}", text),
-        "extratags": list(imagej_metadata_tag(binary, byte_order)),
+        "description": "".join(f"{key}={_escaped(value)}\n" for key, value in properties.items()),
+        "extratags": tags,
     }
     if spacing.keys() & {"x", "y"}:
         resolution = [float(1 / spacing[axis].size) if axis in spacing else 1 for axis in "xy"]
         options |= {"resolution": resolution, "resolutionunit": RESUNIT.NONE}
     return options
+
+
+def _layout(result: Description, axes: str) -> dict[str, Any]:
+    lengths = dict(zip(axes, result.shape, strict=True))
+    counts = {key: lengths.get(axis, 1) for axis, key in (("C", "channels"), ("Z", "slices"), ("T", "frames"))}
+    layout = {"ImageJ": "1.11a", "images": math.prod(counts.values())}
+    layout |= {key: count for key, count in counts.items() if count > 1} | {"hyperstack": "true"}
+    return layout | ({"mode": "grayscale"} if result.color == "gray" else {}) | {"loop": "false"}
+
+
+def _calibration(spacing: Mapping[str, Spacing]) -> dict[str, Any]:
+    unit = next((spacing[axis].unit for axis in "xyz" if axis in spacing), "")
+    properties: dict[str, Any] = {"unit": unit} if unit else {}
+    for axis, key in (("z", "spacing"), ("t", "finterval")):
+        if axis in spacing:
+            properties[key] = float(spacing[axis].size)
+    for axis in sorted(spacing.keys() & set("yzt")):
+        if spacing[axis].unit != ("sec" if axis == "t" else unit):
+            properties[f"{axis}unit"] = spacing[axis].unit
+    return properties

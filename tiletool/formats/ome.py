@@ -1,6 +1,7 @@
 """OME-XML: calibration, channels, and the files of a multi-file set."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,9 +9,11 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
-from tifffile import OmeXml, OmeXmlError
+from tifffile import OmeXml, OmeXmlError, TiffPage
 
+from tiletool.errors import InputError
 from tiletool.formats.description import UNNAMED_AXIS, Description, Metadata, Spacing, Warn
 from tiletool.formats.units import ome_unit
 
@@ -21,10 +24,14 @@ _KEPT_ELEMENTS = frozenset(
 )
 
 
-def described(metadata: Metadata, xml: str, number: int, warn: Warn) -> Metadata:
-    """`metadata` with what the XML says of the image with this number."""
+def described(metadata: Metadata, xml: str, number: int, page: TiffPage, warn: Warn) -> Metadata:
+    """`metadata` with what the XML says of the series with this number, of which `page` is one."""
     images, lost = _parsed(xml)
-    if number >= len(images) or (pixels := (image := images[number]).find("{*}Pixels")) is None:
+    if number >= len(images):
+        return metadata
+    image, pixels = images[number]
+    if (pixels.get("SizeX"), pixels.get("SizeY")) != (str(page.imagewidth), str(page.imagelength)):
+        warn("the OME-XML is about a picture of another size, so its calibration and names are ignored.")
         return metadata
     if lost:
         warn(f"not kept: OME's {', '.join(lost)}.")
@@ -41,19 +48,42 @@ def described(metadata: Metadata, xml: str, number: int, warn: Warn) -> Metadata
     notes["Name"] = re.sub(r"^Image:?[0-9]+$", "", image.get("Name", ""))  # a placeholder is no name
     return replace(
         metadata,
+        dpi=None if "x" in spacing else metadata.dpi,  # the resolution tags repeat the calibration
         spacing=spacing,
         channels=channels if any(channels) else (),
         ome={key: note for key, note in notes.items() if note},
     )
 
 
+def count_stored_images(xml: str) -> int:
+    """How many images have their planes in pages. Refuses XML that places a page outside its own image."""
+    images, _ = _parsed(xml)
+    for _, pixels in images:
+        channel = pixels.find("{*}Channel")
+        samples = 1 if channel is None else int(channel.get("SamplesPerPixel", 1))
+        for data, axis in itertools.product(pixels.iterfind("{*}TiffData"), "ZCT"):
+            first, size = int(data.get(f"First{axis}", 0)), int(pixels.get(f"Size{axis}", 1))
+            if first * (samples if axis == "C" else 1) >= size:
+                raise InputError(
+                    f"the OME-XML contradicts itself: it says Size{axis}={size}, and places a plane at "
+                    f"First{axis}={first}. Correct it, or export the file again."
+                )
+    return sum(pixels.find("{*}TiffData") is not None for _, pixels in images)
+
+
 @lru_cache(maxsize=1)  # A plate's file has thousands of images, and each asks.
-def _parsed(xml: str) -> tuple[list[ElementTree.Element], list[str]]:
-    root = ElementTree.fromstring(xml)
-    return root.findall("{*}Image"), _not_kept(root)
+def _parsed(xml: str) -> tuple[list[tuple[Element, Element]], list[str]]:
+    """The Image and Pixels elements that are about the pages, and what an output would lack."""
+    try:
+        root = ElementTree.fromstring(xml)
+    except ElementTree.ParseError as error:
+        raise InputError(f"the OME-XML, which says what each page is, is damaged ({error}).") from None
+    images = [(image, pixels) for image in root.iterfind("{*}Image") for pixels in image.iterfind("{*}Pixels")]
+    stored = [(image, pixels) for image, pixels in images if pixels.find("{*}TiffData") is not None]
+    return stored or images, _not_kept(root) + ["images that have no pages"] * (0 < len(stored) < len(images))
 
 
-def _not_kept(element: ElementTree.Element) -> list[str]:
+def _not_kept(element: Element) -> list[str]:
     """The kinds of element that say something and are left out, such as Plane and Instrument."""
     name = element.tag.rpartition("}")[2]
     if name in _KEPT_ELEMENTS:

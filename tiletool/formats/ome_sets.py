@@ -7,7 +7,7 @@ from pathlib import Path
 from tifffile import TiffFile
 
 from tiletool.errors import InputError
-from tiletool.formats.tiff_reader import complaints
+from tiletool.formats.tiff_complaints import raising_complaints
 from tiletool.formats.tiff_series import COMPANION, described_in
 
 
@@ -33,7 +33,7 @@ def _xml_in(path: Path) -> str:
             return ""
         if path.name.endswith(COMPANION):
             return path.read_text("utf-8", "replace")
-        with complaints.raised(lambda _: None), TiffFile(path) as tiff:
+        with raising_complaints(lambda _: None), TiffFile(path) as tiff:
             return tiff.ome_metadata or ""
     except (InputError, OSError):
         return ""

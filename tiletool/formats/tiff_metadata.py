@@ -1,7 +1,7 @@
 """The tags in which a TIFF keeps its metadata."""
 
 import json
-import mmap
+import math
 import struct
 from dataclasses import replace
 from fractions import Fraction
@@ -9,9 +9,8 @@ from typing import Any, BinaryIO
 
 from tifffile import RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
-from tiletool.formats import exif, geotiff, imagej, ome
+from tiletool.formats import exif, geotiff, imagej, ome, tiff_exif, tiff_vendors
 from tiletool.formats.description import Description, Metadata, Spacing, Warn
-from tiletool.formats.directories import Directories
 
 XMP_TAG, IPTC_TAG, ICC_TAG, NODATA_TAG = 700, 33723, 34675, 42113
 _DESCRIPTION_TAG, _RESOLUTION_TAG, _GEO_TEXT_TAG = 270, 282, 34737
@@ -22,8 +21,6 @@ _SPACING_NOTE, _CHANNELS_NOTE = "tiletool_spacing", "tiletool_channels"
 def metadata_in(tiff: TiffFile, series: TiffPageSeries, number: int, file: BinaryIO, axes: str, warn: Warn) -> Metadata:
     """`number` counts the file's series. The first stands for the file, whose tags are on its first page."""
     page = series.keyframe if number and series.keyframe.parent is tiff else tiff.pages.first
-    if tiff.is_bigtiff and any(tag in page.tags for tag in _exif_tags(tiff) - {exif.ORIENTATION}):
-        warn("not kept: the EXIF tags of a BigTIFF.")
     metadata = Metadata(
         icc=_content(page, ICC_TAG, file),
         exif=_exif(tiff, page, file, warn),
@@ -35,11 +32,13 @@ def metadata_in(tiff: TiffFile, series: TiffPageSeries, number: int, file: Binar
         gdal=geotiff.gdal_items(page),
     )
     if xml := tiff.ome_metadata:
-        return ome.described(metadata, xml, number, warn)
+        return ome.described(metadata, xml, number, series.keyframe, warn)
     if tiff.is_imagej:
-        return imagej.described(metadata, tiff.imagej_metadata or {}, page, axes, warn)
+        return imagej.described(metadata, tiff, page, axes, warn)
+    if tiff_vendors.is_vendors(tiff):
+        return tiff_vendors.described(metadata, series, warn)
     notes = page.shaped_description or ""
-    return _with_notes(metadata, json.loads(notes), warn) if notes.startswith("{") else metadata
+    return _with_notes(metadata, json.loads(notes), series, warn) if notes.startswith("{") else metadata
 
 
 def notes_on(description: Description, axes: str) -> str:
@@ -53,11 +52,14 @@ def notes_on(description: Description, axes: str) -> str:
     return json.dumps(notes)
 
 
-def _with_notes(metadata: Metadata, notes: dict[str, Any], warn: Warn) -> Metadata:
+def _with_notes(metadata: Metadata, notes: dict[str, Any], series: TiffPageSeries, warn: Warn) -> Metadata:
     if others := notes.keys() - {"shape", "axes", "truncated", _SPACING_NOTE, _CHANNELS_NOTE}:
         warn(f"not kept: the description's entries ({', '.join(sorted(others))}).")
+    if math.prod(notes["shape"]) != series.size:  # another program has changed the pages and copied the notes
+        return metadata
     spacing = {axis: Spacing(Fraction(repr(size)), unit) for axis, (size, unit) in notes.get(_SPACING_NOTE, {}).items()}
-    return replace(metadata, spacing=spacing, channels=tuple(notes.get(_CHANNELS_NOTE, ())))
+    dpi = None if "x" in spacing else metadata.dpi  # the same tags hold either
+    return replace(metadata, dpi=dpi, spacing=spacing, channels=tuple(notes.get(_CHANNELS_NOTE, ())))
 
 
 def _content(page: TiffPage, code: int, file: BinaryIO) -> bytes:
@@ -70,7 +72,7 @@ def _content(page: TiffPage, code: int, file: BinaryIO) -> bytes:
 
 
 def _exif_tags(tiff: TiffFile) -> frozenset[int]:
-    describes_layout = tiff.is_ome or tiff.is_imagej or tiff.is_shaped
+    describes_layout = tiff.is_ome or tiff.is_imagej or tiff.is_shaped or tiff_vendors.is_vendors(tiff)
     return exif.DESCRIPTIVE_TAGS - {_DESCRIPTION_TAG} if describes_layout else exif.DESCRIPTIVE_TAGS
 
 
@@ -78,13 +80,11 @@ def _exif(tiff: TiffFile, page: TiffPage, file: BinaryIO, warn: Warn) -> bytes:
     """A page's descriptive tags as an EXIF block, or nothing if all they say is that it is upright."""
     tags = page.tags
     orientation = int(tags.valueof(exif.ORIENTATION, 1))
-    if not tiff.is_bigtiff and any(tag in tags for tag in _exif_tags(tiff) - {exif.ORIENTATION}):
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            directories = Directories(data)
-            try:
-                return exif.block_of(directories.tree(page.offset, _exif_tags(tiff)), directories.order)
-            except struct.error:
-                warn("the EXIF data is damaged and is left out.")
+    if any(tag in tags for tag in _exif_tags(tiff) - {exif.ORIENTATION}):
+        try:
+            return exif.block_of(tiff_exif.read_tree(file, tiff.tiff, page.offset, _exif_tags(tiff)), tiff.byteorder)
+        except struct.error:
+            warn("not kept: EXIF, which is damaged.")
     return exif.orientation_block(orientation) if 2 <= orientation <= 8 else b""
 
 

@@ -1,10 +1,6 @@
 """What a TIFF picture or stack holds, through tifffile."""
 
-import contextlib
 import io
-import logging
-import re
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,6 +11,7 @@ from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
 from tiletool.errors import InputError
+from tiletool.formats import imagej_values
 from tiletool.formats.description import (
     COLOR_CHANNELS,
     UNNAMED_AXIS,
@@ -25,9 +22,11 @@ from tiletool.formats.description import (
     Stream,
     Warn,
 )
+from tiletool.formats.tiff_complaints import raising_complaints
 from tiletool.formats.tiff_masks import mask_pages
 from tiletool.formats.tiff_metadata import metadata_in
 from tiletool.formats.tiff_samples import Layout, TiffTensor
+from tiletool.formats.tiff_segments import JPEG_CODINGS, check_is_decodable
 from tiletool.formats.tiff_series import series_in, stacked, with_companion
 from tiletool.ops.sample_types import can_hold
 from tiletool.ops.sampling import Alpha
@@ -42,61 +41,23 @@ _COLORS: dict[int, Color] = {
     PHOTOMETRIC.CIELAB: "lab",
 }
 _ALPHAS: dict[int, Alpha] = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UNASSALPHA: "straight"}
-_JPEG_CODINGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 _PHOTOMETRIC_TAG = 262
-# Without one of these, tifffile would read the samples by a default: bits, coding, colour, count, palette, alpha, type.
-_SAMPLE_TAGS = re.compile(r"TiffTag (258|259|262|277|284|317|320|338|339) ")
-
-
-class _Complaints(logging.Handler):
-    """What tifffile logs, per thread. It logs a broken chain of pages, for one, and reads on with fewer."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.by_thread = threading.local()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        getattr(self.by_thread, "records", []).append(record)
-
-    @contextlib.contextmanager
-    def raised(self, warn: Warn) -> Iterator[None]:
-        """Turn tifffile's errors, raised or logged, into an `InputError`, and pass its warnings on."""
-        records: list[logging.LogRecord] = []
-        self.by_thread.records = records
-        try:
-            yield
-        except (InputError, OSError, MemoryError):
-            raise
-        except Exception as error:  # tifffile and its codecs have no common type of error
-            raise InputError(f"the TIFF is damaged or of an unknown kind ({error}).") from None
-        for record in records:
-            message = re.sub(r"^<tifffile\.[^>]*> ", "", record.getMessage())
-            if record.levelno >= logging.ERROR and "OME series failed to read" in message:
-                raise InputError(f"the TIFF lacks planes that its metadata lists ({message}).")
-            if record.levelno >= logging.ERROR and ("TiffTag" not in message or _SAMPLE_TAGS.search(message)):
-                raise InputError(f"the TIFF is damaged or cut short ({message}).")
-            if "GDAL_NODATA" not in message:  # tifffile rejects even float32's lowest value, so we read that tag
-                warn(f"part of the TIFF is irregular ({message}).")
-
-
-complaints = _Complaints()
-logging.getLogger("tifffile").addHandler(complaints)
 
 
 def read_series(file: BinaryIO, warn: Warn) -> Iterator[tuple[str | None, Callable[[], Source]]]:
     """A reader for each series. If there are several, their names are their numbers."""
     # tifffile makes many small reads, and large ones that an unbuffered file would cut off at 2 GB.
     file = io.BufferedReader(cast(io.RawIOBase, file))
-    with complaints.raised(warn):
+    with raising_complaints(warn):
         # Left to itself, it takes a few pages' word for all the others.
         tiff = with_companion(TiffFile(file, is_uniform=False), file)
-        found = series_in(tiff)
+        found = series_in(tiff, warn)
     for number, series in enumerate(found):
         yield str(number) if len(found) > 1 else None, partial(_read_masked, file, tiff, series, number, warn)
 
 
 def _read_masked(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, warn: Warn) -> Source:
-    with complaints.raised(warn):
+    with raising_complaints(warn):
         masks = mask_pages(tiff, series)
 
     def read_mask() -> Source:
@@ -108,10 +69,12 @@ def _read_masked(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number:
 
 
 def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, warn: Warn) -> Source:
-    with complaints.raised(warn):
+    with raising_complaints(warn):
         page, (axes, order) = series.keyframe, _axes(series.axes)
         color, (alpha, alpha_band) = _color(page), _alpha(page)
-        if color == "gray" and page.colormap is not None:
+        check_is_decodable(page)
+        metadata = metadata_in(tiff, series, number, file, axes, warn)
+        if color == "gray" and page.colormap is not None and not tiff.is_imagej:
             warn("not kept: the colour map of these grey samples.")
         description = Description(
             shape=tuple(series.shape[index] for index in order),
@@ -121,7 +84,7 @@ def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, w
             alpha=alpha,
             alpha_band=alpha_band,
             palette=_palette(page) if color == "palette" else None,
-            metadata=metadata_in(tiff, series, number, file, axes, warn),
+            metadata=metadata,
             storage=Storage(
                 flavor="ome" if tiff.is_ome else "imagej" if tiff.is_imagej else "plain",
                 compression="none" if page.compression == COMPRESSION.NONE else "lossless",
@@ -132,14 +95,21 @@ def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int, w
         if description.dtype.kind not in "biuf":
             raise InputError(f"the samples' type is {description.dtype}; integers and floats can be read.")
         description = _with_levels(description, page)
-        if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEG_CODINGS:
+        if _needs_libtiff(page):
             from tiletool.formats import tiff_ycbcr
 
             return tiff_ycbcr.source_of(description, series, file.fileno())
         nodata = description.metadata.nodata or 0
         layout = Layout.of(series, file.fileno(), nodata if can_hold(description.dtype, nodata) else 0)
     tensor = partial(TiffTensor, layout, order, description.dtype)
-    return Source.streamed(description, Stream(tensor, tuple(range(len(order))), layout.segment))
+    source = Source.streamed(description, Stream(tensor, tuple(range(len(order))), layout.segment))
+    return imagej_values.as_shown(source) if metadata.imagej else source
+
+
+def _needs_libtiff(page: TiffPage) -> bool:
+    is_one_jpeg = page.compression in JPEG_CODINGS and page.shaped[0] == 1
+    is_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.samplesperpixel > 1
+    return page.compression == COMPRESSION.OJPEG or (is_ycbcr and not is_one_jpeg)
 
 
 def _axes(stored: str) -> tuple[str, list[int]]:
@@ -180,12 +150,21 @@ def _palette(page: TiffPage) -> NDArray[np.uint16]:
 
 
 def _with_levels(description: Description, page: TiffPage) -> Description:
-    """Which samples are black and white. Deep grey values and those of a map are measurements, with no white."""
-    dtype, bits, metadata = description.dtype, page.bitspersample, description.metadata
+    """Which samples are black and white. Measurements have no white, and deep grey values count as such."""
+    dtype, bits = description.dtype, page.bitspersample
     if dtype.kind not in "bu" or description.color == "palette" or not isinstance(bits, int):
         return description
     # A missing tag reads as min-is-white.
     is_inverted = page.photometric == PHOTOMETRIC.MINISWHITE and _PHOTOMETRIC_TAG in page.tags
-    is_measured = (bits > 8 and description.color == "gray") or metadata.geo is not None or metadata.nodata is not None
-    is_short = dtype.kind == "u" and bits < min(8 * dtype.itemsize, 16) and (is_inverted or not is_measured)
+    if dtype.kind == "b" and description.metadata.geo is not None and not page.is_mask:
+        return _as_classes(description, is_inverted)
+    is_measured = description.holds_measurements or (bits > 8 and description.color == "gray" and not is_inverted)
+    is_short = dtype.kind == "u" and bits < min(8 * dtype.itemsize, 16) and not is_measured
     return replace(description, white=2**bits - 1 if is_short else None, is_inverted=is_inverted)
+
+
+def _as_classes(bits: Description, is_inverted: bool) -> Description:
+    """A 1-bit map as GDAL has it: bytes of 0 and 1, which in a single band are shown as black and white."""
+    classes = replace(bits, dtype=np.dtype(np.uint8))
+    palette = np.array([[0] * 3, [0xFFFF] * 3], np.uint16)[:: -1 if is_inverted else 1]
+    return replace(classes, color="palette", palette=palette) if bits.channels == 1 else classes

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from tifffile import COMPRESSION, TiffPage, TiffPageSeries
+from tifffile import TiffPage, TiffPageSeries
 
 from tiletool.errors import InputError
 from tiletool.formats.description import Reading, Samples, truncated
 from tiletool.formats.raw import RawTensor, read_at
 from tiletool.formats.temporary import CHUNK
 from tiletool.formats.tiff_caches import cache_for
+from tiletool.formats.tiff_segments import decode_segment, segment_shape
 from tiletool.ops.stored import Box, shape_of
 
 
@@ -59,7 +60,7 @@ class Layout:
     @property
     def segment(self) -> tuple[int, int]:
         """The height and width of what has to be decoded whole."""
-        return (0, 0) if all(page.is_raw for page in self.pages) else _segment_shape(self.series.keyframe)[2:]
+        return (0, 0) if all(page.is_raw for page in self.pages) else segment_shape(self.series.keyframe)[2:]
 
     def page(self, number: int) -> _Page:
         if number < len(self.pages):
@@ -90,12 +91,6 @@ def _checked(page: Any, series: TiffPageSeries) -> _Page:
     return _Page(None if page.parent is series.parent else file.path, offsets, sizes, coding, is_raw, page.jpegtables)
 
 
-def _segment_shape(page: TiffPage) -> tuple[int, int, int, int]:
-    if page.is_tiled:
-        return 1, page.tiledepth, page.tilelength, page.tilewidth
-    return 1, 1, min(page.rowsperstrip, page.imagelength), page.imagewidth
-
-
 class _Task(NamedTuple):
     """Some segments of one page, and the part of that page which is wanted."""
 
@@ -115,7 +110,7 @@ class TiffTensor:
         self._to_stored = np.argsort(order).tolist()
         self._is_coded = layout.segment != (0, 0)
         planes, *_, width, samples = layout.series.keyframe.shaped
-        segment = _segment_shape(layout.series.keyframe)
+        segment = segment_shape(layout.series.keyframe)
         segment_size = math.prod(segment) * samples * dtype.itemsize
         self._segments = cache_for(segment_size, planes * -(-width // segment[-1]), reading.memory)
 
@@ -143,7 +138,7 @@ class TiffTensor:
             if layout.page(number).is_raw:
                 yield _Task(number, (), within, view[place])
                 continue
-            sizes = _segment_shape(layout.page(number).coding)
+            sizes = segment_shape(layout.page(number).coding)
             touched = [range(p.start // size, -(-p.stop // size)) for p, size in zip(within, sizes, strict=False)]
             # Separate samples vary fastest, so that the latest segments are the last rows of them all.
             places = [(plane, *rest) for *rest, plane in itertools.product(*touched[1:], touched[0])]
@@ -157,7 +152,7 @@ class TiffTensor:
             if page.is_raw:
                 _read_raw(descriptor, page, task.box, task.out)
                 return
-            sizes = _segment_shape(page.coding)
+            sizes = segment_shape(page.coding)
             counts = [-(-length // size) for length, size in zip(page.coding.shaped, sizes, strict=False)]
             for place in task.places:
                 index, source, target = 0, [], []
@@ -197,26 +192,4 @@ def _read_raw(descriptor: int, page: _Page, box: Box, out: Samples) -> None:
 def _decoded(descriptor: int, page: _Page, index: int) -> Samples:
     data = bytearray(page.sizes[index])
     read_at(descriptor, page.offsets[index], memoryview(data))
-    try:
-        if page.coding.compression == COMPRESSION.LERC and np.dtype(page.coding.dtype).kind == "f":
-            return _decoded_lerc(bytes(data), page.coding)
-        tables = {"jpegtables": page.jpeg_tables, "jpegheader": page.coding.jpegheader}
-        segment = page.coding.decode(bytes(data), index, **tables)[0]
-    except MemoryError:
-        raise
-    except Exception as error:  # tifffile and its codecs have no common type of error
-        raise InputError(f"the TIFF is damaged or of an unknown kind ({error}).") from None
-    assert segment is not None
-    return segment
-
-
-def _decoded_lerc(data: bytes, page: TiffPage) -> Samples:
-    """LERC keeps NaN as a mask, which tifffile ignores. Bands whose masks differ are stored one after the other."""
-    from imagecodecs import lerc_decode
-
-    samples, is_valid = lerc_decode(data, masks=True)
-    if is_valid is not None:
-        samples[~is_valid] = np.nan
-        samples = np.moveaxis(samples, 0, -1) if is_valid.ndim == 3 else samples
-    segment: Samples = samples.reshape(1, -1, _segment_shape(page)[-1], page.shaped[-1])
-    return segment
+    return decode_segment(bytes(data), page.coding, index, page.jpeg_tables)

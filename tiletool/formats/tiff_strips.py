@@ -23,7 +23,6 @@ class Strips:
     dtype: np.dtype[Any]
     byte_order: Any
     are_compressed: bool
-    are_predicted: bool
 
     @classmethod
     def of(cls, description: Description, byte_order: str) -> Self:
@@ -32,11 +31,7 @@ class Strips:
         if len(shape) < 3 or not description.axes.endswith("c"):
             shape = (1, 1, *shape, 1)
         are_compressed = description.storage.compression != "none"
-        # Few readers know the predictor for floats or for 64-bit integers, and indices have no slope to predict.
-        predicts = are_compressed and dtype.kind in "iu" and dtype.itemsize <= 4 and description.palette is None
-        return cls(
-            (math.prod(shape[:-3]), shape[-3], shape[-2], shape[-1]), dtype, byte_order, are_compressed, predicts
-        )
+        return cls((math.prod(shape[:-3]), shape[-3], shape[-2], shape[-1]), dtype, byte_order, are_compressed)
 
     @property
     def are_raw(self) -> bool:
@@ -72,9 +67,8 @@ class Strips:
         rows = strip.reshape(-1, *self.pages[2:])
         if self.dtype.kind == "b":
             rows = np.packbits(rows.reshape(len(rows), -1), axis=1)
-        elif self.are_predicted:
-            rows = imagecodecs.delta_encode(rows, axis=1)
         data = self._in_byte_order(rows)
+        # No predictor: ImageJ before 1.53v ignores it under Deflate, and shows the differences.
         return bytes(imagecodecs.deflate_encode(data, _COMPRESSION_LEVEL)) if self.are_compressed else data
 
     def _in_byte_order(self, samples: Samples) -> bytes:

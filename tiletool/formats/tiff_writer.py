@@ -1,6 +1,5 @@
 """Writing TIFF pictures and stacks a strip at a time, through tifffile. Compression is always lossless."""
 
-import io
 import struct
 from collections.abc import Sequence
 from typing import Any, BinaryIO
@@ -9,12 +8,14 @@ import numpy as np
 from tifffile import DATATYPE, FILETYPE, TiffWriter
 
 from tiletool.errors import InputError
-from tiletool.formats import exif, geotiff, imagej, ome
+from tiletool.formats import exif, geotiff, imagej, imagej_values, ome, tiff_exif
 from tiletool.formats.description import COLOR_CHANNELS, UNNAMED_AXIS, Description, Metadata, Runs, Warn
-from tiletool.formats.directories import Directories, Entry, Tree, Value, packed
+from tiletool.formats.directories import Directories, Tree
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.tiff_metadata import IPTC_TAG, NODATA_TAG, XMP_TAG, notes_on
+from tiletool.formats.tiff_series import SOFTWARE
 from tiletool.formats.tiff_strips import Strips
+from tiletool.formats.units import metres_in
 
 _PHOTOMETRICS = {"gray": "minisblack", "rgb": "rgb", "cmyk": "separated", "palette": "palette"}
 _CLASSIC_LIMIT = 2**32 - 2**26  # leaves room for metadata, and for data that grows when compressed
@@ -39,13 +40,16 @@ def write_series(file: BinaryIO, series: Sequence[tuple[Description, Runs]], enc
     cuts = [Strips.of(description, order) for description in descriptions]
     flavors = {_flavor(description, encoding, warn) for description in descriptions}
     flavor = flavors.pop() if len(series) == 1 or flavors == {"ome"} else "plain"
+    if flavor == "imagej":
+        series = [imagej_values.as_saved(*series[0], warn)]
+        descriptions = [series[0][0]]
     is_large = sum(strips.pages[0] * (strips.page_size + _DIRECTORY_SIZE) for strips in cuts) > _CLASSIC_LIMIT
     # ImageJ does not read BigTIFF. Past 4 GB it writes one directory, with all the planes behind it.
     has_one_directory = is_large and flavor == "imagej" and cuts[0].are_raw and cuts[0].page_size < _CLASSIC_LIMIT
     is_big = descriptions[0].storage.bigtiff or (is_large and not has_one_directory)
-    if is_large or is_big:
+    if is_large and not is_big:  # a directory at the end would be out of reach
         if exif_tags.keys() - {exif.ORIENTATION}:
-            warn("not kept in a BigTIFF or past 4 GB: EXIF.")
+            warn("not kept in an ImageJ stack past 4 GB: EXIF.")
         exif_tags = {}
     try:
         layouts = _layout_options(descriptions, flavor, cuts)
@@ -64,7 +68,7 @@ def write_series(file: BinaryIO, series: Sequence[tuple[Description, Runs]], enc
             raise
         raise InputError(f"a TIFF of this kind cannot hold the result ({error}). Use --format npy.") from None
     if exif_tags:
-        _add_to_first_page(file, exif_tags, order)
+        tiff_exif.add_to_first_page(file, writer.tiff, exif_tags)
 
 
 def _write_mask(writer: TiffWriter, description: Description, runs: Runs, encoding: Encoding) -> None:
@@ -88,16 +92,23 @@ def _page_options(description: Description, strips: Strips, layout: dict[str, An
         "shape": strips.pages if strips.pages[3] > 1 else strips.pages[:3],
         "dtype": description.dtype,
         "compression": "zlib" if strips.are_compressed else None,
-        "predictor": strips.are_predicted,
         "metadata": None,
         "iccprofile": metadata.icc or None,
-        "software": "tiletool",
-        "resolution": metadata.dpi,
-        "resolutionunit": "inch" if metadata.dpi else None,
+        "software": SOFTWARE,
+        **_resolution_options(metadata),
         **_channel_options(description, strips.pages[3], warn),
         **layout,
         "extratags": [*_extra_tags(metadata), *layout.get("extratags", ())],
     }
+
+
+def _resolution_options(metadata: Metadata) -> dict[str, Any]:
+    """Calibration goes here too, for the programs that read no description."""
+    spacings = [metadata.spacing[axis] for axis in "xy" if axis in metadata.spacing]
+    per_centimetre = [float(1 / (100 * size * metres)) for size, unit in spacings if (metres := metres_in(unit))]
+    if len(per_centimetre) == 2 and all(2**-16 < dots < 2**32 - 1 for dots in per_centimetre):
+        return {"resolution": per_centimetre, "resolutionunit": "centimeter"}
+    return {"resolution": metadata.dpi, "resolutionunit": "inch" if metadata.dpi else None}
 
 
 def _flavor(description: Description, encoding: Encoding, warn: Warn) -> str:
@@ -110,9 +121,10 @@ def _flavor(description: Description, encoding: Encoding, warn: Warn) -> str:
         if encoding.forces_ome:
             raise InputError(f"OME-TIFF cannot hold {obstacle}. See {way_out}, or use --format tif.")
         warn(f"{name[flavor]} cannot hold {obstacle}, so the result is a plain TIFF. See {way_out}.")
-        return "plain"
+        flavor = "plain"
     if description.metadata.imagej and flavor != "imagej":
-        warn(f"not kept in {name[flavor]} TIFF: ImageJ's settings.")
+        function = " and calibration function" if "cf" in description.metadata.imagej else ""
+        warn(f"not kept in {name[flavor]} TIFF: ImageJ's settings{function}.")
     return flavor
 
 
@@ -177,21 +189,5 @@ def _exif_tags(block: bytes, warn: Warn) -> tuple[Tree, str]:
             directories = Directories(block)
             return directories.tree(directories.first, exif.DESCRIPTIVE_TAGS), directories.order
         except struct.error:
-            warn("the EXIF data is damaged and is left out.")
+            warn("not kept: EXIF, which is damaged.")
     return {}, "<"
-
-
-def _add_to_first_page(file: BinaryIO, tags: Tree, order: str) -> None:
-    """Append a copy of the first directory with more tags, and point the header at it.
-
-    tifffile cannot write the subdirectories in which EXIF keeps most of its tags.
-    """
-    file.seek(0)
-    directories = Directories(file.read(4096))  # tifffile puts the first directory straight after the header
-    link = directories.long_at(directories.link_position(directories.first))
-    entries: dict[int, Entry | Value | Tree] = {**tags, **directories.entries(directories.first)}
-    end = file.seek(0, io.SEEK_END)
-    position = end + end % 2
-    file.write(bytes(end % 2) + packed(entries, order, position, link))
-    file.seek(4)
-    file.write(struct.pack(order + "I", position))
