@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from tests.command.running import distance, files_in, messages, noise, pixels, reduce, resample, run, save, waves
+from tests.command.running import files_in, messages, noise, pixels, reduce, resample, run, save, waves
 
 RAW_TEXT = re.compile(r"tifffile|Tiff[A-Z]|<\w|Error|Warning|LIBDEFLATE|imcd|raised")
 
@@ -67,7 +67,7 @@ def test_faxes_and_a_jpeg_without_its_end_marker_are_whole(tmp_path):
         assert np.array_equal(np.load((tmp_path / "out" / name).with_suffix(".npy")), expected), name
 
 
-def test_ycbcr_in_separate_jpeg_planes_becomes_rgb(tmp_path):
+def test_ycbcr_in_separate_jpeg_planes_is_not_taken_for_rgb(tmp_path):
     planes = np.moveaxis(np.asarray(Image.fromarray(waves(32, 48)).convert("YCbCr")), 2, 0)
     options = {"photometric": "minisblack", "planarconfig": "separate", "compression": "jpeg", "metadata": None}
     tifffile.imwrite(tmp_path / "in.tif", planes, extratags=[(530, "H", 2, (1, 1), True)], **options)
@@ -75,8 +75,7 @@ def test_ycbcr_in_separate_jpeg_planes_becomes_rgb(tmp_path):
         tiff.pages.first.tags["PhotometricInterpretation"].overwrite(6)
         tiff.filehandle.seek(tiff.pages.first.tags["ExtraSamples"].offset)
         tiff.filehandle.write((337).to_bytes(2, "little"))  # a tag that means nothing here
-    resample(tmp_path / "in.tif", tmp_path / "out.npy", "--scale 1")
-    assert distance(np.load(tmp_path / "out.npy"), waves(32, 48)) <= 6
+    assert "separate JPEG planes" in reduce(tmp_path / "in.tif", "--op sum", status=1).stderr
 
 
 def test_an_unknown_coding_is_named_and_not_called_damage(tmp_path):

@@ -35,7 +35,7 @@ def check_is_not_camera_raw(tiff: TiffFile) -> None:
 
 def is_vendors(tiff: TiffFile) -> bool:
     """Whether its description is an instrument's, which states the input's sizes, scales and layout."""
-    return bool(tiff.flags - _GENERAL_FLAGS)
+    return bool(tiff.flags - _GENERAL_FLAGS) or tiff.pages.first.is_svs  # the latter also in a copy with strips
 
 
 def scans_among(arrays: list[TiffPageSeries], warn: Warn) -> list[TiffPageSeries]:
@@ -61,7 +61,7 @@ def described(metadata: Metadata, series: TiffPageSeries, warn: Warn) -> Metadat
 
 
 def _aperio_sizes(page: TiffPage) -> list[Fraction]:
-    found = re.search(r"\|\s*MPP\s*=\s*([0-9]*\.?[0-9]+)", page.description) if page.is_svs else None
+    found = re.search(r"\|\s*MPP\s*=\s*([0-9]*\.?[0-9]+)", page.description)
     # Programs that shrink a slide copy its description, and write strips.
     is_scan = page.is_tiled or f"{page.imagewidth}x{page.imagelength}" in page.description
     return [Fraction(found[1])] * 2 if found and is_scan else []

@@ -12,7 +12,7 @@ from tifffile import COMPRESSION, FILLORDER, TIFF, TiffPage, TiffPageSeries
 from tiletool.errors import InputError
 from tiletool.formats.description import Description, Samples, Source, truncated
 from tiletool.formats.exif import ORIENTATION
-from tiletool.formats.tiff_segments import damaged_segment, decode_segment, segment_shape
+from tiletool.formats.tiff_segments import JPEG_CODINGS, damaged_segment, decode_segment, segment_shape
 
 # The axes that libtiff reverses for each orientation. It never transposes.
 _REVERSED = {2: (1,), 6: (1,), 3: (0, 1), 7: (0, 1), 4: (0,), 8: (0,)}
@@ -22,6 +22,8 @@ def source_of(description: Description, series: TiffPageSeries, descriptor: int)
     is_chained = not (series.is_multifile or series.keyframe.is_subifd)  # libtiff finds a page by its number
     if description.dtype != np.uint8 or description.channels not in (1, 3) or not is_chained:
         raise InputError("YCbCr and old-style JPEG are read only as plain pages of 8 bits. Convert it to RGB first.")
+    if series.keyframe.compression in JPEG_CODINGS:
+        raise InputError("YCbCr in separate JPEG planes cannot be read. Convert it to RGB first.")
     pages, size = [page.aspage() for page in series if page is not None], os.fstat(descriptor).st_size
     if any(sum(part) > size for page in pages for part in zip(page.dataoffsets, page.databytecounts, strict=False)):
         raise truncated(size)
@@ -37,7 +39,7 @@ def source_of(description: Description, series: TiffPageSeries, descriptor: int)
                     rgba = tiff_decode(data, page.index, asrgb=True)
                 except (TiffError, ValueError, IndexError):
                     raise InputError(f"the TIFF is damaged or of an unknown kind (page {page.index:,}).") from None
-                colors = rgba[..., : description.channels]
+                colors = np.atleast_3d(rgba)[..., : description.channels]
                 plane[...] = np.flip(colors, _REVERSED.get(page.tags.valueof(ORIENTATION, 1), ()))
         return samples
 
