@@ -187,3 +187,8 @@ def test_a_preset_changes_the_plan_and_the_code_and_not_the_values(tmp_path, wei
         )
         assert usual.splitlines()[2:] != mine.splitlines()[2:]
     np.testing.assert_array_equal(tiletool.decode(MODEL, DOWN, preset=preset), weights[DOWN])
+
+
+def test_a_whole_gguf_is_said_to_keep_its_names(tmp_path):
+    model = Path(__file__).resolve().parents[2] / "samples/model.gguf"
+    assert "GGUF's names" in run("decode", model, "-o", tmp_path / "model.safetensors").stderr

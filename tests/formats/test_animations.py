@@ -146,7 +146,7 @@ def test_frames_with_one_palette_are_indices(tmp_path):
     for extension in ("gif", "png"):
         options = {"palette": COLORS.tobytes(), "optimize": False}
         animation(tmp_path / f"in/labels.{extension}", map(with_palette, indices), **options)
-    assert [line["sum"] for line in lines(reduce(tmp_path / "in", "--op sum --axis y,x"))] == [
+    assert [line["sum"] for line in lines(reduce(tmp_path / "in", "--op sum --axis y,x --color index"))] == [
         indices.sum((1, 2)).tolist()
     ] * 2
     resample(tmp_path / "in", tmp_path / "out", "--size 4 --filter nearest")

@@ -88,7 +88,7 @@ def test_the_thumbnail_is_dropped_and_damaged_exif_is_a_warning(tmp_path):
     assert opened(source).getexif().get_ifd(ExifTags.IFD.IFD1)
     assert not opened(tmp_path / "out/thumbnail.jpg").getexif().get_ifd(ExifTags.IFD.IFD1)
     assert (tmp_path / "out/thumbnail.jpg").read_bytes().count(b"\xff\xd8\xff") == 1
-    assert messages(process, "warning") == {"damaged.jpg": "the EXIF data is damaged and is left out."}
+    assert messages(process, "warning") == {"damaged.jpg": "not kept: EXIF, which is damaged."}
 
 
 def test_a_long_profile_a_comment_and_the_resolution_are_kept_or_warned_of(tmp_path):

@@ -46,7 +46,8 @@ XMP = packet(
     "e:GPSLatitude='SECRET1' drone-dji:GpsLongtitude='SECRET2' photoshop:State='SECRET3' aux:SerialNumber='SECRET4'",
     "<dc:rights>Léa &amp; the city</dc:rights><photoshop:City>SECRET5</photoshop:City><geo:long>SECRET6</geo:long>"
     "<ext:LocationShown><rdf:Bag><rdf:li ext:WorldRegion='SECRET7'/></rdf:Bag></ext:LocationShown><!-- SECRET8 -->"
-    "<core:CreatorContactInfo core:CiAdrExtadr='SECRET9' core:CiEmailWork='mail'/><core:Location>SECRET</core:Location>",
+    "<core:CreatorContactInfo core:CiAdrExtadr='SECRET9' core:CiEmailWork='mail'/>"
+    "<core:Location>SECRET</core:Location>",
 )
 IPTC = b"".join(
     struct.pack(">BBBH", 0x1C, 2, number, len(text)) + text
@@ -186,7 +187,7 @@ def test_a_makers_note_keeps_its_inner_positions_or_goes(tmp_path):
 
 def test_a_packet_that_cannot_be_read_goes(tmp_path):
     source = save(tmp_path / "in.jpg", waves(24, 32), xmp=XMP[:-60])
-    assert "XMP data is damaged" in resample(source, tmp_path / "out.jpg", "--size 16").stderr
+    assert "XMP, which is damaged" in resample(source, tmp_path / "out.jpg", "--size 16").stderr
     assert not has_secret(tmp_path / "out.jpg")
 
 

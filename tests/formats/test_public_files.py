@@ -198,7 +198,7 @@ def test_tiff_files(images, tmp_path):
     for folder in images.glob("tiff-*"):
         (tmp_path / "in").mkdir(exist_ok=True)
         (tmp_path / "in" / folder.name).symlink_to(folder)
-    resample(tmp_path / "in", tmp_path / "out", "--size 40 --nodata none")
+    resample(tmp_path / "in", tmp_path / "out", "--size 40 --nodata none --filter lanczos")
     names = {path.relative_to(images).as_posix() for path in images.glob("tiff-*/**/*.tif*")}
     assert {name for name in names if not re.search("multifile-Z[2-5]", name)} == set(files_in(tmp_path / "out"))
     for name in files_in(tmp_path / "out"):

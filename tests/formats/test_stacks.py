@@ -57,7 +57,7 @@ def test_the_voxel_size_follows_the_grid(stacks, tmp_path, options, shape, spaci
     for path in (tmp_path / "out").iterdir():
         axes, samples, *calibration = contents(path)
         assert (axes, calibration) == ("ZCYX", [pytest.approx(spacing), NAMES])
-        assert distance(samples, reference.resample(STACK, shape)) <= 0.6
+        assert distance(samples, reference.resample(STACK, shape, "bilinear")) <= 0.6
 
 
 def test_bins_multiply_the_spacing_and_settings_stay(stacks, tmp_path):
@@ -137,7 +137,7 @@ def test_a_multi_file_set_is_one_input(shared, tmp_path):
         assert resample(source, tmp_path / name, "--scale 0.5").stderr.startswith("1 file written")
         assert files_in(tmp_path / name) == ["multifile-Z1.ome.tiff"]
         result = tifffile.imread(tmp_path / name / "multifile-Z1.ome.tiff")
-        assert distance(result, reference.resample(planes, (5, 12, 9))) <= 0.51
+        assert distance(result, reference.resample(planes, (5, 12, 9), "bilinear")) <= 0.51
     (tmp_path / "lacking").mkdir()
     for path in sorted(folder.iterdir())[:4]:
         (tmp_path / "lacking" / path.name).write_bytes(path.read_bytes())

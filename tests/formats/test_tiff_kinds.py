@@ -13,8 +13,8 @@ from tests.command.running import distance, files_in, lines, messages, noise, pi
 from tiletool.formats.opening import opened
 
 
-def halved(array):
-    return reference.resample(array, (*array.shape[:-2], array.shape[-2] // 2, array.shape[-1] // 2))
+def halved(array, filter="lanczos"):
+    return reference.resample(array, (*array.shape[:-2], array.shape[-2] // 2, array.shape[-1] // 2), filter)
 
 
 def test_pages_of_different_sizes_stay_in_order(tmp_path):
@@ -58,7 +58,7 @@ def test_each_ome_series_keeps_its_name_and_calibration(tmp_path):
         assert [series.name for series in result.series] == list(stacks)
         assert re.findall('PhysicalSizeX="([^"]*)"', result.ome_metadata) == ["8.0", "1.0"]
         for (stack, _), series, projection in zip(stacks.values(), result.series, projections.series, strict=True):
-            assert distance(series.asarray(), halved(stack)) <= 0.6
+            assert distance(series.asarray(), halved(stack, "bilinear")) <= 0.6
             assert np.array_equal(projection.asarray(), stack.max(0))
 
 
@@ -88,7 +88,7 @@ def test_channels_that_each_have_colour_samples(tmp_path):
     with tifffile.TiffFile(tmp_path / "out.tif") as result:
         assert result.series[0].axes == "CYXS"
         assert 'Name="dark"' in result.ome_metadata
-        assert distance(result.asarray(), reference.resample(stack, (2, 4, 6, 3))) <= 0.51
+        assert distance(result.asarray(), reference.resample(stack, (2, 4, 6, 3), "bilinear")) <= 0.51
 
 
 def test_ycbcr_becomes_rgb_in_every_orientation_and_with_subsampling(tmp_path):
@@ -132,7 +132,7 @@ def test_a_set_that_a_companion_file_describes_is_one_input(tmp_path, has_compan
         (source / "set.companion.ome").write_text(opening.format("set") + image)
         resample(source, tmp_path / "out", "--scale 0.5")
         assert files_in(tmp_path / "out") == ["z0.ome.tif"]
-        assert distance(tifffile.imread(tmp_path / "out/z0.ome.tif"), halved(stack)) <= 0.51
+        assert distance(tifffile.imread(tmp_path / "out/z0.ome.tif"), halved(stack, "bilinear")) <= 0.51
     else:
         errors = messages(resample(source, tmp_path / "out", "--scale 0.5", status=1), "error")
         assert ["set.companion.ome" in error for error in errors.values()] == [True] * 3

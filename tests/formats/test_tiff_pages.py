@@ -199,3 +199,11 @@ def test_exif_stays_in_a_tiff_of_either_width(tmp_path, is_big, order):
         assert (tiff.is_bigtiff, written[315].value) == (is_big, "A. Photographer")
         assert written[34665].value == {"ISOSpeedRatings": 400}
         assert np.array_equal(tiff.asarray(), PLANES)
+
+
+def test_a_slide_in_a_folder_becomes_a_tiff(shared, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/slide.svs").symlink_to(shared / "data/more/CMU-1-Small-Region.svs")
+    resample(tmp_path / "in", tmp_path / "out", "--size 64")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["slide.tif"]
+    resample(tmp_path / "in/slide.svs", tmp_path / "out.svs", "--size 64", status=2)

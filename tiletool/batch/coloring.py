@@ -26,7 +26,8 @@ def shows_intensities(stored: Description) -> bool:
     """Whether its palette is an ImageJ look-up table that changes gradually, so that samples may be mixed."""
     if stored.palette is None or stored.storage.flavor != "imagej":
         return False
-    return bool(np.abs(np.diff(stored.palette.astype(int), axis=0)).max() <= _STEEPEST_LOOK_UP)
+    # Some tables mark the two ends of the range in colours of their own.
+    return bool(np.abs(np.diff(stored.palette[1:-1].astype(int), axis=0)).max(initial=0) <= _STEEPEST_LOOK_UP)
 
 
 def with_alpha_as_asked(source: Source, asked: Literal["auto", "yes", "no"]) -> Source:
@@ -67,6 +68,8 @@ def with_color_as_asked(
     stored, way_out = source.description, "Leave --color out"
     if "c" in stored.axes[:-1]:
         raise InputError(f"--color needs the channels last, and the axes are {stored.axes}. Leave it out.")
+    if stored.is_inverted:  # a measurement, whose look is now asked for
+        source = _unless_hiding(nodata, source, levels.from_black(source), way_out)
     if stored.dtype.kind == "b":
         source = levels.with_bits_as_bytes(source)
     bands = color.without_extra_bands(source, warn)

@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from tiletool.errors import UsageError
-from tiletool.formats.registry import BY_EXTENSION, FORMATS, SAFETENSORS, STANDARD_STREAM, Format, extension_of
+from tiletool.formats.registry import BY_EXTENSION, FORMATS, STANDARD_STREAM, WRITTEN_AS, Format, extension_of
 
 if TYPE_CHECKING:
     from tiletool.batch.discovery import Input
 
 _USUAL_EXTENSIONS = [entry.extensions[0] for entry in FORMATS if entry.writer is not None]
 WRITABLE = f"{', '.join(_USUAL_EXTENSIONS)} or ome.tif"
-_FOR_READ_ONLY = SAFETENSORS.extensions[0]
-_READ_ONLY = tuple(f".{extension}" for extension, entry in BY_EXTENSION.items() if entry.writer is None)
 
 
 class Job(NamedTuple):
@@ -37,7 +35,7 @@ class Job(NamedTuple):
 
     def extension_for(self, origin: Format) -> str | None:
         """`extension`, once the content is known, which may be of a format that is only read."""
-        return _FOR_READ_ONLY if self.extension is None and origin.writer is None else self.extension
+        return self.extension or WRITTEN_AS.get(origin.extensions[0])
 
     def target_for(self, origin: Format) -> Format:
         extension = self.extension_for(origin)
@@ -87,10 +85,8 @@ class Destination:
             return Job(entry.path, self.path, self.extension, entry.parts, sidecars=entry.sidecars)
         if entry.path == STANDARD_STREAM:
             raise UsageError(f"standard input has no name to take in the folder {self.path}. Give -o a file.")
-        name = entry.relative
-        extension = self.extension or (_FOR_READ_ONLY if name.lower().endswith(_READ_ONLY) else None)
-        if extension is not None:
-            old = extension_of(name)
+        name, old = entry.relative, extension_of(entry.relative)
+        if extension := self.extension or WRITTEN_AS.get(old):
             name = f"{name[: -len(old) - 1] if old else name}.{extension}"
         return Job(entry.path, self.prefix + name, extension, entry.parts, sidecars=entry.sidecars)
 
@@ -114,4 +110,4 @@ class Shard(NamedTuple):
 
 
 def _is_writable(extension: str) -> bool:
-    return extension in BY_EXTENSION and BY_EXTENSION[extension].writer is not None
+    return extension in BY_EXTENSION and extension not in WRITTEN_AS

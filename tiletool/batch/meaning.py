@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tiletool.errors import InputError
-from tiletool.formats import calibration, geotiff, units
+from tiletool.formats import calibration, units
 from tiletool.formats.description import Description
 
 _SAME_SPACING = 1e-6  # files store one in six or seven digits
@@ -68,14 +68,7 @@ def _of_values(description: Description, kept_axes: str) -> Iterator[tuple[str, 
     if not description.holds_measurements:
         white = "0" if description.is_inverted else str(description.white or "the largest value")
         yield "value of white", Aspect(white, _BY_COLOR)
-    terms = [
-        f"{role} {value:.9g}" + (f" in band {band + 1}" if description.channels > 1 else "")
-        for role, usual in (("scale", 1), ("offset", 0))
-        for band, text in geotiff.by_band(metadata.gdal, role).items()
-        if (value := geotiff.nodata_in(text)) not in (None, usual)
-    ]
-    terms += [f"{key}={metadata.imagej[key]}" for key in ("cf", "c0", "c1", "c2", "c3", "c4") if key in metadata.imagej]
-    yield "scale or offset", Aspect(", ".join(terms) or "none", _BY_HAND)
+    yield "scale or offset", Aspect(", ".join(calibration.value_terms(description)) or "none", _BY_HAND)
     names = [channel.get("Name", "") for channel in metadata.channels]
     if "c" in kept_axes and all(names) and names:  # Other names may be other files' names for the same channels.
         yield f"order of {', '.join(sorted(names))}", Aspect(", ".join(names), "Put them in one order")

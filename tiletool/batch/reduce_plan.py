@@ -107,6 +107,8 @@ class Reducing:
             known = stored.metadata
             metadata = Metadata(icc=known.icc, spacing=known.spacing, channels=known.channels, geo=known.geo)
             metadata = replace(metadata, nodata=nodata if nodata == known.nodata else None, timing=known.timing)
+            if op in _ON_THE_INPUTS_SCALE and calibration.value_terms(stored):
+                warn(f"not kept in {target.name}: the conversion from samples to measurements.")
         else:
             metadata = replace(stored.metadata, exif=b"", xmp=b"", iptc=b"", extras=(), nodata=nodata)
             metadata, _ = descriptive.with_notes_sifted(metadata, keeps_private=False)
@@ -146,7 +148,7 @@ def plan_reducing(
     stored = source.description
     inputs.check_pixels(source)
     orientation = inputs.orientation_of(stored)
-    metadata = calibration.turned(stored.metadata, orientation, warn) if formats[1] else stored.metadata
+    metadata = calibration.turned(stored.metadata, orientation)
     upright = replace(stored, shape=orientation.ordered(stored.shape, stored.axes), metadata=metadata)
     axes = [axis_index(axis, stored.axes) for axis in options.axes or range(len(stored.shape))]
     if len(set(axes)) < len(axes):

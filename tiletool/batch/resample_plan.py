@@ -98,7 +98,7 @@ def plan_resampling(
 
     orientation = inputs.orientation_of(decoded)
     if is_calibrated := calibration.is_calibrated(decoded.metadata):
-        decoded = replace(decoded, metadata=calibration.turned(decoded.metadata, orientation, warn))
+        decoded = replace(decoded, metadata=calibration.turned(decoded.metadata, orientation))
     max_shrink = 1 if options.needs_whole_pixels(method) else source.max_shrink
     geometry = _geometry(decoded, orientation, max_shrink, target, options, warn)
 
@@ -167,8 +167,7 @@ def _usual_filter(source: Source, target: Format, options: ResampleOptions) -> F
     """Measurements must not overshoot, and a map's classes must not be mixed, unless only their colours are wanted."""
     stored = source.description
     is_map = stored.metadata.geo is not None or stored.metadata.nodata is not None or source.mask is not None
-    has_classes = is_map and (stored.color == "palette" or stored.dtype.kind == "b")
-    if has_classes and "palette" in target.colors and options.color is None:
+    if is_map and stored.color == "palette" and "palette" in target.colors and options.color is None:
         return "mode" if options.antialias else "nearest"
     if isinstance(options.sizing, Bins):
         return "area"

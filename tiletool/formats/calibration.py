@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from tiletool.formats import geotiff
 from tiletool.formats.description import Description, Metadata, Spacing, Warn
 from tiletool.formats.imagej_values import VALUE_KEYS
 from tiletool.formats.orientation import Orientation
@@ -24,6 +25,19 @@ def spacing_of(description: Description) -> dict[str, Spacing]:
     return {axis: known[axis] for axis in description.axes if axis in known}
 
 
+def value_terms(description: Description) -> list[str]:
+    """The numbers that turn a sample into a measurement, as text. Empty if it is one already."""
+    metadata = description.metadata
+    terms = [
+        f"{role} {value:.9g}" + (f" in band {band + 1}" if description.channels > 1 else "")
+        for role, usual in (("scale", 1), ("offset", 0))
+        for band, text in geotiff.by_band(metadata.gdal, role).items()
+        if (value := geotiff.nodata_in(text)) not in (None, usual)
+    ]
+    terms += [f"{key}={metadata.imagej[key]}" for key in ("cf", "c0", "c1", "c2", "c3", "c4") if key in metadata.imagej]
+    return terms
+
+
 def renamed(metadata: Metadata, names: Mapping[str, str], warn: Warn) -> Metadata:
     """For axes that take new names, given by their old ones."""
     spacing = {}
@@ -42,10 +56,7 @@ def renamed(metadata: Metadata, names: Mapping[str, str], warn: Warn) -> Metadat
     return replace(metadata, spacing=spacing)
 
 
-def turned(metadata: Metadata, orientation: Orientation, warn: Warn) -> Metadata:
-    if metadata.geo and orientation != Orientation():
-        warn("not kept: georeferencing, since the file's orientation is applied. --no-orient keeps it.")
-        metadata = replace(metadata, geo=None)
+def turned(metadata: Metadata, orientation: Orientation) -> Metadata:
     if not orientation.is_transposed or not metadata.spacing:
         return metadata
     swap = {"x": "y", "y": "x"}

@@ -36,7 +36,7 @@ def expanded_for(source: Source, origin: Format, target: Format, keeps_labels: b
     if stored.color == "palette":
         return source if may_stay and _holds_palette(target, stored) else levels.with_palette_applied(source)
     may_stay &= stored.channels == 1
-    if stored.is_inverted and not (may_stay and target is TIFF):
+    if stored.is_inverted and not stored.holds_measurements and not (may_stay and target is TIFF):
         source = levels.from_black(source)
     if stored.white and not (may_stay and (target in (PNG, PGM) or not target.picture_types)):
         source = levels.at_full_range(source)

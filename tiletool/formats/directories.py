@@ -14,7 +14,7 @@ Buffer = bytes | bytearray | mmap.mmap
 SHORT, LONG, RATIONAL = 3, 4, 5
 MAKER_NOTE = 37500
 EXIF_DIRECTORY, GPS_DIRECTORY, INTEROPERABILITY_DIRECTORY = 34665, 34853, 40965
-_SUBDIRECTORIES = frozenset({EXIF_DIRECTORY, GPS_DIRECTORY, INTEROPERABILITY_DIRECTORY})
+SUBDIRECTORIES = frozenset({EXIF_DIRECTORY, GPS_DIRECTORY, INTEROPERABILITY_DIRECTORY})
 _TYPE_SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4, 129: 1}
 _ENTRY_SIZE = 12
 _MAKERS_HEADERS = (0, 6, 8, 10, 12)  # the lengths of what makers put in front of their own directory
@@ -30,14 +30,13 @@ class Entry(NamedTuple):
 
 
 class Value(NamedTuple):
-    """A tag's value, detached from any position."""
-
     type: int
     length: int
     content: bytes
+    position: int | None = None  # where the content lies already, if it is not to be stored with its directory
 
 
-Tree: TypeAlias = dict[int, "Entry | Value | Tree"]
+Tree: TypeAlias = dict[int, "Value | Tree"]
 
 
 class Directories:
@@ -79,28 +78,15 @@ class Directories:
             if (tags is not None and tag not in tags) or entry.type not in _TYPE_SIZES:
                 continue
             with contextlib.suppress(struct.error):
-                if tag in _SUBDIRECTORIES:
+                if tag in SUBDIRECTORIES:
                     if depth and self.number(entry):
                         tree[tag] = self.tree(self.number(entry), depth=depth - 1)
-                elif tag != MAKER_NOTE or not self._points_into_itself(entry):
-                    tree[tag] = Value(entry.type, entry.length, self.content(entry))
+                elif not is_anchored(tag, content := self.content(entry), self.number(entry), self.order):
+                    tree[tag] = Value(entry.type, entry.length, content)
         return tree
 
-    def _points_into_itself(self, note: Entry) -> bool:
-        """Whether it has a directory whose positions count from the start of all the data, and not from its own."""
-        start = self.number(note)
-        for directory in (start + header for header in _MAKERS_HEADERS):
-            with contextlib.suppress(struct.error):
-                if (end := self.link_position(directory)) > start + note.length:
-                    continue
-                entries = self.entries(directory).values()
-                if all(entry.type in _TYPE_SIZES for entry in entries):
-                    far = [self.long_at(entry.position + 8) for entry in entries if _size_of(entry) > 4]
-                    return bool(far) and end <= min(far) < start + note.length
-        return False
-
     def content(self, entry: Entry) -> bytes:
-        size = _size_of(entry)
+        size = entry.length * _TYPE_SIZES.get(entry.type, 0)
         if size <= 4:
             return entry.slot[:size]
         start = self.long_at(entry.position + 8)
@@ -109,26 +95,34 @@ class Directories:
         return bytes(self.data[start : start + size])
 
 
-def _size_of(entry: Entry) -> int:
-    return entry.length * _TYPE_SIZES.get(entry.type, 0)
+def is_anchored(tag: int, content: bytes, position: int, order: str) -> bool:
+    """Whether this is a maker's note with a directory whose positions count from outside it, so that it cannot move."""
+    for header in _MAKERS_HEADERS if tag == MAKER_NOTE else ():
+        with contextlib.suppress(struct.error):
+            end = header + 2 + _ENTRY_SIZE * struct.unpack_from(order + "H", content, header)[0]
+            entries = list(struct.iter_unpack(order + "2xHII", content[header + 2 : end]))
+            if end <= len(content) and all(kind in _TYPE_SIZES for kind, _, _ in entries):
+                far = [start - position for kind, length, start in entries if length * _TYPE_SIZES[kind] > 4]
+                return bool(far) and end <= min(far) < len(content)
+    return False
 
 
-def packed(tree: Tree, order: str, position: int, link: int = 0) -> bytes:
-    """A directory and its values, for storing at an even `position`. An `Entry` keeps the value that it points to."""
+def packed(tree: Tree, order: str, position: int) -> bytes:
+    """A directory and its values, for storing at an even `position`."""
     table = [struct.pack(order + "H", len(tree))]
     heap = bytearray()
     heap_position = position + 2 + _ENTRY_SIZE * len(tree) + 4
     for tag, item in sorted(tree.items()):
         free = heap_position + len(heap)
-        if isinstance(item, Entry):
-            entry = item
-        elif isinstance(item, dict):
+        if isinstance(item, dict):
             entry = Entry(LONG, 1, struct.pack(order + "I", free))
             heap += packed(item, order, free)
+        elif item.position is not None:
+            entry = Entry(item.type, item.length, struct.pack(order + "I", item.position))
         elif len(item.content) <= 4:
             entry = Entry(item.type, item.length, item.content)
         else:
             entry = Entry(item.type, item.length, struct.pack(order + "I", free))
             heap += item.content + bytes(len(item.content) % 2)
         table.append(struct.pack(order + "HHI4s", tag, entry.type, entry.length, entry.slot))
-    return b"".join([*table, struct.pack(order + "I", link), heap])
+    return b"".join([*table, bytes(4), heap])

@@ -14,7 +14,6 @@ from tiletool.formats.directories import (
     RATIONAL,
     SHORT,
     Directories,
-    Entry,
     Tree,
     Value,
     packed,
@@ -84,7 +83,7 @@ def revised(exif: bytes, revision: Revision, is_moved: bool, warn: Warn) -> Revi
         directories = Directories(exif)
         first, order = directories.tree(directories.first), directories.order
     except struct.error:
-        warn("the EXIF data is damaged and is left out.")
+        warn("not kept: EXIF, which is damaged.")
         return Revised(b"")
     has_location = not _GPS_PLACES.isdisjoint(_subdirectory(first, GPS_DIRECTORY))
     camera = _subdirectory(first, EXIF_DIRECTORY)
@@ -133,10 +132,11 @@ def _with_maker_note(first: Tree, directories: Directories, is_moved: bool, warn
     camera, front = _subdirectory(first, EXIF_DIRECTORY), b""
     with contextlib.suppress(struct.error, KeyError):
         start = directories.number(directories.entries(directories.first)[EXIF_DIRECTORY])
-        note: Entry = directories.entries(start)[MAKER_NOTE]
+        note = directories.entries(start)[MAKER_NOTE]
         content, position = directories.content(note), directories.number(note)
         if is_moved and MAKER_NOTE not in camera:
             warn("not kept: the maker's note, whose inner positions would be wrong in this format.")
         elif not is_moved and len(content) > 4 and position >= _HEADER_SIZE:
-            camera[MAKER_NOTE], front = note, bytes(position - _HEADER_SIZE) + content
+            camera[MAKER_NOTE] = Value(note.type, note.length, content, position)
+            front = bytes(position - _HEADER_SIZE) + content
     return block_of(first, directories.order, front)

@@ -163,7 +163,7 @@ PGM = Format(
 )
 TIFF = Format(
     name="TIFF",
-    extensions=("tif", "tiff", "ome.tif", "ome.tiff"),
+    extensions=("tif", "tiff", "ome.tif", "ome.tiff", "svs"),
     signature=rb"II[*+]\0|MM\0[*+]",
     reader="tiff_reader",
     writer="tiff_writer",
@@ -217,6 +217,7 @@ FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, GIF, BMP, PPM, PGM, TIFF, .npy, .npz, .sa
 SIGNATURE_SIZE = 16
 STANDARD_STREAM = "-"  # as a path, standard input or output
 BY_EXTENSION = {extension: entry for entry in FORMATS for extension in entry.extensions}
+WRITTEN_AS = {"gguf": "safetensors", "svs": "tif"}  # for the extensions that are only read
 _SIGNATURES = re.compile(b"|".join(b"(%b)" % entry.signature for entry in FORMATS), re.DOTALL)
 
 

@@ -7,9 +7,8 @@ from typing import BinaryIO
 
 from tifffile import DATATYPE, TIFF, TiffFormat
 
-from tiletool.formats.directories import Tree, Value
+from tiletool.formats.directories import SUBDIRECTORIES, Tree, Value, is_anchored
 
-_SUBDIRECTORIES = frozenset({34665, 34853, 40965})  # the camera's, GPS and interoperability
 _CLASSIC_TYPES = range(1, 14)  # an EXIF block has no 64-bit integers
 
 
@@ -20,14 +19,16 @@ def read_tree(file: BinaryIO, form: TiffFormat, directory: int, tags: Container[
         _, kind, length, slot = struct.unpack(form.tagheaderformat, entry)
         if tags is not None and tag not in tags:
             continue
-        if tag in _SUBDIRECTORIES:
+        if tag in SUBDIRECTORIES:
             is_wide = kind in (DATATYPE.LONG8, DATATYPE.IFD8)
             if depth and (position := struct.unpack_from(form.byteorder + ("Q" if is_wide else "I"), slot)[0]):
                 tree[tag] = read_tree(file, form, position, None, depth - 1)
         elif kind in _CLASSIC_TYPES:
             size = length * struct.calcsize("=" + TIFF.DATA_FORMATS[kind])
-            content = slot[:size] if size <= len(slot) else _read(file, *struct.unpack(form.offsetformat, slot), size)  # type: ignore[call-arg]
-            tree[tag] = Value(kind, length, content)
+            [position] = struct.unpack(form.offsetformat, slot)
+            content = slot[:size] if size <= len(slot) else _read(file, position, size)
+            if not is_anchored(tag, content, position, form.byteorder):
+                tree[tag] = Value(kind, length, content)
     return tree
 
 

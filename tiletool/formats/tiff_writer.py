@@ -15,7 +15,7 @@ from tiletool.formats.encoding import Encoding
 from tiletool.formats.tiff_metadata import IPTC_TAG, NODATA_TAG, XMP_TAG, notes_on
 from tiletool.formats.tiff_series import SOFTWARE
 from tiletool.formats.tiff_strips import Strips
-from tiletool.formats.units import metres_in
+from tiletool.formats.units import convert
 
 _PHOTOMETRICS = {"gray": "minisblack", "rgb": "rgb", "cmyk": "separated", "palette": "palette"}
 _CLASSIC_LIMIT = 2**32 - 2**26  # leaves room for metadata, and for data that grows when compressed
@@ -105,7 +105,7 @@ def _page_options(description: Description, strips: Strips, layout: dict[str, An
 def _resolution_options(metadata: Metadata) -> dict[str, Any]:
     """Calibration goes here too, for the programs that read no description."""
     spacings = [metadata.spacing[axis] for axis in "xy" if axis in metadata.spacing]
-    per_centimetre = [float(1 / (100 * size * metres)) for size, unit in spacings if (metres := metres_in(unit))]
+    per_centimetre = [float(1 / length) for size, unit in spacings if (length := convert(size, unit, "cm"))]
     if len(per_centimetre) == 2 and all(2**-16 < dots < 2**32 - 1 for dots in per_centimetre):
         return {"resolution": per_centimetre, "resolutionunit": "centimeter"}
     return {"resolution": metadata.dpi, "resolutionunit": "inch" if metadata.dpi else None}

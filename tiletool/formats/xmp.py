@@ -87,7 +87,7 @@ def revised(xmp: bytes, revision: Revision, warn: Warn) -> Revised:
         _drop_unused_namespaces(root)
         text = tostring(root, "unicode").replace(" />", "/>")
     except (expat.ExpatError, ValueError, LookupError, RecursionError):
-        warn("the XMP data is damaged and is left out.")
+        warn("not kept: XMP, which is damaged.")
         return Revised(b"")
     return Revised((_OPENING + text + _CLOSING if b"<?xpacket" in xmp else text).encode(), has_lost_location)
 
