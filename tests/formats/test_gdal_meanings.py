@@ -15,6 +15,7 @@ from tests.formats.test_maps import NORTH_UP, save_map
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 ROW = np.uint8([[[0, 0, 0, 100, 100, 100, 100, 100]] * 2])
 TYPES = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64"]
+WORLD = "10\n0\n0\n-10\n500005\n3999995\n"
 MARKS = ["tag", "internal", "msk", "notes", "notes by band", "colour", "tag and mask"]
 
 
@@ -235,3 +236,37 @@ def test_a_maps_orientation_is_left_as_gdal_leaves_it(tmp_path):
     resample(tmp_path / "in.tif", tmp_path / "out.tif", "--scale 1")
     with rasterio.open(tmp_path / "in.tif") as source, rasterio.open(tmp_path / "out.tif") as result:
         assert result.transform == source.transform and np.array_equal(result.read(), source.read())
+
+
+def test_sidecars_are_found_in_any_case(tmp_path):
+    for name, world in (("B.TIF", "b.tfw"), ("c.tif", "c.Tfw"), ("d.1.png", "D.1.Wld")):
+        save(tmp_path / "in" / name, ROW[0])
+        (tmp_path / "in" / world).write_text(WORLD)
+    add_mask(save_map(tmp_path / "in/e.tif", ROW, transform=NORTH_UP), ROW[0] > 0, is_internal=False)
+    (tmp_path / "in/e.tif.msk").rename(tmp_path / "in/E.tif.Msk")
+    assert "skipped" not in resample(tmp_path / "in", tmp_path / "out", "--scale 1 --format tif").stderr
+    for path in (tmp_path / "in" / name for name in ("B.TIF", "c.tif", "d.1.png", "e.tif")):
+        (written,) = (tmp_path / "out").glob(f"{path.stem}.*")
+        with rasterio.open(path) as source, rasterio.open(written) as result:
+            assert result.transform == source.transform != Affine.identity()
+            assert np.array_equal(result.read_masks(), source.read_masks())
+    assert lines(run("info", "B.TIF", "--json", cwd=tmp_path / "in"))[0]["spacing"] == {"y": 10, "x": 10}
+
+
+def save_with_gdal(path, bands, is_valid=None, **profile):
+    profile |= {"count": len(bands), "height": bands.shape[1], "width": bands.shape[2], "dtype": bands.dtype}
+    with rasterio.open(path, "w", crs="EPSG:32633", transform=NORTH_UP, **profile) as file:
+        file.write(bands)
+        if is_valid is not None:
+            file.write_mask(is_valid)
+    return path
+
+
+def test_what_only_gdal_reads_is_warned_of_and_never_removed(tmp_path):
+    source, names = save(tmp_path / "a.tif", ROW[0]), ("a_rpc.txt", "a.RPB", "a.tab")
+    for name in (*names, "b.tab"):
+        (tmp_path / name).write_text("")
+    process = resample(source, tmp_path / "b.tif", "--scale 1")
+    assert all(f"georeferencing in {name}" in process.stderr for name in names) and (tmp_path / "b.tab").exists()
+    masked = save_with_gdal(tmp_path / "masked.jpg", ROW, ROW[0] > 0)
+    assert as_gdal_sees(masked).mask.any() and "mask is ignored" in reduce(masked, "--op mean").stderr

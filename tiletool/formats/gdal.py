@@ -20,7 +20,7 @@ from tiletool.formats import geotiff
 from tiletool.formats.description import Description, Samples, Source, Warn
 from tiletool.formats.geotiff import Georeference
 from tiletool.formats.pointwise import converted, with_channels
-from tiletool.formats.sidecars import MASK, NOTES
+from tiletool.formats.sidecars import MASK, NOTES, UNREAD
 from tiletool.ops import masking
 from tiletool.ops.sample_types import can_hold
 
@@ -34,12 +34,14 @@ _ALL_VALID, _SHARED = 1, 2
 
 def with_sidecars(source: Source, sidecars: Sequence[str], read_tiff: Callable[[str], Source], warn: Warn) -> Source:
     """As in GDAL, the notes outrank the file's own tags, and those a world file or a mask beside it."""
-    worlds = [path for path in sidecars if not path.lower().endswith((NOTES, MASK))]
+    worlds = [path for path in sidecars if not path.lower().endswith((NOTES, MASK, *UNREAD))]
     for path in worlds:
         if not (geo := source.description.metadata.geo or Georeference()).transform and not geo.tie_points:
             with _blaming(path):
                 source = _with_metadata(source, geo=geo.with_transform(_world_transform(Path(path).read_bytes())))
     for path in sidecars:
+        if path.lower().endswith(UNREAD):
+            warn(f"not kept: any georeferencing in {Path(path).name}. `gdal_translate` can move it into the file.")
         with _blaming(path):
             if path.lower().endswith(NOTES):
                 source = _with_notes(source, ElementTree.parse(path).getroot(), warn)

@@ -50,6 +50,9 @@ def read(file: BinaryIO, warn: Warn) -> Source:
     metadata = metadata_in(segments, warn)
     if data.endswith(b"SEFT") and b"MotionPhoto_Data" in data:  # Samsung's, of which the metadata says nothing
         warn("not kept: the motion photo's video.")
+    end = int.from_bytes(data[-4:], "little")  # of the picture, if GDAL has appended a deflated mask
+    if len(data) // 2 <= end and data[end - 2 : end + 1] == _END_OF_IMAGE + b"x":
+        warn("GDAL's mask is ignored, so every sample counts as valid. `gdal_translate` can move it into a TIFF.")
     description = Description.of_picture(size, dtype, _COLORS[frame.components], False, metadata, storage)
     if frame.bits not in (8, 16):
         description = replace(description, white=2**frame.bits - 1)

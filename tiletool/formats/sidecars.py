@@ -1,11 +1,16 @@
 """The files beside a raster that GDAL reads as part of it."""
 
+import functools
 import os
+import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from tiletool.formats.registry import BY_EXTENSION
 
 NOTES, MASK, OVERVIEWS = ".aux.xml", ".msk", ".ovr"
+UNREAD = (".tab", ".rpb", ".rpc", "_rpc.txt")  # georeferencing that is only warned of
+_LISTING_LIFE = 50  # times as long as it took to make
 _RASTERS = [extension for extension, entry in BY_EXTENSION.items() if not entry.holds_bare_arrays]
 
 
@@ -15,7 +20,7 @@ def _world_endings(extension: str) -> tuple[str, ...]:
     return f".{extension[0]}{extension[-1]}w", f".{extension}w", ".wld"
 
 
-ENDINGS = (NOTES, MASK, *{ending for extension in _RASTERS for ending in _world_endings(extension)})
+ENDINGS = (NOTES, MASK, OVERVIEWS, *UNREAD, *{ending for extension in _RASTERS for ending in _world_endings(extension)})
 
 
 def sidecars_of(path: str) -> tuple[str, ...]:
@@ -23,23 +28,57 @@ def sidecars_of(path: str) -> tuple[str, ...]:
     stem, extension = os.path.splitext(path)  # noqa: PTH122
     if (extension := extension[1:].lower()) not in _RASTERS:
         return ()
-    names = [path + NOTES, *_cases(path, MASK), *_cases(stem, *_world_endings(extension))]
-    return tuple(filter(os.path.isfile, names))
+    notes = [name for name in _in_any_case(path, NOTES) if name == path + NOTES]
+    return *notes, *_in_any_case(path, MASK), *_in_any_case(stem, *_world_endings(extension), *UNREAD)
 
 
 def stale_sidecars(output: str) -> list[str]:
     """What GDAL would wrongly apply to a new file of this name. A world file may also serve another file, and stays."""
-    stem, extension = os.path.splitext(output)  # noqa: PTH122
-    found = [*sidecars_of(output), *filter(os.path.isfile, [output + OVERVIEWS, output + MASK + OVERVIEWS])]
-    others = _cases(stem, *(f".{other}" for other in _RASTERS if "." not in other)) if found else ()
-    used = {
-        name for other in filter(os.path.isfile, others) if other != stem + extension for name in sidecars_of(other)
-    }
+    found = [name for name in sidecars_of(output) if not name.lower().endswith(UNREAD)]
+    found += _in_any_case(output, OVERVIEWS, MASK + OVERVIEWS)
+    others = (other for name in found for other in _namesakes(name) if other != output)
+    used = {name for other in others for name in sidecars_of(other)}
     return [name for name in found if name not in used]
 
 
-def _cases(start: str, *endings: str) -> Iterator[str]:
-    return (start + each for ending in endings for each in (ending, ending.upper()))
+def _in_any_case(start: str, *endings: str) -> Iterator[str]:
+    for wanted in (start + ending for ending in endings):
+        found = [path for path in _namesakes(wanted) if path.lower() == wanted.lower()]
+        yield from sorted(found, key=lambda path: (not path.startswith(start), path != wanted, path))
+
+
+def _namesakes(path: str) -> list[str]:
+    """The files that share a sidecar's stem, in any case, itself among them."""
+    folder, slash, name = path.rpartition(os.sep)
+    try:
+        names = _listing_of(folder + slash).current().get(_stem(name), [])
+    except OSError:  # A folder may allow its files to be opened, and not to be listed.
+        names = [name]
+    return list(filter(os.path.isfile, (folder + slash + each for each in names)))
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0].lower()
+
+
+class _Listing:
+    """A folder's names by their stems, where a sidecar has that stem. Renewing it takes a fixed share of a run."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._expiry = Path(folder), 0.0
+        self._names: dict[str, list[str]] = {}
+
+    def current(self) -> dict[str, list[str]]:
+        if (start := time.monotonic()) > self._expiry:
+            with os.scandir(self._folder) as entries:
+                names: dict[str, list[str]] = {_stem(e.name): [] for e in entries if e.name.lower().endswith(ENDINGS)}
+            for name in os.listdir(self._folder) if names else ():  # noqa: PTH208
+                names.get(_stem(name), []).append(name)
+            self._names, self._expiry = names, start + _LISTING_LIFE * (time.monotonic() - start)
+        return self._names
+
+
+_listing_of = functools.lru_cache(maxsize=4096)(_Listing)
 
 
 def is_tiff(path: str) -> bool:
