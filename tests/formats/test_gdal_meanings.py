@@ -270,3 +270,11 @@ def test_what_only_gdal_reads_is_warned_of_and_never_removed(tmp_path):
     assert all(f"georeferencing in {name}" in process.stderr for name in names) and (tmp_path / "b.tab").exists()
     masked = save_with_gdal(tmp_path / "masked.jpg", ROW, ROW[0] > 0)
     assert as_gdal_sees(masked).mask.any() and "mask is ignored" in reduce(masked, "--op mean").stderr
+
+
+def test_a_world_file_of_a_format_that_we_do_not_read_stays(tmp_path):
+    neighbour = save(tmp_path / "out/a.jp2", noise(64, 64))
+    (tmp_path / "out/a.wld").write_text(WORLD)
+    resample(save_map(tmp_path / "in.tif", ROW, transform=NORTH_UP), tmp_path / "out/a.tif", "--scale 1")
+    with rasterio.open(neighbour) as theirs, rasterio.open(tmp_path / "out/a.tif") as ours:
+        assert theirs.res == (10, 10) and ours.transform == NORTH_UP

@@ -33,12 +33,20 @@ def sidecars_of(path: str) -> tuple[str, ...]:
 
 
 def stale_sidecars(output: str) -> list[str]:
-    """What GDAL would wrongly apply to a new file of this name. A world file may also serve another file, and stays."""
+    """What GDAL would wrongly apply to a new file of this name, and no other file needs."""
     found = [name for name in sidecars_of(output) if not name.lower().endswith(UNREAD)]
-    found += _in_any_case(output, OVERVIEWS, MASK + OVERVIEWS)
-    others = (other for name in found for other in _namesakes(name) if other != output)
-    used = {name for other in others for name in sidecars_of(other)}
-    return [name for name in found if name not in used]
+    return [
+        name for name in (*found, *_in_any_case(output, OVERVIEWS, MASK + OVERVIEWS)) if not is_shared(name, output)
+    ]
+
+
+def is_shared(sidecar: str, output: str) -> bool:
+    """Whether it may belong to another file than `output`. GDAL reads many formats, so any may be a raster."""
+    ending = "." + sidecar.rpartition(".")[2].lower()
+    if ending in (MASK, OVERVIEWS):  # which name their raster in full
+        return not sidecar.startswith(output) and Path(sidecar.rpartition(".")[0]).exists()
+    others = (path.lower() for path in _namesakes(sidecar) if path != output)
+    return any(ending in _world_endings(path) for path in others if not path.endswith((*ENDINGS, ".prj", ".")))
 
 
 def _in_any_case(start: str, *endings: str) -> Iterator[str]:
