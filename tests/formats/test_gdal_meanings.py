@@ -278,3 +278,17 @@ def test_a_world_file_of_a_format_that_we_do_not_read_stays(tmp_path):
     resample(save_map(tmp_path / "in.tif", ROW, transform=NORTH_UP), tmp_path / "out/a.tif", "--scale 1")
     with rasterio.open(neighbour) as theirs, rasterio.open(tmp_path / "out/a.tif") as ours:
         assert theirs.res == (10, 10) and ours.transform == NORTH_UP
+
+
+def test_a_new_picture_inherits_no_sidecar(tmp_path):
+    source = save(tmp_path / "in/a.png", ROW[0])
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/a.pgw").write_text(WORLD)
+    add_notes(tmp_path / "out/a.png", band_notes("<NoDataValue>100</NoDataValue>"))
+    assert "is there already" in resample(source, tmp_path / "out", "--bin 2", status=2).stderr
+    resample(source, tmp_path / "out", "--bin 2 --overwrite")
+    with rasterio.open(tmp_path / "out/a.png") as result:
+        assert (result.nodata, result.transform) == (None, Affine.identity())
+    (tmp_path / "in/a.wld").write_text(WORLD)
+    assert "a.wld" in resample(source, tmp_path / "in/a.jpg", "--bin 2", status=1).stderr
+    assert files_in(tmp_path / "in") == ["a.png", "a.wld"]

@@ -9,7 +9,7 @@ from tiletool.batch.discovery import identity_of
 from tiletool.batch.tables import Table
 from tiletool.errors import UsageError
 from tiletool.formats.registry import STANDARD_STREAM
-from tiletool.formats.sidecars import is_tiff, stale_sidecars
+from tiletool.formats.sidecars import stale_sidecars
 
 
 def check_outputs(outputs: Iterable[tuple[str, str]], inputs: Iterable[str]) -> None:
@@ -24,11 +24,11 @@ def check_outputs(outputs: Iterable[tuple[str, str]], inputs: Iterable[str]) -> 
             if stat.S_ISLNK((status := os.lstat(place)).st_mode):
                 status = os.stat(place := os.path.realpath(place))
         except OSError:
-            is_there = False  # there is nothing to lose, and writing will name any other cause
+            pass  # there is nothing to lose, and writing will name any other cause
         else:
-            if is_there := stat.S_ISREG(status.st_mode):  # a terminal may be both an input and an output
+            if stat.S_ISREG(status.st_mode):  # a terminal may be both an input and an output
                 existing.claim(str((status.st_dev, status.st_ino)), output)
-        for sidecar in {*stale_sidecars(output), *stale_sidecars(place)} if is_there or is_tiff(output) else ():
+        for sidecar in {*stale_sidecars(output), *stale_sidecars(place)}:
             existing.claim(str(identity_of(sidecar)), output)
         if (first := claimed.claim(place, origin)) is not None:
             if os.path.abspath(first) == os.path.abspath(origin):

@@ -14,7 +14,7 @@ from tiletool.batch.leftovers import UNFINISHED_PREFIX, UNFINISHED_SUFFIX, creat
 from tiletool.errors import InputError, UsageError
 from tiletool.formats.raw import widen_pipe
 from tiletool.formats.registry import STANDARD_STREAM
-from tiletool.formats.sidecars import is_tiff, stale_sidecars
+from tiletool.formats.sidecars import stale_sidecars
 from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, temporary_file
 
 
@@ -63,7 +63,7 @@ class Staging:
             if not may_replace and _is_there_already(temporary, final, name):
                 os.unlink(temporary)
                 return
-            stale = {*stale_sidecars(name), *stale_sidecars(final)} if mode is not None or is_tiff(name) else ()
+            stale = {*stale_sidecars(name), *stale_sidecars(final)}
             if stale and not may_replace:
                 raise UsageError(
                     f"{min(stale)} is there already, and would give {name} another meaning. "

@@ -11,6 +11,7 @@ from tiletool.batch.jobs import Job
 from tiletool.batch.operation import Notes
 from tiletool.batch.running import Share
 from tiletool.errors import InputError
+from tiletool.formats import sidecars
 from tiletool.formats.description import Description, Runs, Samples
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.registry import Format
@@ -47,6 +48,9 @@ def check_holds(origin: Format, target: Format, tensors: int) -> None:
 def write_results(results: Iterable[Result], target: Target, share: Share, notes: Notes) -> None:
     remaining, job, warn = iter(results), target.job, notes.warn
     name, description, runs = next(remaining)
+    for sidecar in () if description.metadata.geo else sidecars.sidecars_of(job.output):
+        if sidecars.is_shared(sidecar, job.output):
+            raise InputError(f"GDAL would apply another file's {sidecar} to {job.output}. Choose another name.")
     later = list(remaining) if target.format.has_series else []
     # Computed before the output is created, so that most failures leave not even an empty folder.
     if target.format.picture_types:

@@ -87,7 +87,3 @@ class _Listing:
 
 
 _listing_of = functools.lru_cache(maxsize=4096)(_Listing)
-
-
-def is_tiff(path: str) -> bool:
-    return path.lower().endswith((".tif", ".tiff"))
