@@ -13,6 +13,7 @@ from PIL.TiffImagePlugin import IFDRational
 from rasterio.transform import Affine
 
 from tests.command.running import files_in, lines, messages, noise, opened, reduce, resample, run, save, waves
+from tests.formats.test_maps import NORTH_UP, save_map
 
 Tag, IFD = ExifTags.Base, ExifTags.IFD
 LATITUDE = 1_234_567_891  # seconds of arc, whose bytes are found nowhere else
@@ -276,3 +277,18 @@ def test_dots_per_inch_turn_with_the_picture(tmp_path):
     resample(source, tmp_path / "out.jpg", "--scale 0.5")
     result = opened(tmp_path / "out.jpg")
     assert np.array_equal([result.info["dpi"], [result.getexif()[tag] for tag in (282, 283)]], [(150, 300)] * 2)
+
+
+def test_a_secret_is_known_by_any_part_of_its_name(tmp_path):
+    png_with(tmp_path / "in/a.png", {"GPS:Position": "SECRET", "Location:Name": "SECRET", "dc:Title": "Lake"})
+    kept = "Stage:Location = 3\nOpacity: 1\nNote: serial sections\n"
+    names = ("exif:GPSLatitude: ", "Information:Instrument:SerialNumber = ", "[IPTC] City:\t", "MakerNote = ")
+    info = "".join(f"{name}SECRET\n" for name in names) + kept
+    tifffile.imwrite(tmp_path / "in/b.tif", noise(8, 8), imagej=True, metadata={"Info": info})
+    tags = {"CameraSerialNumber": "SECRET", "SERIAL_NUMBER": "SECRET", "CENTER_LATITUDE": "48"}
+    save_map(tmp_path / "in/c.tif", noise(1, 8, 8), tags, transform=NORTH_UP)
+    resample(tmp_path / "in", tmp_path / "out", "--size 4")
+    assert opened(tmp_path / "out/a.png").text == {"dc:Title": "Lake"}
+    with tifffile.TiffFile(tmp_path / "out/b.tif") as stack, rasterio.open(tmp_path / "out/c.tif") as result:
+        assert stack.imagej_metadata["Info"] == kept
+        assert result.tags().keys() & tags.keys() == {"CENTER_LATITUDE"}

@@ -1,12 +1,13 @@
 """The metadata that describes a picture and is not needed to read it: keeping it true, and keeping it discreet."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 
 from tiletool.formats import exif, iptc, png_text
 from tiletool.formats.description import Metadata, Warn
-from tiletool.formats.privacy import Secret, secret_in
+from tiletool.formats.privacy import Secret, secret_in, secret_in_setting
 from tiletool.formats.registry import AVIF, TIFF, Format
 from tiletool.formats.revision import Revised, Revision
 
@@ -46,8 +47,8 @@ def with_notes_sifted(metadata: Metadata, keeps_private: bool) -> tuple[Metadata
         return metadata, False
     secrets: set[Secret] = set()
 
-    def stays(name: str) -> bool:
-        if (secret := secret_in(name.rpartition(":")[2])) and not keeps_private:
+    def stays(name: str, judge: Callable[[str], Secret | None] = secret_in) -> bool:
+        if (secret := judge(name)) and not keeps_private:
             secrets.add(secret)
             return False
         return not _OUTDATED_COPY.match(name)
@@ -55,12 +56,12 @@ def with_notes_sifted(metadata: Metadata, keeps_private: bool) -> tuple[Metadata
     def item_stays(item: str) -> bool:
         """A map's own items say where it lies, which is data."""
         name = match[1] if (match := _ITEM_NAME.match(item)) else ""
-        return stays(name) if metadata.geo is None or name.upper().startswith("EXIF_") else True
+        is_data = metadata.geo and secret_in(name) == "location" and not name.upper().startswith("EXIF_")
+        return bool(is_data) or stays(name)
 
     def line_stays(line: str) -> bool:
-        """A microscope's "location" and "coordinates" are those of its stage."""
-        name = re.split("[:=]", line)[0]
-        return stays(name) if re.search("gps|latitude|longitude|serial", name, re.I) else True
+        """A name may have colons of its own, as in `exif:GPSLatitude: 1`."""
+        return stays(re.split("=" if "=" in line else r":\s", line)[0].strip(), secret_in_setting)
 
     extras = tuple(extra for extra in metadata.extras if stays(png_text.keyword_of(extra)))
     settings = dict(metadata.imagej)

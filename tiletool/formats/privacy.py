@@ -11,8 +11,9 @@ _PLACE_WORDS = frozenset(
     {"lat", "lon", "lng", "location", "locations", "place", "places", "locality", "landmark", "coverage"}
     | {"address", "adr", "street", "postal", "city", "province", "easting", "northing"}
 )
-_PLACE_PARTS = re.compile("gps|latitude|longt?itude|altitude|geoloc|geotag|coordinates|sublocation|country|^state$")
+_PLACE_PARTS = re.compile("gps|latitude|longt?itude|altitude|geoloc|geotag|coordinates|sublocation|country|(^|:)state$")
 _DEVICE_PARTS = re.compile("serial|maker.?note")
+_NOT_OF_A_STAGE = re.compile("gps|latitude|longitude|serial|maker.?note|city|country|exif|iptc|xmp", re.I)
 _HARMLESS = re.compile("subjectlocation|isospeedlatitude|e.?mail")
 
 
@@ -24,3 +25,8 @@ def secret_in(name: str) -> Secret | None:
     if _PLACE_PARTS.search(lowered) or not _PLACE_WORDS.isdisjoint(map(str.lower, _WORDS.findall(name))):
         return "location"
     return "device" if _DEVICE_PARTS.search(lowered) else None
+
+
+def secret_in_setting(name: str) -> Secret | None:
+    """For an instrument's notes, whose "location" and "coordinates" are those of its stage."""
+    return secret_in(name) if _NOT_OF_A_STAGE.search(name) else None
