@@ -292,3 +292,23 @@ def test_a_secret_is_known_by_any_part_of_its_name(tmp_path):
     with tifffile.TiffFile(tmp_path / "out/b.tif") as stack, rasterio.open(tmp_path / "out/c.tif") as result:
         assert stack.imagej_metadata["Info"] == kept
         assert result.tags().keys() & tags.keys() == {"CENTER_LATITUDE"}
+
+
+@pytest.mark.parametrize("planes", [1, 2])
+def test_imagejs_labels_and_unknown_keys_are_notes(tmp_path, planes):
+    label, source = "Jane Doe\nGPSLatitude = SECRET\nSerialNumber = SECRET", tmp_path / "in/a.tif"
+    metadata = {"axes": "ZYX", "Labels": [label] * planes, "note": "Jane", "gpslat": "SECRET", "min": 1, "max": 9}
+    source.parent.mkdir()
+    tifffile.imwrite(source, noise(planes, 8, 8), imagej=True, metadata=metadata)
+    channels = {"axes": "CYX", "Labels": [f"{name} {label}" for name in "ab"]}
+    tifffile.imwrite(tmp_path / "in/b.tif", noise(2, 8, 8), imagej=True, metadata=channels)
+    tifffile.imwrite(
+        tmp_path / "in/c.tif", noise(planes, 8, 8), imagej=True, metadata=metadata | {"Labels": ["Jane"] * planes}
+    )
+    resample(source.parent, tmp_path / "usual", "--size 4")
+    resample(source.parent, tmp_path / "bare", "--size 4 --strip")
+    for name in ("a.tif", "b.tif", "c.tif"):
+        assert not has_secret(tmp_path / "usual" / name)
+        with tifffile.TiffFile(tmp_path / "usual" / name) as usual, tifffile.TiffFile(tmp_path / "bare" / name) as bare:
+            assert "Jane" in str(usual.imagej_metadata["Labels"]) and "Jane" not in str(bare.imagej_metadata)
+            assert bare.imagej_metadata.get("max") == usual.imagej_metadata.get("max")

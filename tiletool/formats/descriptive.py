@@ -4,15 +4,17 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 from tiletool.formats import exif, iptc, png_text
 from tiletool.formats.description import Metadata, Warn
+from tiletool.formats.imagej_values import VALUE_KEYS
 from tiletool.formats.privacy import Secret, secret_in, secret_in_setting
 from tiletool.formats.registry import AVIF, TIFF, Format
 from tiletool.formats.revision import Revised, Revision
 
 _COMMENT = b"\xfe"  # in JPEG and in GIF
-_IMAGEJ_NOTES = ("Info", "Labels", "Properties")
+_IMAGEJ_NEEDS = VALUE_KEYS | {"LUTs", "Colormap", "mode", "fps", "loop", "xorigin", "yorigin", "zorigin"}
 # Copies of EXIF's tags, as ImageMagick puts them in a PNG's text and GDAL in its items.
 _OUTDATED_COPY = re.compile(r"exif[:_].*(orientation|width|length|dimension|resolution|thumbnail|offset)", re.I)
 _ITEM_NAME = re.compile(r'<Item[^>]*\bname="([^"]*)"')
@@ -42,7 +44,7 @@ def revised(metadata: Metadata, revision: Revision, target: Format, warn: Warn) 
 
 
 def with_notes_sifted(metadata: Metadata, keeps_private: bool) -> tuple[Metadata, bool]:
-    """The same for notes that go by a name: a PNG's text, GDAL's items and the lines of ImageJ's info."""
+    """The same for notes that go by a name: a PNG's text, GDAL's items and ImageJ's settings, info and labels."""
     if not (metadata.extras or metadata.gdal or metadata.imagej):
         return metadata, False
     secrets: set[Secret] = set()
@@ -63,10 +65,15 @@ def with_notes_sifted(metadata: Metadata, keeps_private: bool) -> tuple[Metadata
         """A name may have colons of its own, as in `exif:GPSLatitude: 1`."""
         return stays(re.split("=" if "=" in line else r":\s", line)[0].strip(), secret_in_setting)
 
+    def sifted_text(value: Any) -> Any:
+        if isinstance(value, str) and re.search("[:=]", value):
+            return "".join(filter(line_stays, value.splitlines(keepends=True)))
+        return list(map(sifted_text, value)) if isinstance(value, list) else value
+
     extras = tuple(extra for extra in metadata.extras if stays(png_text.keyword_of(extra)))
-    settings = dict(metadata.imagej)
-    if isinstance(info := settings.get("Info"), str):
-        settings["Info"] = "".join(filter(line_stays, info.splitlines(keepends=True)))
+    settings = {key: sifted_text(value) for key, value in metadata.imagej.items() if stays(key, secret_in_setting)}
+    if isinstance(properties := settings.get("Properties"), dict):
+        settings["Properties"] = {key: value for key, value in properties.items() if stays(key, secret_in_setting)}
     sifted = replace(metadata, extras=extras, gdal=tuple(filter(item_stays, metadata.gdal)), imagej=settings)
     return sifted, "location" in secrets
 
@@ -80,6 +87,6 @@ def stripped(metadata: Metadata) -> Metadata:
         iptc=b"",
         extras=tuple(extra for extra in metadata.extras if extra.key not in (_COMMENT, *png_text.TEXT_CHUNKS)),
         gdal=tuple(item for item in metadata.gdal if re.match(r"<Item[^>]*\brole=", item)),
-        imagej={key: value for key, value in metadata.imagej.items() if key not in _IMAGEJ_NOTES},
+        imagej={key: value for key, value in metadata.imagej.items() if key in _IMAGEJ_NEEDS},
         ome={},
     )

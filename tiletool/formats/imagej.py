@@ -91,10 +91,11 @@ def _look_up_table(page: TiffPage) -> tuple[int, ...]:
 
 
 def _channel_names(labels: str | list[str], channels: int) -> list[str]:
-    """ImageJ labels each plane. Labels that depend on the channel alone are the channels' names."""
+    """ImageJ labels each plane. Labels that tell only the channels apart, and hold no notes, are their names."""
     labels = [labels] if isinstance(labels, str) else list(labels)
     names = labels[:channels]
-    return names if names and len(names) == channels and labels == names * (len(labels) // channels) else []
+    are_names = len(set(names)) > 1 and not re.search("[\n=]", "".join(names))
+    return names if are_names and len(names) == channels and labels == names * (len(labels) // channels) else []
 
 
 def _spacing(stored: Mapping[str, Any], page: TiffPage, axes: str) -> dict[str, Spacing]:
