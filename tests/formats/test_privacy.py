@@ -312,3 +312,17 @@ def test_imagejs_labels_and_unknown_keys_are_notes(tmp_path, planes):
         with tifffile.TiffFile(tmp_path / "usual" / name) as usual, tifffile.TiffFile(tmp_path / "bare" / name) as bare:
             assert "Jane" in str(usual.imagej_metadata["Labels"]) and "Jane" not in str(bare.imagej_metadata)
             assert bare.imagej_metadata.get("max") == usual.imagej_metadata.get("max")
+
+
+def test_a_description_that_lists_secrets_goes(tmp_path):
+    listed = '<image><property><name>{}</name><value type="VipsRefString">SECRET</value></property></image>'
+    texts = [listed.format(name) for name in ("exif-ifd3-GPSLatitude", "exif-ifd2-BodySerialNumber", "xmp-data")]
+    texts += ["a=1\nSerialNumber=SECRET", '{"gps": "SECRET"}', caption := "A city in the country"]
+    (tmp_path / "in").mkdir()
+    for number, text in enumerate(texts):
+        tifffile.imwrite(tmp_path / f"in/{number}.tif", noise(8, 8), description=text, metadata=None)
+    assert "location removed from 2 files" in resample(tmp_path / "in", tmp_path / "out", "--size 4").stderr
+    assert not any(map(has_secret, (tmp_path / "out").iterdir()))
+    assert opened(tmp_path / "out/5.tif").getexif()[Tag.ImageDescription] == caption
+    resample(tmp_path / "in/0.tif", tmp_path / "kept.tif", "--size 4 --keep-private")
+    assert opened(tmp_path / "kept.tif").getexif()[Tag.ImageDescription] == texts[0]

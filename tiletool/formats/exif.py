@@ -18,6 +18,7 @@ from tiletool.formats.directories import (
     Value,
     packed,
 )
+from tiletool.formats.privacy import secrets_in_text
 from tiletool.formats.revision import UNCHANGED, Factors, Revised, Revision
 
 PREFIX = b"Exif\0\0"
@@ -28,7 +29,7 @@ DESCRIPTIVE_TAGS = frozenset(
     {269, 270, 271, 272, ORIENTATION, 285, 306, 315, 18246, 33432, EXIF_DIRECTORY, GPS_DIRECTORY, *range(40091, 40096)}
 )
 
-_HEADER_SIZE = 8
+_HEADER_SIZE, _DESCRIPTION = 8, 270
 _SIZE, _PIXEL_SIZE, _RESOLUTION, _SENSOR_RESOLUTION = (256, 257), (40962, 40963), (282, 283), (41486, 41487)
 _SUBJECT_PLACES = (37396, 41492)
 _COLOR_SPACE, _SRGB = 40961, 1
@@ -91,6 +92,11 @@ def revised(exif: bytes, revision: Revision, is_moved: bool, warn: Warn) -> Revi
         _revise(tags, order, revision)
     if revision.keeps_private:
         return Revised(_with_maker_note(first, directories, is_moved, warn))
+    if isinstance(text := first.get(_DESCRIPTION), Value) and (
+        found := secrets_in_text(text.content.decode("latin-1"))
+    ):
+        del first[_DESCRIPTION]
+        has_location |= "location" in found
     if not camera:
         first.pop(EXIF_DIRECTORY, None)
     return Revised(block_of(first, order) if first else b"", has_location)

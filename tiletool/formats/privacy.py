@@ -12,8 +12,11 @@ _PLACE_WORDS = frozenset(
     | {"address", "adr", "street", "postal", "city", "province", "easting", "northing"}
 )
 _PLACE_PARTS = re.compile("gps|latitude|longt?itude|altitude|geoloc|geotag|coordinates|sublocation|country|(^|:)state$")
-_DEVICE_PARTS = re.compile("serial|maker.?note")
+_DEVICE_PARTS = re.compile(
+    "serial|maker.?note|(exif|iptc|xmp)-data"
+)  # the last are whole blocks, as libvips names them
 _NOT_OF_A_STAGE = re.compile("gps|latitude|longitude|serial|maker.?note|city|country|exif|iptc|xmp", re.I)
+_NAMES = re.compile(r'(?<![\w-])[\w-]+(?= ?=|"?:|>|</name>)')
 _HARMLESS = re.compile("subjectlocation|isospeedlatitude|e.?mail")
 
 
@@ -30,3 +33,8 @@ def secret_in(name: str) -> Secret | None:
 def secret_in_setting(name: str) -> Secret | None:
     """For an instrument's notes, whose "location" and "coordinates" are those of its stage."""
     return secret_in(name) if _NOT_OF_A_STAGE.search(name) else None
+
+
+def secrets_in_text(text: str) -> set[Secret]:
+    """Of the items that a program has listed in a free text, as XML, JSON or `name=value`."""
+    return set(filter(None, map(secret_in_setting, _NAMES.findall(text))))
