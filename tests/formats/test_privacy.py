@@ -326,3 +326,12 @@ def test_a_description_that_lists_secrets_goes(tmp_path):
     assert opened(tmp_path / "out/5.tif").getexif()[Tag.ImageDescription] == caption
     resample(tmp_path / "in/0.tif", tmp_path / "kept.tif", "--size 4 --keep-private")
     assert opened(tmp_path / "kept.tif").getexif()[Tag.ImageDescription] == texts[0]
+
+
+def test_strip_keeps_the_band_items_that_decode_samples(tmp_path):
+    needed = {"scale_factor": "0.1", "add_offset": "3", "_FillValue": "0", "units": "K"}
+    with rasterio.open(save_map(tmp_path / "in.tif", noise(1, 8, 8), transform=NORTH_UP), "r+") as file:
+        file.update_tags(1, author="Jane", **needed)
+    resample(tmp_path / "in.tif", tmp_path / "out.tif", "--size 4 --strip")
+    with rasterio.open(tmp_path / "out.tif") as result:
+        assert result.tags(1) == needed

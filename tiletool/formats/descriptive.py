@@ -17,6 +17,10 @@ _COMMENT = b"\xfe"  # in JPEG and in GIF
 _IMAGEJ_NEEDS = VALUE_KEYS | {"LUTs", "Colormap", "mode", "fps", "loop", "xorigin", "yorigin", "zorigin"}
 # Copies of EXIF's tags, as ImageMagick puts them in a PNG's text and GDAL in its items.
 _OUTDATED_COPY = re.compile(r"exif[:_].*(orientation|width|length|dimension|resolution|thumbnail|offset)", re.I)
+# Those with a role, and what the CF conventions give a variable that has come from netCDF.
+_NEEDED_ITEM = re.compile(
+    r'<Item[^>]*(\brole=|["#](scale_factor|add_offset|_FillValue|missing_value|valid_\w+|units)")'
+)
 _ITEM_NAME = re.compile(r'<Item[^>]*\bname="([^"]*)"')
 
 
@@ -86,7 +90,7 @@ def stripped(metadata: Metadata) -> Metadata:
         xmp=b"",
         iptc=b"",
         extras=tuple(extra for extra in metadata.extras if extra.key not in (_COMMENT, *png_text.TEXT_CHUNKS)),
-        gdal=tuple(item for item in metadata.gdal if re.match(r"<Item[^>]*\brole=", item)),
+        gdal=tuple(item for item in metadata.gdal if _NEEDED_ITEM.match(item)),
         imagej={key: value for key, value in metadata.imagej.items() if key in _IMAGEJ_NEEDS},
         ome={},
     )
