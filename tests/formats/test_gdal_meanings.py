@@ -292,3 +292,17 @@ def test_a_new_picture_inherits_no_sidecar(tmp_path):
     (tmp_path / "in/a.wld").write_text(WORLD)
     assert "a.wld" in resample(source, tmp_path / "in/a.jpg", "--bin 2", status=1).stderr
     assert files_in(tmp_path / "in") == ["a.png", "a.wld"]
+
+
+def test_a_bare_epsg_code_gives_metres_only_where_that_is_true(tmp_path):
+    codes = [32633, 32733, 3857, 27700, 25832, 2154, 3035, 2263, 32664, 2868, 26729]
+    for code in codes:
+        add_notes(save(tmp_path / f"in/{code}.tif", ROW[0]), f"<SRS>EPSG:{code}</SRS>")
+        (tmp_path / f"in/{code}.tfw").write_text(WORLD)
+    resample(tmp_path / "in", tmp_path / "out", "--spacing 20m", status=1)
+    for code in codes:
+        path = tmp_path / f"out/{code}.tif"
+        assert path.exists() == (CRS.from_epsg(code).linear_units == "metre")
+        if path.exists():
+            with rasterio.open(path) as result:
+                assert (result.res, result.crs.to_epsg()) == ((20, 20), code)

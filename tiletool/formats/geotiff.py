@@ -24,7 +24,13 @@ _PROJECTED, _GEOGRAPHIC, _USER_DEFINED = 1, 2, 32767
 _PIXEL_IS_AREA, _PIXEL_IS_POINT = 1, 2
 # After these words, GDAL and ArcGIS read a whole coordinate system from a key's text, up to this length.
 _TEXT_PREFIX, _LONGEST_TEXT = "ESRI PE String = ", 2399
-_LINEAR_UNITS = {9001: "m", 9002: "ft", 9003: "US ft"}
+_METRE = 9001
+_LINEAR_UNITS = {_METRE: "m", 9002: "ft", 9003: "US ft"}
+# Runs of EPSG's projected systems that are all in metres: UTM, Web Mercator, polar and most national grids.
+_METRIC_CODES = (
+    *((2137, 2154), (2315, 2866), (2995, 3079), (3168, 3358), (3366, 3403), (3761, 3989), (7692, 8032)),
+    *((20064, 22293), (24600, 26722), (26891, 27260), (27391, 29333), (30339, 32000), (32180, 32663), (32700, 32766)),
+)
 # Where a rational polynomial camera keeps the offset and the scale of its rows, then of its columns.
 _RPC_PLACES = ((2, 7), (3, 8))
 
@@ -75,7 +81,8 @@ class Georeference:
         else:
             return {}
         is_geographic = self._key(_MODEL_TYPE_KEY) == _GEOGRAPHIC or f"{_TEXT_PREFIX}GEOG".encode() in self.key_text
-        unit = "degree" if is_geographic else _LINEAR_UNITS.get(self._key(_LINEAR_UNIT_KEY), "")
+        is_metric = any(first <= self._key(_PROJECTED_CODE_KEY) <= last for first, last in _METRIC_CODES)
+        unit = "degree" if is_geographic else _LINEAR_UNITS.get(self._key(_LINEAR_UNIT_KEY) or _METRE * is_metric, "")
         named = zip("yx", sizes, strict=True)
         return {axis: Spacing(Fraction(repr(size)), unit) for axis, size in named if 0 < size < np.inf}
 
@@ -153,7 +160,7 @@ class Georeference:
                 raise ValueError("its coordinate system does not fit a GeoTIFF's keys")
             keys |= {_MODEL_TYPE_KEY: (0, 1, _USER_DEFINED), _PROJECTED_TEXT_KEY: (_KEY_TEXT, len(text.encode()), 0)}
         if re.findall(r'UNIT\["([^"]*)"', name.upper())[-1:] in (["METRE"], ["METER"]) and kind.startswith("PROJ"):
-            keys[_LINEAR_UNIT_KEY] = 0, 1, 9001
+            keys[_LINEAR_UNIT_KEY] = 0, 1, _METRE
         directory = (1, 1, 0, len(keys), *(number for key in sorted(keys) for number in (key, *keys[key])))
         return replace(self, keys=directory, key_numbers=(), key_text=text.encode())
 
