@@ -306,3 +306,26 @@ def test_a_bare_epsg_code_gives_metres_only_where_that_is_true(tmp_path):
         if path.exists():
             with rasterio.open(path) as result:
                 assert (result.res, result.crs.to_epsg()) == ((20, 20), code)
+
+
+def test_a_scale_that_the_bands_share_outlives_them(tmp_path):
+    source, output = (
+        save_map(tmp_path / "in.tif", noise(4, 4, 8, dtype=np.int16), transform=NORTH_UP),
+        tmp_path / "o.tif",
+    )
+    with rasterio.open(source, "r+") as file:
+        file.scales, file.offsets, file.units = [0.01] * 4, [-5] * 4, ["K"] * 4
+    for command, options, scales, offsets in [
+        ("reduce", "--op mean --axis c", (0.01,), (-5,)),
+        ("resample", "--bin c=2", (0.01, 0.01), (-5, -5)),
+        ("reduce", "--op std --axis c", (1,), (0,)),
+    ]:
+        assert ("warning" in run(command, source, "-o", output, *options.split()).stderr) == ("std" in options)
+        with rasterio.open(output) as result:
+            assert (result.scales, result.offsets) == (scales, offsets)
+    with rasterio.open(source, "r+") as file:
+        file.scales = [0.01, 10, 0.01, 0.01]
+    assert "differ in scale" in reduce(source, "--op mean").stderr
+    assert "differ in scale" in reduce(source, f"--op mean --axis c -o {output}").stderr
+    with rasterio.open(output) as result:
+        assert (result.scales, result.offsets) == ((1,), (0,))

@@ -122,7 +122,7 @@ class Reducing:
             stored.axes[axis]: Sampling.spanning(stored.shape[axis], 1) if self.keeps_axes else None
             for axis in self.reduction.axes
         }
-        return calibration.regridded(metadata, changes, warn)
+        return calibration.regridded(metadata, changes, stored.channels, warn)
 
     def _nodata(self, op: Op) -> float | None:
         """What a result is when all its samples are missing, unless that is also an ordinary result."""
@@ -153,6 +153,8 @@ def plan_reducing(
     axes = [axis_index(axis, stored.axes) for axis in options.axes or range(len(stored.shape))]
     if len(set(axes)) < len(axes):
         raise InputError(f"--axis gives one axis twice, by different names; the axes are {stored.axes}.")
+    if any(stored.axes[axis] == "c" for axis in axes):
+        calibration.warn_of_mixed_scales(stored, warn)
     dtype = options.dtype or ("float32" if _defaults_to_float32(stored.dtype, formats, options.ops) else None)
     overflow_type, samples = "bool" if formats[1] else "float64", math.prod(upright.shape[axis] for axis in axes)
     reduction = Reduction(

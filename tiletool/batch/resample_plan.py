@@ -109,7 +109,9 @@ def plan_resampling(
         # Filtered like any other band, it is still what it was.
         result = replace(result, alpha="straight") if result.channels == decoded.channels else result
     if is_calibrated:
-        result = replace(result, metadata=calibration.regridded(result.metadata, geometry.changes(result.axes), warn))
+        if "c" in (changes := geometry.changes(result.axes)):
+            calibration.warn_of_mixed_scales(decoded, warn)
+        result = replace(result, metadata=calibration.regridded(result.metadata, changes, decoded.channels, warn))
     if options.dtype is not None:
         result = _retyped(result, options.dtype, warn)
     if has_mask := source.mask is not None and not is_float(result.dtype):

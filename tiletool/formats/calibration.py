@@ -63,8 +63,8 @@ def turned(metadata: Metadata, orientation: Orientation) -> Metadata:
     return replace(metadata, spacing={swap.get(axis, axis): value for axis, value in metadata.spacing.items()})
 
 
-def regridded(metadata: Metadata, changes: Mapping[str, Sampling | None], warn: Warn) -> Metadata:
-    """`changes` has the new grid of each axis that changes, or None for one that goes."""
+def regridded(metadata: Metadata, changes: Mapping[str, Sampling | None], bands: int, warn: Warn) -> Metadata:
+    """`changes` has the new grid of each axis that changes, or None for one that goes. `bands` is the old count."""
     spacing, settings, geo = dict(metadata.spacing), dict(metadata.imagej), metadata.geo
     for axis, sampling in changes.items():
         origin = f"{axis}origin"
@@ -91,7 +91,29 @@ def regridded(metadata: Metadata, changes: Mapping[str, Sampling | None], warn: 
 
         timing = retimed(timing, changes["t"])
     metadata = replace(metadata, spacing=spacing, imagej=settings, geo=geo, timing=timing)
-    return without_channels(metadata, warn) if "c" in changes else metadata
+    if "c" not in changes:
+        return metadata
+    shared = _shared_roles(metadata, bands)
+    items = [item for item in metadata.gdal if any(f'role="{role}"' in item for role in shared)]
+    metadata = without_channels(
+        replace(metadata, gdal=tuple(item for item in metadata.gdal if item not in items)), warn
+    )
+    first, count = [item for item in items if 'sample="0"' in item], changes["c"].count if changes["c"] else 1
+    kept = (item.replace('sample="0"', f'sample="{band}"') for band in range(count) for item in first)
+    return replace(metadata, gdal=(*metadata.gdal, *kept))
+
+
+def _shared_roles(metadata: Metadata, bands: int) -> tuple[str, ...]:
+    """The roles that turn a sample into a measurement, if every band has the same for all of them."""
+    roles = ("scale", "offset", "unittype")
+    by_role = [geotiff.by_band(metadata.gdal, role) for role in roles]
+    return roles if all(len({texts.get(band) for band in range(bands)}) == 1 for texts in by_role) else ()
+
+
+def warn_of_mixed_scales(stored: Description, warn: Warn) -> None:
+    """For an operation that takes the bands together."""
+    if value_terms(stored) and not _shared_roles(stored.metadata, stored.channels):
+        warn("the bands differ in scale, offset or unit, and their raw samples are mixed. Convert them to one scale.")
 
 
 def with_new_values(metadata: Metadata, warn: Warn) -> Metadata:
