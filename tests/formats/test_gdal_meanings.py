@@ -329,3 +329,13 @@ def test_a_scale_that_the_bands_share_outlives_them(tmp_path):
     assert "differ in scale" in reduce(source, f"--op mean --axis c -o {output}").stderr
     with rasterio.open(output) as result:
         assert (result.scales, result.offsets) == ((1,), (0,))
+
+
+@pytest.mark.parametrize("bands", [1, 3])
+def test_a_georeferenced_pngs_transparent_colour_is_nodata(tmp_path, bands):
+    source = save_with_gdal(tmp_path / "in.png", ROW.repeat(bands, 0), nodata=0)
+    (line,), (facts,) = lines(reduce(source, "--op mean,max")), lines(run("info", source, "--json"))
+    assert line["mean"] == line["max"] == as_gdal_sees(source).mean() == 100
+    assert (facts["format"], facts.get("nodata")) == ("PNG", 0 if bands == 1 else None)
+    resample(source, tmp_path / "out.tif", "--bin 2")
+    assert as_gdal_sees(tmp_path / "out.tif").tolist() == [[[None, 100, 100, 100]]] * bands

@@ -10,6 +10,7 @@ from tiletool.batch.inputs import InputOptions, for_each_tensor
 from tiletool.formats import calibration
 from tiletool.formats.description import Source, Warn, is_about_metadata
 from tiletool.formats.opening import opened
+from tiletool.formats.registry import TIFF
 
 Facts = dict[str, Any]
 _FLAVORS = {"imagej": "ImageJ TIFF", "ome": "OME-TIFF"}
@@ -28,10 +29,11 @@ def facts_of(entry: Input, options: InputOptions, warn: Warn, fail: Warn) -> Ite
         spacing = calibration.spacing_of(stored)
         swap = {"x": "y", "y": "x"} if orientation.is_transposed else {}
         nodata = metadata.nodata
+        kind = "GeoTIFF" if metadata.geo and file.format is TIFF else file.format.name
         found = {
             "input": entry.path,
             "tensor": name,
-            "format": _FLAVORS.get(stored.storage.flavor, "GeoTIFF" if metadata.geo else file.format.name),
+            "format": _FLAVORS.get(stored.storage.flavor, kind),
             "shape": orientation.ordered(stored.shape, stored.axes),
             "axes": stored.axes,
             "dtype": stored.dtype.name,

@@ -45,6 +45,8 @@ def with_sidecars(source: Source, sidecars: Sequence[str], read_tiff: Callable[[
         with _blaming(path):
             if path.lower().endswith(NOTES):
                 source = _with_notes(source, ElementTree.parse(path).getroot(), warn)
+    if (stored := source.description).storage.clear_color and stored.metadata.geo and stored.axes == "yxc":
+        source = _with_clear_color_as_nodata(source, stored.storage.clear_color)
     masks = [path for path in sidecars if path.lower().endswith(MASK)]
     return source if not masks else _with_mask_file(source, masks[0], read_tiff)
 
@@ -65,6 +67,23 @@ def with_nodata_color(source: Source) -> Source:
 def with_computed_mask(source: Source, bands: int, compute: Callable[[Samples], Samples]) -> Source:
     mask = with_channels(source.description, bands, dtype=np.dtype(np.bool_))
     return replace(source, mask=lambda: converted(replace(source, max_shrink=1), mask, compute))
+
+
+def without_alpha(source: Source) -> Source:
+    """For an alpha that is the last band, and only marks missing samples."""
+    bands = source.description.channels - 1
+    items = tuple(item for item in source.description.metadata.gdal if f'sample="{bands}"' not in item)
+    colors = with_channels(_with_metadata(source, gdal=items).description, bands, alpha="none")
+    return converted(source, colors, lambda samples: np.ascontiguousarray(samples[..., :bands]))
+
+
+def _with_clear_color_as_nodata(source: Source, color: tuple[int, ...]) -> Source:
+    source = without_alpha(replace(source, mask=None))
+    if len(color) == 1:
+        return _with_metadata(source, nodata=color[0])
+    item = f'<Item name="NODATA_VALUES">{" ".join(map(str, color))}</Item>'
+    others = (each for each in source.description.metadata.gdal if not _NODATA_COLOR.match(each))
+    return _with_metadata(source, gdal=(item, *others))
 
 
 @contextlib.contextmanager

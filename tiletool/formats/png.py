@@ -63,7 +63,8 @@ def read(file: BinaryIO, warn: Warn) -> Source:
     else:
         has_alpha = header.color_type in (_GRAY_ALPHA, _RGB_ALPHA) or bool(key)
         dtype = np.uint16 if header.bits == 16 else np.bool_ if header.bits == 1 and not has_alpha else np.uint8
-        still = Description.of_picture(size, dtype, color, has_alpha, metadata, _STORAGE)
+        storage = _STORAGE._replace(clear_color=struct.unpack(f">{len(key) // 2}H", key))
+        still = Description.of_picture(size, dtype, color, has_alpha, metadata, storage)
         if header.bits < 8 and dtype is np.uint8:
             still = replace(still, white=2**header.bits - 1)
     source = Source(still, lambda _shrink: _decode(header, key, chunks.pixels, still))
