@@ -335,3 +335,12 @@ def test_strip_keeps_the_band_items_that_decode_samples(tmp_path):
     resample(tmp_path / "in.tif", tmp_path / "out.tif", "--size 4 --strip")
     with rasterio.open(tmp_path / "out.tif") as result:
         assert result.tags(1) == needed
+
+
+@pytest.mark.parametrize(("per_centimetre", "expected"), [(20_000, 10_000), (1000, 1000)])
+def test_a_density_beyond_print_follows_the_scale(tmp_path, per_centimetre, expected):
+    resolution = {"resolution": (per_centimetre,) * 2, "resolutionunit": "centimeter"}
+    tifffile.imwrite(tmp_path / "in.tif", noise(8, 8), metadata=None, **resolution)
+    resample(tmp_path / "in.tif", tmp_path / "out.tif", "--scale 0.5")
+    with tifffile.TiffFile(tmp_path / "out.tif") as tiff:
+        assert tiff.pages.first.get_resolution("centimeter") == pytest.approx((expected, expected))

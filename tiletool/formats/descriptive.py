@@ -14,6 +14,7 @@ from tiletool.formats.registry import AVIF, TIFF, Format
 from tiletool.formats.revision import Revised, Revision
 
 _COMMENT = b"\xfe"  # in JPEG and in GIF
+_FINEST_PRINT = 5000  # dots per inch; more are a calibration, such as a microscope's
 _IMAGEJ_NEEDS = VALUE_KEYS | {"LUTs", "Colormap", "mode", "fps", "loop", "xorigin", "yorigin", "zorigin"}
 # Copies of EXIF's tags, as ImageMagick puts them in a PNG's text and GDAL in its items.
 _OUTDATED_COPY = re.compile(r"exif[:_].*(orientation|width|length|dimension|resolution|thumbnail|offset)", re.I)
@@ -27,6 +28,8 @@ _ITEM_NAME = re.compile(r'<Item[^>]*\bname="([^"]*)"')
 def revised(metadata: Metadata, revision: Revision, target: Format, warn: Warn) -> tuple[Metadata, bool]:
     """The result's metadata, and whether a location is left out that `target` could have held."""
     metadata = png_text.with_profiles_unpacked(metadata)
+    if metadata.dpi and min(metadata.dpi) > _FINEST_PRINT:
+        revision = revision._replace(dots=revision.scale)
     blocks = dict.fromkeys(("exif", "xmp", "iptc"), Revised(b""))
     if metadata.exif:
         blocks["exif"] = exif.revised(metadata.exif, revision, target in (TIFF, AVIF), warn)
