@@ -156,3 +156,16 @@ def test_a_stored_member_with_a_changed_byte_fails_its_checksum(tmp_path):
     assert "checksum" in process.stderr and not process.stdout
     run("resample", source, "-o", tmp_path / "out.npy", "--scale", "0.5", status=1)
     assert not (tmp_path / "out.npy").exists()
+
+
+def test_color_rgb_lays_alpha_over_white(tmp_path):
+    picture = Image.fromarray(noise(8, 8, 4))
+    pictures = {"rgba": picture, "la": picture.convert("LA"), "rgb": picture.convert("RGB")}
+    means = []
+    for name, each in pictures.items():
+        flat = Image.alpha_composite(Image.new("RGBA", each.size, "white"), each.convert("RGBA"))
+        means.append(np.mean(flat, (0, 1))[:3])
+        process = reduce(save(tmp_path / f"in/{name}.png", each), "--op mean --axis y,x --color rgb")
+        assert lines(process)[0]["mean"] == pytest.approx(means[-1], abs=0.1)
+    process = reduce(tmp_path / "in", "--op mean --axis y,x --color rgb --across")
+    assert lines(process)[0]["mean"] == pytest.approx(np.mean(means, 0), abs=0.1)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from tiletool.batch import background
 from tiletool.errors import InputError
 from tiletool.formats import calibration, color, conversion, levels
 from tiletool.formats.description import Description, Source, Warn
-from tiletool.formats.pointwise import with_channels
+from tiletool.formats.pointwise import converted, with_channels
 from tiletool.formats.registry import Format
+from tiletool.ops import masking
 
 UnderAlpha = Callable[[Description], tuple[float, ...]]
 
@@ -85,6 +88,16 @@ def with_color_as_asked(
         metadata = calibration.without_channels(colored.metadata, warn)
         return replace(source, description=replace(colored, metadata=metadata))
     return source
+
+
+def flattened(source: Source, nodata: float | None) -> Source:
+    """Lay any alpha over white."""
+    if (stored := source.description).alpha == "none":
+        return source
+    opaque = with_channels(stored, stored.channels - 1, alpha="none")
+    white = background.under_alpha(None, opaque, None)[0]
+    flatten = partial(masking.flatten, is_straight=stored.alpha == "straight", background=white)
+    return _unless_hiding(nodata, source, converted(source, opaque, flatten), "Leave --color out")
 
 
 def _unless_hiding(nodata: float | None, before: Source, after: Source, way_out: str) -> Source:

@@ -177,9 +177,8 @@ def _colored(source: Source, origin: Format, nodata: float | None, options: Redu
     stored = source.description
     if options.color in ("rgb", "gray"):
         source = coloring.expanded(source, origin, JPEG, keeps_samples=False, nodata=nodata)
-        return coloring.with_color_as_asked(
-            source, options.color, partial(under_alpha, None, scaled_to=None), nodata, warn
-        )
+        white = partial(under_alpha, None, scaled_to=None)
+        return coloring.flattened(coloring.with_color_as_asked(source, options.color, white, nodata, warn), nodata)
     if stored.palette is None:
         return source
     is_gray_ramp = np.array_equal(stored.palette[:, :3] >> 8, np.arange(len(stored.palette)).repeat(3).reshape(-1, 3))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tile_engine import Array, Expr, Parameter, where
 from tiletool.ops.pixelwise import Pixel, map_pixels
+from tiletool.ops.resampling.pixels import full_scale
 from tiletool.ops.sample_types import DType, is_saturated, rounded
 
 _GDALS_TOLERANCE = 2 * float(np.finfo(np.float32).eps)  # as a share of the sum of the two values, in any float type
@@ -72,6 +73,17 @@ def mask_by_alpha(samples: NDArray[Any]) -> NDArray[Any]:
 
 def _mask_by_alpha(channel: Expr, pixel: Pixel) -> Expr:
     return channel.eq(pixel.channels - 1) | pixel[pixel.channels - 1].ne(0)
+
+
+def flatten(samples: NDArray[Any], is_straight: bool, background: float) -> NDArray[Any]:
+    """Lay the colours over `background`. The last band is alpha, and goes."""
+    return map_pixels(_flatten, [samples], samples.shape[-1] - 1, is_straight, under=background).view(samples.dtype)
+
+
+def _flatten(channel: Expr, pixel: Pixel, is_straight: bool) -> Expr:
+    work = np.float32 if pixel.dtype.itemsize < 4 else np.float64
+    color, share = pixel[channel].astype(work), pixel[pixel.channels - 1].astype(work) / float(full_scale(pixel.dtype))
+    return rounded((color * share if is_straight else color) + Parameter("under", work) * (1 - share), pixel.dtype)
 
 
 def split(marked: NDArray[Any], dtype: DType) -> tuple[NDArray[Any], NDArray[Any]]:
