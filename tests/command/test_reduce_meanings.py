@@ -169,3 +169,12 @@ def test_color_rgb_lays_alpha_over_white(tmp_path):
         assert lines(process)[0]["mean"] == pytest.approx(means[-1], abs=0.1)
     process = reduce(tmp_path / "in", "--op mean --axis y,x --color rgb --across")
     assert lines(process)[0]["mean"] == pytest.approx(np.mean(means, 0), abs=0.1)
+
+
+def test_a_maps_alpha_is_its_mask_under_any_color(tmp_path):
+    bands = np.uint8([[[0, 100, 100]]] * 3 + [[[0, 255, 128]]])
+    source = save_map(tmp_path / "in.tif", bands, transform=NORTH_UP, photometric="rgb", alpha="yes")
+    with rasterio.open(source) as file:
+        means = file.read(masked=True).mean((1, 2)).tolist()
+    for color, expected in (("rgb", means[:3]), ("gray", means[0]), ("index", means)):
+        assert lines(reduce(source, f"--op mean --axis y,x --color {color}"))[0]["mean"] == pytest.approx(expected)

@@ -42,16 +42,18 @@ def filled(source: Source, marker: float, dtype: DType) -> Source:
     return replace(converted(source, replace(stored, dtype=dtype), fill, mask), mask=None)
 
 
-def with_alpha_as_mask(source: Source) -> Source:
+def with_alpha_as_mask(source: Source, keeps_alpha: bool) -> Source:
     """In a map, GDAL takes the last of two or four bands of 8 or 16 bits for the others' mask, if it is alpha."""
     stored = source.description
     has_alpha = stored.alpha != "none" and stored.alpha_band == -1 and stored.channels in (2, 4)
     is_unmarked = source.mask is None and stored.metadata.nodata is None
     if not (stored.metadata.geo and has_alpha and is_unmarked and stored.dtype in ("uint8", "uint16")):
         return source
-    from tiletool.formats.gdal import with_computed_mask
+    from tiletool.formats.gdal import with_computed_mask, without_alpha
 
-    return with_computed_mask(source, stored.channels, masking.mask_by_alpha)
+    if keeps_alpha:
+        return with_computed_mask(source, stored.channels, masking.mask_by_alpha)
+    return without_alpha(with_computed_mask(source, 1, lambda samples: masking.mask_by_color(samples[..., -1:], [0])))
 
 
 def in_wider_integers(source: Source) -> tuple[Source, int]:

@@ -141,7 +141,9 @@ def plan_reducing(
 ) -> Reducing:
     """`formats` are the input's and the output's."""
     inputs = options.inputs
-    source, nodata = missing.with_nodata(source if options.color else missing.with_alpha_as_mask(source), inputs.nodata)
+    if inputs.nodata is not None:
+        source = missing.with_alpha_as_mask(source, keeps_alpha=options.color not in ("rgb", "gray"))
+    source, nodata = missing.with_nodata(source, inputs.nodata)
     source = _colored(source, formats[0], nodata, options, warn)
     if source.mask is not None:
         source, nodata = missing.in_wider_integers(source)
