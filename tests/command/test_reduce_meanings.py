@@ -13,7 +13,7 @@ from PIL import Image
 from rasterio.transform import Affine
 from safetensors.numpy import save_file
 
-from tests.command.running import lines, noise, reduce, run, save
+from tests.command.running import lines, noise, pixels, reduce, run, save
 from tests.formats.test_maps import NORTH_UP, save_map
 
 
@@ -178,3 +178,48 @@ def test_a_maps_alpha_is_its_mask_under_any_color(tmp_path):
         means = file.read(masked=True).mean((1, 2)).tolist()
     for color, expected in (("rgb", means[:3]), ("gray", means[0]), ("index", means)):
         assert lines(reduce(source, f"--op mean --axis y,x --color {color}"))[0]["mean"] == pytest.approx(expected)
+
+
+def masked_map(path, bands, is_valid):
+    with rasterio.open(save_map(path, bands, transform=NORTH_UP), "r+") as file:
+        file.write_mask(is_valid)
+    return path
+
+
+def bands_of(path):
+    with rasterio.open(path) as file:
+        return file.read(masked=True)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_masked_integers_join_others_of_their_own_type(tmp_path, dtype):
+    bands = noise(2, 4, 8).astype(dtype) // 2 + 1
+    masked = masked_map(tmp_path / "masked.tif", bands[:1], noise(4, 8) > 128)
+    plain = save_map(tmp_path / "plain.tif", bands[1:], transform=NORTH_UP)
+    tagged = save_map(tmp_path / "tagged.tif", bands[1:] // 64, transform=NORTH_UP, nodata=0)
+    ops = ("mean", "sum", "min", "max", "std", "argmax")
+    for paths in ((masked, plain), (plain, tagged, masked)):
+        expected = np.ma.concatenate([bands_of(path)[0] for path in paths])
+        (line,) = lines(run("reduce", *paths, "--op", ",".join(ops), "--axis", "y", "--across"))
+        for op in ops:
+            assert line[op] == pytest.approx(getattr(expected, op)(0).tolist()), op
+    run("reduce", plain, masked, "-o", tmp_path / "o.tif", *["--op", "max", "--axis", "y", "--keepdims", "--across"])
+    assert (
+        bands_of(tmp_path / "o.tif").ravel().tolist()
+        == np.ma.vstack([bands_of(masked), bands[1:]]).max((0, 1)).tolist()
+    )
+    wide = save_map(tmp_path / "wide.tif", bands[1:].astype("u2" if dtype is np.uint8 else "i4"), transform=NORTH_UP)
+    assert f"before it {bands.dtype}" in run("reduce", masked, wide, "--op", "mean", "--across", status=1).stderr
+
+
+@pytest.mark.parametrize("across", ["", "--across"])
+def test_the_mark_of_masked_integers_is_never_an_ordinary_value(tmp_path, across):
+    row = np.uint8([[[0, 100, 90]] * 2])
+    source, output = masked_map(tmp_path / "in.tif", row, row[0] > 0), tmp_path / "out.npy"
+    assert lines(reduce(source, f"--op max --axis y {across}"))[0]["max"] == ["nan", 100, 90]
+    for path in (output, tmp_path / "out.png"):
+        assert "--dtype float32" in reduce(source, f"--op max --axis y --keepdims -o {path} {across}", status=1).stderr
+        reduce(source, f"--op min --axis x --keepdims -o {path} {across}")
+        assert pixels(path).dtype == np.uint8 and pixels(path).ravel().tolist() == bands_of(source).min(2)[0].tolist()
+    reduce(source, f"--op max --axis y --dtype float32 -o {output} {across}")
+    assert np.array_equal(pixels(output), [np.nan, 100, 90], equal_nan=True)

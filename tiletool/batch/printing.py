@@ -19,7 +19,10 @@ def check_printable(shape: tuple[int, ...]) -> None:
 
 def printed_values(results: Mapping[ResultKey, Runs], plan: Reducing, warn: Warn) -> dict[str, Any]:
     """A value that its type cannot hold is printed as a float64, unless that type was asked for."""
-    flat = {key: [value for run in runs for value in run.ravel().tolist()] for key, runs in results.items()}
+    flat = {
+        key: [value for run in runs for value in plan.unmarked(key, run, None).ravel().tolist()]
+        for key, runs in results.items()
+    }
     values: dict[str, Any] = {}
     for op in plan.reduction.ops:
         true = flat.get(Overflow(op), [0] * len(flat[op]))

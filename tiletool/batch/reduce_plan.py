@@ -13,7 +13,7 @@ from tiletool.batch.inputs import InputOptions
 from tiletool.batch.sizing import Axis, axis_index
 from tiletool.errors import InputError
 from tiletool.formats import calibration, conversion, descriptive
-from tiletool.formats.description import Description, Metadata, Source, Stream, Warn
+from tiletool.formats.description import Description, Metadata, Samples, Source, Stream, Warn
 from tiletool.formats.orientation import Orientation
 from tiletool.formats.registry import JPEG, TIFF, Format
 from tiletool.ops.reduce import result_types
@@ -50,6 +50,7 @@ class Reducing:
     keeps_axes: bool
     origin: Format
     has_chosen_type: bool
+    masked_type: str | None  # of integers that were widened, to have a value for the masked ones
 
     @property
     def guesses_axes(self) -> bool:
@@ -80,9 +81,23 @@ class Reducing:
     def types(self) -> dict[ResultKey, DType]:
         return result_types(self.reduction, self.upright.dtype)
 
+    def unmarked(self, op: ResultKey, samples: Samples, target: Format | None) -> Samples:
+        """Remove the value that stands for masked integers from a result, unless a TIFF's tag will explain it."""
+        if not self.masked_type or op not in ("min", "max") or target is TIFF:
+            return samples
+        is_missing = samples == self.reduction.nodata
+        if target is None or is_float(samples.dtype):
+            return np.where(is_missing, math.nan, samples if target else samples.astype(object))
+        if is_missing.any():
+            raise InputError(
+                f"a mask hides every sample of a {op}, which {target.name} cannot mark. "
+                f"Use --format tif or --dtype float32. {missing.WAY_OUT}"
+            )
+        return samples if self.has_chosen_type else samples.astype(self.masked_type)
+
     def result(self, op: Op, target: Format, warn: Warn) -> Description:
         """One op's result, as `target` will store it."""
-        stored, dtype = self.upright, self.types[op]
+        stored, dtype = self.upright, self.unmarked(op, np.empty(0, self.types[op]), target).dtype
         axes = stored.axes if self.keeps_axes else self.kept_names
         keeps_channels = axes.endswith("yxc") and self.shape[-1] == stored.channels
         keeps_color = keeps_channels and stored.color in target.colors - {"palette"}
@@ -145,7 +160,7 @@ def plan_reducing(
         source = missing.with_alpha_as_mask(source, keeps_alpha=options.color not in ("rgb", "gray"))
     source, nodata = missing.with_nodata(source, inputs.nodata)
     source = _colored(source, formats[0], nodata, options, warn)
-    if source.mask is not None:
+    if masked_type := source.mask and source.description.dtype.name:
         source, nodata = missing.in_wider_integers(source)
     stored = source.description
     inputs.check_pixels(source)
@@ -172,6 +187,7 @@ def plan_reducing(
         keeps_axes=options.keeps_axes,
         origin=formats[0],
         has_chosen_type=options.dtype is not None,
+        masked_type=masked_type,
     )
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tiletool.batch.folding import memory_for, partial_for, runs_for
 from tiletool.batch.inputs import check_has_tensors, for_each_tensor, told_to
@@ -93,7 +93,8 @@ class Reduce(Operation):
         for plan in plans:
             computed = functools.cache(functools.partial(runs_for, plan, share, progress, warn))
             for op, description in self._described(plan, target, warn).items():
-                results.append(Result(_key(plan.name, op, len(plans), self.options), description, _taken(computed, op)))
+                runs = map(functools.partial(plan.unmarked, op, target=target), _taken(computed, op))
+                results.append(Result(_key(plan.name, op, len(plans), self.options), description, runs))
         return results
 
     def _described(self, plan: Reducing, target: Format, warn: Warn) -> dict[Op, Description]:
@@ -142,7 +143,7 @@ def _part(plans: list[Reducing], target: Format | None, share: Share, progress: 
     for plan in plans:
         with blaming_tensor(plan.name):
             meaning.agree(aspects_of(plan.upright, plan.kept_names))
-            partial = partial_for(plan, share, progress)
+            partial = replace(partial_for(plan, share, progress), masked_type=plan.masked_type)
             total = partial if total is None else total.merged(partial)
     assert total is not None
     return Part.of(plans[0], target, total)

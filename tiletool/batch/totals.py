@@ -65,12 +65,17 @@ class RunningTotal:
     def finish(self, job: Job, share: Share, notes: Notes) -> None:
         """Write or print the result. Its axes and their calibration are the first input's."""
         assert self._whole is not None
-        plan, finished = self._whole.plan, self._whole.partial.finish()
+        plan, total = self._whole.plan, self._whole.partial
+        if total.masked_type:  # which may have come with a later input
+            upright = replace(plan.upright, dtype=total.formulas.sample)
+            reduction = replace(plan.reduction, nodata=total.numbers["nodata"])
+            plan = replace(plan, upright=upright, reduction=reduction, masked_type=total.masked_type)
+        finished = total.finish()
         if self._whole.extension is None:
             notes.print_values(printed_values({op: [samples] for op, samples in finished.items()}, plan, notes.warn))
             return
         target = BY_EXTENSION[self._whole.extension]
-        finished = without_overflow(finished, notes.warn)
+        finished = {op: plan.unmarked(op, each, target) for op, each in without_overflow(finished, notes.warn).items()}
         results = [Result(op, plan.result(op, target, notes.warn), [finished[op]]) for op in plan.reduction.ops]
         write_results(results, target_of(job, target), share, notes)
 

@@ -1,10 +1,10 @@
 """Each op as a formula: the state that it accumulates, and the result that follows from that state."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TypeAlias, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
@@ -90,6 +90,17 @@ class Formulas:
             else _stored(key, dtype, self._value(key, states[self._recipe(key, dtype)], count))
             for key, dtype in self.types
         ]
+
+    def adopted(self, other: "Formulas", states: Sequence[Any], count: Any) -> tuple[Any, ...]:
+        """Convert the states of the same ops over samples that were narrower, or of which all `count` were present."""
+        parts = accumulators.apart(list(other._parts.values()), tuple(states))
+        theirs, results = {_COUNT: (count,)} | dict(zip(other._parts, parts, strict=True)), dict(other.types)
+        for key, dtype in self.types:
+            op, wanted, had = (key.op, FLOAT64, FLOAT64) if isinstance(key, Overflow) else (key, dtype, results[key])
+            state = theirs.get(other._recipe(op, had)) or theirs[other._recipe(op, results[op])]
+            theirs.setdefault(self._recipe(op, wanted), state)
+        items: list[Any] = [item for recipe in self._parts for item in theirs[recipe]]
+        return tuple(item.astype(dtype, copy=False) for item, dtype in zip(items, self.state_types, strict=True))
 
     def check_count(self, samples: int) -> None:
         """Refuses results that so many samples cannot give."""

@@ -27,6 +27,7 @@ class Partial:
     preset: Preset
     device: str
     jobs: int
+    masked_type: str | None = None  # Of samples that were widened, to have a value for the masked ones.
 
     @classmethod
     def of(cls, job: Job, states: Sequence[np.ndarray[Any, Any]], device: str, jobs: int) -> Self:
@@ -46,9 +47,10 @@ class Partial:
                 f"its kept axes have the shape {other.shape}, and those of the inputs before it {self.shape}."
                 " Reduce the axes that differ too, or reduce the inputs one by one."
             )
-        if other.formulas.sample != self.formulas.sample:
+        ours, theirs = (each.masked_type or each.formulas.sample.name for each in (self, other))
+        if theirs != ours:
             raise InputError(
-                f"its samples are {other.formulas.sample}, and those of the inputs before it {self.formulas.sample}."
+                f"its samples are {theirs}, and those of the inputs before it {ours}."
                 " Convert them to one type, or reduce the inputs one by one."
             )
         left, right = self._skipping_like(other), other._skipping_like(self)
@@ -69,8 +71,11 @@ class Partial:
         return {op: result.view(types[op]).reshape(self.shape) for op, result in zip(types, results, strict=True)}
 
     def _skipping_like(self, other: "Partial") -> "Partial":
-        """Files differ in their nodata tags. One without any has counted nothing, since every sample is present."""
-        if self.formulas.skips or not other.formulas.skips:
+        """Files differ in their nodata and masks. One with neither has counted nothing, since none is missing."""
+        if (bool(self.masked_type), self.formulas.skips) >= (bool(other.masked_type), other.formulas.skips):
             return self
-        counts = [np.full(math.prod(self.shape), self.samples, np.int64)] * other.formulas.counts
-        return replace(self, states=(*self.states, *counts), formulas=other.formulas, numbers=other.numbers)
+        count = np.full(math.prod(self.shape), self.samples, np.int64)
+        states = other.formulas.adopted(self.formulas, self.states, count)
+        return replace(
+            self, states=states, formulas=other.formulas, numbers=other.numbers, masked_type=other.masked_type
+        )
