@@ -83,6 +83,7 @@ def picture_with(path, mode="RGBA", palette=None):
     [
         (picture_with, {}, {"mode": "CMYK"}, "CMYK", False),
         (picture_with, {"palette": [9, 0, 0, 0, 9, 0]}, {"palette": [0, 9, 0, 9, 0, 0]}, "palette", False),
+        (map_with, {"units": ["K"]}, {"units": ["degC"]}, "unit: degC", False),
         (map_with, {}, {"scales": [0.5]}, "scale 0.5", False),
         (map_with, {"offsets": [1]}, {"offsets": [2]}, "offset 2", False),
         (map_with, {}, {"transform": NORTH_UP @ Affine.translation(0.5, 0)}, "bounds on x", True),
@@ -223,3 +224,19 @@ def test_the_mark_of_masked_integers_is_never_an_ordinary_value(tmp_path, across
         assert pixels(path).dtype == np.uint8 and pixels(path).ravel().tolist() == bands_of(source).min(2)[0].tolist()
     reduce(source, f"--op max --axis y --dtype float32 -o {output} {across}")
     assert np.array_equal(pixels(output), [np.nan, 100, 90], equal_nan=True)
+
+
+def test_bands_nodata_and_alpha_must_agree(tmp_path):
+    for name, order in (("a", ["red", "nir"]), ("b", ["nir", "red"])):
+        with rasterio.open(save_map(tmp_path / f"bands/{name}.tif", noise(2, 4, 4), transform=NORTH_UP), "r+") as file:
+            file.descriptions = order
+    assert "order of nir, red" in reduce(tmp_path / "bands", "--op mean --axis y,x --across", status=1).stderr
+    for mode in ("RGB", "RGBA"):
+        picture_with(tmp_path / f"alpha/{mode}.png", mode)
+    assert "its alpha" in reduce(tmp_path / "alpha", "--op mean --across", status=1).stderr
+    for name, nodata in (("a", 255), ("b", None)):
+        save_map(tmp_path / f"nodata/{name}.tif", np.full((1, 4, 4), 255, np.uint8), transform=NORTH_UP, nodata=nodata)
+    options = f"--op max --axis y --keepdims --across -o {tmp_path}/out.tif"
+    assert "nodata value: none, not 255" in reduce(tmp_path / "nodata", options, status=1).stderr
+    reduce(tmp_path / "nodata", f"{options} --nodata none")
+    assert bands_of(tmp_path / "out.tif").tolist() == [[[255] * 4]]

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tiletool.errors import InputError
-from tiletool.formats import calibration, units
+from tiletool.formats import calibration, geotiff, units
 from tiletool.formats.description import Description
 
 _SAME_SPACING = 1e-6  # files store one in six or seven digits
@@ -69,7 +69,12 @@ def _of_values(description: Description, kept_axes: str) -> Iterator[tuple[str, 
         white = "0" if description.is_inverted else str(description.white or "the largest value")
         yield "value of white", Aspect(white, _BY_COLOR)
     yield "scale or offset", Aspect(", ".join(calibration.value_terms(description)) or "none", _BY_HAND)
+    if value_units := geotiff.by_band(metadata.gdal, "unittype"):
+        yield "unit", Aspect(", ".join(dict.fromkeys(map(units.symbol_of, value_units.values()))), _BY_HAND)
+    if description.color in ("gray", "rgb") and "c" not in kept_axes:  # Otherwise the shapes tell.
+        yield "alpha", Aspect("none" if description.alpha == "none" else "a channel", _BY_COLOR)
     names = [channel.get("Name", "") for channel in metadata.channels]
+    names = names or [name for _, name in sorted(geotiff.by_band(metadata.gdal, "description").items())]
     if "c" in kept_axes and all(names) and names:  # Other names may be other files' names for the same channels.
         yield f"order of {', '.join(sorted(names))}", Aspect(", ".join(names), "Put them in one order")
 

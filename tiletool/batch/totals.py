@@ -5,7 +5,7 @@ from typing import Self
 
 from tiletool.batch.folding import without_overflow
 from tiletool.batch.jobs import Job
-from tiletool.batch.meaning import Meaning, aspects_of
+from tiletool.batch.meaning import Aspect, Meaning, aspects_of
 from tiletool.batch.operation import Notes
 from tiletool.batch.printing import printed_values
 from tiletool.batch.reduce_plan import Reducing
@@ -15,6 +15,7 @@ from tiletool.errors import InputError
 from tiletool.formats.description import Samples, Source
 from tiletool.formats.registry import BY_EXTENSION, Format
 from tiletool.ops.reduce import Partial
+from tiletool.ops.sample_types import is_float
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class RunningTotal:
             contribution if whole is None else replace(whole, partial=whole.partial.merged(contribution.partial))
         )
         self._check_names(plan)
+        has_extremes = contribution.extension and {"min", "max"} & set(plan.reduction.ops)
+        if has_extremes and not (plan.masked_type or is_float(plan.upright.dtype)):
+            # The result has one nodata value, which must be no input's valid sample.
+            nodata = "none" if plan.reduction.nodata is None else str(int(plan.reduction.nodata))
+            self._meaning.agree({"nodata value": Aspect(nodata, "Give all of them one with --nodata")})
 
     def _check_names(self, plan: Reducing) -> None:
         """Axes of one length may still mean different things, such as one file's times and another's channels."""
