@@ -240,3 +240,11 @@ def test_bands_nodata_and_alpha_must_agree(tmp_path):
     assert "nodata value: none, not 255" in reduce(tmp_path / "nodata", options, status=1).stderr
     reduce(tmp_path / "nodata", f"{options} --nodata none")
     assert bands_of(tmp_path / "out.tif").tolist() == [[[255] * 4]]
+
+
+def test_a_file_counts_under_the_name_that_has_its_sidecars(tmp_path):
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False):
+        real = masked_map(tmp_path / "real.tif", np.uint8([[[0, 100]]]), np.array([[False, True]]))
+    (tmp_path / "link.tif").symlink_to(real)
+    os.link(real, tmp_path / "hard.tif")
+    assert lines(reduce(tmp_path, "--op mean --across"))[0]["mean"] == bands_of(real).mean() == 100

@@ -80,10 +80,14 @@ def _each_once(found: Discovery) -> Iterator[Input]:
     def identities(entry: Input) -> list[str]:
         return [str(identity_of(path) or path) for path in entry.parts or [entry.path] if not path.endswith(".json")]
 
-    owners = Table()
-    for wants_sets in (True, False):
+    def rank(entry: Input) -> int:
+        """Sidecars lie beside one name only, which is usually not the link."""
+        return 0 if os.path.isdir(entry.path) else 1 + os.path.islink(entry.path) + 2 * (not entry.sidecars)
+
+    owners, ranks = Table(), bytes(map(rank, found.inputs))
+    for wanted in sorted(set(ranks)):
         for number, entry in enumerate(found.inputs):
-            for identity in identities(entry) if os.path.isdir(entry.path) == wants_sets else ():
+            for identity in identities(entry) if ranks[number] == wanted else ():
                 owners.claim(identity, str(number))
     for number, entry in enumerate(found.inputs):
         if any(owners.get(identity) == str(number) for identity in identities(entry)):
