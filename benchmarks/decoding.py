@@ -12,26 +12,30 @@ import gguf
 import numpy as np
 
 from benchmarks.timing import Row, best_times, mean_of, require, versus
-from tiletool.ops.decode import decode_runs
-from tiletool.ops.decoding import ggml
-from tiletool.ops.decoding.packed import Packed, Part
-from tiletool.ops.execution import Execution
-from tiletool.ops.reduce import reduce_array, reduce_pieces
-from tiletool.ops.reduction import Reduction
-from tiletool.ops.stored import StoredView
+from tiletool.ops.decode import ggml
+from tiletool.ops.decode.operation import Decoding
+from tiletool.ops.decode.packed import Packed, Part
+from tiletool.ops.reduce.arrays import reduce_array
+from tiletool.ops.reduce.operation import Reducing
+from tiletool.ops.reduce.reduction import Reduction
+from tiletool.runtime.executor import Executor
+from tiletool.tensor.description import bare_array
+from tiletool.tensor.readers import ArrayReader
+from tiletool.tensor.tensor import Tensor
+from tiletool.tuning.choice import choose_execution
 
 SHAPE = (1024, 4096)
 FORMATS = ("Q4_0", "Q8_0", "Q4_K", "Q6_K", "IQ4_XS", "MXFP4")
 
 
 def rows():
-    execution, out = Execution.choose("cpu", jobs=1), np.empty(np.prod(SHAPE), np.float32)
+    execution, out = choose_execution("cpu", jobs=1), np.empty(np.prod(SHAPE), np.float32)
     beside_ggml = []
     for name in FORMATS:
         words, packed = random_tensor(name)
 
         def decode(packed=packed):
-            return list(decode_runs(packed, False, out.dtype, execution, into=out))
+            Decoding(packed, False, packed.shape, out.dtype, execution).fill(out)
 
         decode()
         by_gguf = partial(gguf.dequantize, words, gguf.GGMLQuantizationType[name])
@@ -60,7 +64,7 @@ def random_tensor(name, shape=SHAPE):
     if name == "MXFP4":
         blocks[:, 0] = blocks[:, 0] % 8 + 120
     words = blocks.reshape(shape[0], -1)
-    return words, Packed.of(shape, {"codes": Part(name, StoredView(words))}, ggml.blocks, format)
+    return words, Packed.of(shape, {"codes": Part(name, ArrayReader(words))}, ggml.blocks, format)
 
 
 def ggml_decoder(name, words, out):
@@ -75,8 +79,9 @@ def fused(name, packed, decode, decoded, execution):
     for op, axes in [("absmax", (0, 1)), *([("std", (0, 1)), ("sum", (1,)), ("max", (0,))] if name == "Q4_K" else [])]:
         reduction = Reduction((op,), axes)
 
-        def ours(reduction=reduction, op=op):
-            return [piece[op] for piece in reduce_pieces(packed, reduction, execution)]
+        def ours(reduction=reduction):
+            tensor = Tensor(bare_array(packed.shape, packed.dtype), lambda _: packed, scheme=name)
+            return [piece.arrays[0].ravel() for piece in Reducing(tensor, reduction, execution).pieces(Executor())]
 
         def apart(reduction=reduction, op=op):
             decode()

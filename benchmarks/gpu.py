@@ -12,10 +12,10 @@ import tiletool
 from benchmarks.decoding import random_tensor
 from benchmarks.timing import best_times, require, versus
 from tile_engine.cuda.driver import why_no_gpu
-from tiletool.ops.decode import decode_runs
-from tiletool.ops.decoding.packed import Part
-from tiletool.ops.execution import Execution
-from tiletool.ops.stored import StoredView
+from tiletool.ops.decode.operation import Decoding
+from tiletool.ops.decode.packed import Part
+from tiletool.tensor.readers import ArrayReader
+from tiletool.tuning.choice import choose_execution
 
 SIDE = 8192  # Arrays are far larger than the L2 cache, and a kernel takes longer than its launch.
 _ROUNDS = 5
@@ -109,7 +109,7 @@ def measured(cupy, side, peers):
 
     for name in ("Q4_K", "Q8_0"):
         words, packed = random_tensor(name, (2 * side, 2 * side))
-        parts = {"codes": Part(name, StoredView(cupy.asarray(words)))}
+        parts = {"codes": Part(name, ArrayReader(cupy.asarray(words)))}
         resident, out = replace(packed, parts=parts), cupy.empty(4 * side * side, "f4")
         (ours := partial(_decode, resident, out, "cuda"))()
         expected = gguf.dequantize(words[-8:], gguf.GGMLQuantizationType[name]).ravel()
@@ -119,8 +119,8 @@ def measured(cupy, side, peers):
 
 
 def _decode(packed, out, device):
-    execution = replace(Execution.choose(device), memory=sys.maxsize)
-    list(decode_runs(packed, False, out.dtype, execution, into=out))
+    execution = replace(choose_execution(device), memory=sys.maxsize)
+    Decoding(packed, False, packed.shape, out.dtype, execution).fill(out)
 
 
 def _on_host(array):

@@ -15,9 +15,9 @@ import numpy as np
 from PIL import Image, ImageOps
 from ssimulacra2 import compute_ssimulacra2
 
-from tiletool.formats.description import Description, Metadata, Storage
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.registry import AVIF, JPEG, WEBP
+from tiletool.tensor.description import Description, Metadata, Storage
 
 SHORT_SIDES, CROP = (400, 1200), 400
 SETTINGS = [

@@ -6,9 +6,9 @@ import pytest
 import tiletool
 from tests import emulator
 from tile_engine.cuda import printer
-from tiletool.ops import self_check
-from tiletool.ops.diagnosis import diagnose
-from tiletool.ops.resampling import jobs, launches, planning
+from tiletool.ops.resample import checking, launches, planning
+from tiletool.tuning import self_check
+from tiletool.tuning.diagnosis import diagnose
 
 pytestmark = pytest.mark.emulated
 PICTURE = np.random.default_rng(0).integers(0, 256, (40, 50), np.uint8)
@@ -28,7 +28,7 @@ def _nothing_remembered(monkeypatch, tmp_path):
 
 @pytest.fixture
 def every_job_repays_a_gpu(monkeypatch):
-    monkeypatch.setattr(jobs, "_MULTIPLY_ADDS_FOR_A_GPU", 0)
+    monkeypatch.setattr(checking, "_MULTIPLY_ADDS_FOR_A_GPU", 0)
 
 
 def gpu_launches():

@@ -12,7 +12,7 @@ import typer
 import tiletool
 from tests.command.running import files_in, run
 from tiletool.cli.app import app_for
-from tiletool.ops.presets import DEFAULT, load_preset
+from tiletool.runtime.presets import DEFAULT, load_preset
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}

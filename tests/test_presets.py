@@ -5,12 +5,12 @@ import pytest
 
 import tiletool
 from tests import reference
+from tests.pulling import emit_grid, explain_grid
 from tests.resample.checks import assert_within_tolerance, noise
 from tiletool.errors import UsageError
-from tiletool.ops.execution import Execution
-from tiletool.ops.presets import DEFAULT, load_preset, preset_text, shipped_presets
-from tiletool.ops.resample import emit_grid, explain_grid
-from tiletool.ops.sampling import Method, Sampling
+from tiletool.runtime.presets import DEFAULT, load_preset, preset_text, shipped_presets
+from tiletool.tensor.sampling import Method, Sampling
+from tiletool.tuning.choice import choose_execution
 
 OUTER = 'version = 1\n[resample.outer.cpu]\nlevels = [{ walk = { x = 77 } }, { cubes = ["x", "y", "batch"] }]\n'
 EVERY_AXIS = '{ cubes = ["x", "y", "batch"] }'
@@ -27,7 +27,7 @@ def saved(tmp_path):
 
 def described(preset, device, shape=(50, 60)):
     arguments = (100, 120), "u1", [Sampling.spanning(*sizes) for sizes in zip((100, 120), shape, strict=True)], Method()
-    execution = Execution.choose(device, preset=preset, needs_device=False)
+    execution = choose_execution(device, preset=preset, needs_device=False)
     plan = [line for line in explain_grid(*arguments, execution).splitlines() if ".toml" not in line]
     return plan, emit_grid(*arguments, execution, "cuda" if device == "cuda" else "llvm")
 
@@ -103,7 +103,7 @@ def test_a_cpu_runs_a_gpus_partitioning(saved):
 )
 def test_a_wrong_preset_is_refused_with_its_file_key_and_numbers(saved, text, message):
     with pytest.raises(UsageError) as refusal:
-        Execution.choose(preset=saved(text))
+        choose_execution(preset=saved(text))
     assert str(refusal.value).startswith(f"{saved(text)}: ")
     assert message in str(refusal.value)
 
@@ -116,9 +116,9 @@ def test_a_preset_that_cannot_be_read(saved, tmp_path):
         (saved(OUTER, "utf-16"), "Save it as UTF-8"),
     ]:
         with pytest.raises(UsageError, match=message):
-            Execution.choose(preset=preset)
+            choose_execution(preset=preset)
     with pytest.raises(UsageError, match="at most 1,048,576 characters"):
-        Execution.choose(preset=saved("#" * (2 << 20)))
+        choose_execution(preset=saved("#" * (2 << 20)))
 
 
 @pytest.mark.emulated
@@ -130,7 +130,7 @@ def test_a_stage_that_this_gpu_cannot_hold_names_the_preset(cuda):
 def test_a_preset_of_version_1_still_loads_whole_and_runs():
     """Users start from a copy of the default. This one is never edited."""
     path = Path(__file__).with_name("stored") / "preset-version-1.toml"
-    tables = Execution.choose(preset=path).preset.tables
+    tables = choose_execution(preset=path).preset.tables
     assert sum(table.origin.startswith(str(path)) for table in tables.values()) == 37
     source = noise((37, 150, 3), "u1")
     result = tiletool.resample(source, (21, 70, 3), preset=path)

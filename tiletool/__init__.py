@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tiletool.api.decode import decode
+    from tiletool.api.info import info
+    from tiletool.api.open import open
     from tiletool.api.reduce import reduce
     from tiletool.api.resample import resample
 
-__all__ = ["decode", "reduce", "resample"]
+__all__ = ["decode", "info", "open", "reduce", "resample"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,9 @@
-"""Expected failures. Each message names the cause and the way out."""
+"""Expected failures, and warnings. Each message names the cause and the way out."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 
 class UsageError(ValueError):
@@ -7,3 +12,70 @@ class UsageError(ValueError):
 
 class InputError(ValueError):
     """One input cannot be processed. The rest of a batch goes on, and the command exits with 1."""
+
+
+class Caveat(RuntimeWarning):
+    """The result may not be what the user expects."""
+
+
+class MetadataLoss(Caveat):
+    """An output would lack some metadata, which matters only where there is an output."""
+
+
+def _tell_python(caveat: Caveat) -> None:
+    if not isinstance(caveat, MetadataLoss):
+        warnings.warn(caveat, stacklevel=2)
+
+
+_listener: ContextVar[Callable[[Caveat], None]] = ContextVar("listener", default=_tell_python)
+
+
+def warn(message: str, kind: type[Caveat] = Caveat) -> None:
+    _listener.get()(kind(message))
+
+
+@contextlib.contextmanager
+def listening(listener: Callable[[Caveat], object]) -> Iterator[None]:
+    """Inside, warnings go to `listener`, which may pass them on by `warn`."""
+    outer = _listener.get()
+
+    def hear(caveat: Caveat) -> None:
+        token = _listener.set(outer)
+        try:
+            listener(caveat)
+        finally:
+            _listener.reset(token)
+
+    token = _listener.set(hear)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def ignoring(ignored: type[Caveat] = Caveat) -> contextlib.AbstractContextManager[None]:
+    return listening(lambda caveat: isinstance(caveat, ignored) or _listener.get()(caveat))
+
+
+@contextlib.contextmanager
+def blaming(subject: str | None) -> Iterator[None]:
+    """Say what an error inside is about."""
+    try:
+        yield
+    except InputError as error:
+        if subject is None:
+            raise
+        raise InputError(f"{subject}: {error}") from None
+
+
+@contextlib.contextmanager
+def told_to(fail: Callable[[str], None]) -> Iterator[None]:
+    """An input's error inside ends only the block."""
+    try:
+        yield
+    except InputError as error:
+        fail(str(error))
+
+
+def truncated(size: int, place: str = "the picture") -> InputError:
+    return InputError(f"the file ends after {size:,} bytes, in the middle of {place}.")

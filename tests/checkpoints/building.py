@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from tiletool.errors import InputError
-from tiletool.formats.description import Reading
+from tests.pulling import decode_runs
+from tiletool.errors import InputError, ignoring, listening
 from tiletool.formats.opening import opened
-from tiletool.ops.decode import decode_runs
-from tiletool.ops.decoding.packed import Packed
-from tiletool.ops.execution import Execution
+from tiletool.ops.decode.packed import Packed
+from tiletool.tensor.tensor import Reading
+from tiletool.tuning.choice import choose_execution
 
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0, -0.5, -1, -1.5, -2, -3, -4, -6], np.float32)
 E4M3, E5M2, E8M0 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.float8_e8m0fnu
@@ -23,18 +23,18 @@ WEIGHT = "layer.weight"
 
 def listing(path, warn=pytest.fail):
     """Each tensor's shape and scheme."""
-    with opened(str(path), (), warn) as file:
+    with listening(lambda caveat: warn(str(caveat))), opened(str(path), ()) as file:
         sources = {name: read() for name, read in file.tensors.items()}
     return {name: (source.description.shape, source.scheme) for name, source in sources.items()}
 
 
 def decoded(path, name=WEIGHT, memory=1 << 30, preset=None):
-    with opened(str(path), [name], lambda _: None) as file:
+    with ignoring(), opened(str(path), [name]) as file:
         source = file.tensors[name]()
-        if not isinstance(stored := source.stream.open(Reading()), Packed):
-            return source.decode(1)
-        execution = replace(Execution.choose("cpu", 1, preset), memory=memory)
-        runs = decode_runs(stored, source.stream.order == (1, 0), np.dtype(np.float32), execution)
+        if not isinstance(stored := source.open(Reading()), Packed):
+            return source.samples()
+        execution = replace(choose_execution("cpu", 1, preset), memory=memory)
+        runs = decode_runs(stored, source.order == (1, 0), np.dtype(np.float32), execution)
         return np.concatenate([run.ravel() for run in runs]).reshape(source.description.shape)
 
 

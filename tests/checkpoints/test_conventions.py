@@ -31,8 +31,8 @@ from tests.checkpoints.building import (
     spread,
     write_header,
 )
-from tiletool.formats.description import Reading
 from tiletool.formats.opening import opened
+from tiletool.tensor.tensor import Reading
 
 SHUFFLED = np.random.default_rng(5).permutation(96) // 32
 
@@ -123,8 +123,8 @@ def test_a_weight_that_fits_two_config_groups_is_not_guessed_at(tmp_path):
 
 @pytest.mark.parametrize("groups", [None, SHUFFLED])
 def test_only_reordered_groups_are_gathered(tmp_path, groups):
-    with opened(str(gptq(groups=groups).write(tmp_path)), (), pytest.fail) as file:
-        assert ("groups" in file.tensors[WEIGHT]().stream.open(Reading()).parts) == (groups is not None)
+    with opened(str(gptq(groups=groups).write(tmp_path)), ()) as file:
+        assert ("groups" in file.tensors[WEIGHT]().open(Reading()).parts) == (groups is not None)
 
 
 @pytest.mark.parametrize(

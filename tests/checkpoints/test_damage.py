@@ -13,11 +13,12 @@ import pytest
 from tests.checkpoints import building
 from tests.checkpoints.building import listing, normal, q8_0, write_gguf, write_header
 from tiletool.errors import InputError
-from tiletool.formats.checkpoints.files import FileTensor
-from tiletool.formats.description import Reading
+from tiletool.formats.checkpoints.files import FileReader
 from tiletool.formats.opening import opened
-from tiletool.ops.decoding.packed import Packed
-from tiletool.ops.stored import read_box, whole_box
+from tiletool.ops.decode.packed import Packed
+from tiletool.tensor.boxes import whole_box
+from tiletool.tensor.readers import read_box
+from tiletool.tensor.tensor import Reading
 
 LAYERS = {
     "fp8": building.fp8_blocks(),
@@ -64,8 +65,8 @@ def is_readable(path):
     try:
         with contextlib.ExitStack() as stack:
             try:
-                file = stack.enter_context(opened(str(path), (), pytest.fail))
-                tensors = [read().stream.open(Reading()) for read in file.tensors.values()]
+                file = stack.enter_context(opened(str(path), ()))
+                tensors = [read().open(Reading()) for read in file.tensors.values()]
             except InputError:
                 return False
             for tensor in tensors:
@@ -80,7 +81,7 @@ def is_readable(path):
 def check_within(tensor, file_size):
     assert math.prod(tensor.shape) <= 8 * file_size
     for stored in [part.stored for part in tensor.parts.values()] if isinstance(tensor, Packed) else [tensor]:
-        if isinstance(stored, FileTensor):
+        if isinstance(stored, FileReader):
             assert 0 < stored.start <= file_size - math.prod(stored.shape) * stored.dtype.itemsize
             read_box(stored, whole_box(stored.shape))
     if isinstance(tensor, Packed):

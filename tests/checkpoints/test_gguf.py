@@ -14,8 +14,8 @@ from tests.checkpoints.building import decoded, dequantized, integers, listing, 
 from tiletool.errors import InputError
 from tiletool.formats.checkpoints import gguf as reader
 from tiletool.formats.checkpoints import gguf_header
-from tiletool.formats.temporary import CHUNK
-from tiletool.ops.decoding.ggml import BY_TYPE_ID
+from tiletool.ops.decode.ggml import BY_TYPE_ID
+from tiletool.runtime.temporary import CHUNK
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "model.gguf"
 
@@ -78,7 +78,7 @@ def test_listing_needs_no_compiler():
     script = f"""
 import sys
 from tiletool.formats.opening import opened
-with opened({str(SAMPLE)!r}, (), print) as file:
+with opened({str(SAMPLE)!r}, ()) as file:
     print({{read().scheme for read in file.tensors.values()}} >= {{"Q4_0"}}, "llvmlite" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True", "False"]

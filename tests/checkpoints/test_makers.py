@@ -9,9 +9,9 @@ import tiletool
 from tests.checkpoints.building import decoded, listing
 from tests.engine.running import check
 from tile_engine import Axis, Definition, Partitioning
-from tiletool.formats.description import Reading
 from tiletool.formats.opening import opened
-from tiletool.ops.stored import whole_box
+from tiletool.tensor.boxes import whole_box
+from tiletool.tensor.tensor import Reading
 
 GGML_TYPES = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 NVFP4 TQ2_0 Q1_0"
 SCHEMES = {
@@ -90,13 +90,13 @@ def test_small_pieces_taken_a_value_at_a_time_give_the_same(shared, case):
 @pytest.mark.parametrize("case", HARDEST)
 def test_values_can_be_staged(shared, device, case):
     path, name, expected = case_of(shared, case)
-    with opened(str(path), [name], pytest.fail) as file:
-        stream = file.tensors[name]().stream
-        packed = stream.open(Reading())
+    with opened(str(path), [name]) as file:
+        tensor = file.tensors[name]()
+        packed = tensor.open(Reading())
         piece = packed.piece(whole_box(packed.grid))
     *outer, last = names = "enk"[-len(piece.shape) :]
     axes = tuple(map(Axis, names, piece.shape))
     out = Definition("out", axes, Definition("decoded", axes, piece.packing.value(axes))[axes])
     by_vectors = Partitioning().leaf(k="2 vectors").vector(last).units(k=4).walk_every(last)
     staged = by_vectors.stage("decoded", depth=2, vector=[last]).cubes(*outer)
-    check(out, staged, device, {**piece.arrays, **piece.phases}, expected.transpose(stream.order).reshape(piece.shape))
+    check(out, staged, device, {**piece.arrays, **piece.phases}, expected.transpose(tensor.order).reshape(piece.shape))

@@ -21,9 +21,9 @@ from tests.checkpoints.building import (
     write_shards,
 )
 from tiletool.errors import InputError
-from tiletool.formats.description import Reading
 from tiletool.formats.opening import opened
-from tiletool.ops.stored import read_flat
+from tiletool.tensor.readers import read_flat
+from tiletool.tensor.tensor import Reading
 
 LAYER = fp8_blocks()
 SCALE = "layer.weight_scale_inv"
@@ -113,8 +113,8 @@ def test_hundreds_of_shards_need_few_descriptors(tmp_path):
     os.close(lowest_free := os.dup(0))
     resource.setrlimit(resource.RLIMIT_NOFILE, (lowest_free + 100, limits[1]))
     try:
-        with opened(str(tmp_path), (), pytest.fail) as file:
-            streams = [read().stream.open(Reading()) for read in file.tensors.values()]
+        with opened(str(tmp_path), ()) as file:
+            streams = [read().open(Reading()) for read in file.tensors.values()]
             assert [read_flat(stream, slice(0, 1))[0] for stream in streams] == list(range(300))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
@@ -143,10 +143,10 @@ def test_a_changed_config_is_read_again(tmp_path):
 
 
 def test_a_file_that_is_replaced_is_not_read_by_its_old_header(tmp_path):
-    with opened(str(path := save(tmp_path / "m.safetensors", {"t": normal(4)})), (), pytest.fail) as file:
+    with opened(str(path := save(tmp_path / "m.safetensors", {"t": normal(4)})), ()) as file:
         save(path, {"longer": normal(8)})
         with pytest.raises(InputError, match="changed while it was being read"):
-            file.tensors["t"]().decode(1)
+            file.tensors["t"]().samples()
 
 
 def test_tensors_are_chosen_by_name_or_glob_and_misspellings_get_one_suggestion(tmp_path):
@@ -154,7 +154,7 @@ def test_tensors_are_chosen_by_name_or_glob_and_misspellings_get_one_suggestion(
     path = save(tmp_path / "m.safetensors", {name: normal(1) for name in [*names, "a[0]", "a0"]})
 
     def chosen(*patterns):
-        with opened(str(path), patterns, pytest.fail) as file:
+        with opened(str(path), patterns) as file:
             return list(file.tensors)
 
     assert chosen("a[0]") == ["a[0]"]

@@ -11,8 +11,8 @@ from safetensors import safe_open
 
 from tests.checkpoints.building import decoded, listing, normal
 from tiletool.errors import InputError
-from tiletool.formats.description import Description
 from tiletool.formats.registry import SAFETENSORS
+from tiletool.tensor.description import Description
 
 TYPES = ["?", "u1", "i1", "u2", "i2", "f2", ml_dtypes.bfloat16, "u4", "i4", "f4", "u8", "i8", "f8"]
 TENSORS = {

@@ -152,7 +152,7 @@ def test_a_collision_is_found_at_the_ends_of_a_list_too_long_for_memory(tmp_path
 def test_tables_hold_the_same_in_memory_and_on_the_disk(monkeypatch, limit):
     monkeypatch.setattr(tables, "_ENTRIES_IN_MEMORY", limit)
     names = [*ODD_NAMES, *NAMES, "\uffff", "\U0001f600", ""]
-    table, spool = tables.Table(), tables.Spool(names)
+    table, spool = tables.Index(), tables.Spool(names)
     assert [table.claim(name, name[::-1]) for name in names] == [None] * len(names)
     assert [table.claim(name, "again") for name in names] == [name[::-1] for name in names]
     assert list(table.in_order()) == [(name, name[::-1]) for name in sorted(names)]

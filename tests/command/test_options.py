@@ -23,8 +23,8 @@ def folder(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("in -o out", "exactly one of --size, --scale"),
-        ("in -o out --size 8 --scale 2", "exactly one of --size, --scale"),
+        ("in -o out --fit pad", "--fit says how to fill a --size"),
+        ("in -o out --size 8 --scale 2", "at most one of --size, --scale"),
         ("in --size 8", "-o is missing"),
         ("in -o out --size 0x8", "is not a size"),
         ("in -o out --scale 0", "is not a scale"),

@@ -1,17 +1,18 @@
 """What is in an output folder already is safe, and an input that changes gives no result."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from tests.command.running import contents, files_in, lines, noise, outputs_in, records_in, reduce, resample, save
 from tiletool.batch.jobs import Destination, Job
-from tiletool.batch.operation import Notes, Outcome
-from tiletool.batch.running import Task, shared_among
+from tiletool.batch.task import Task, shared_among
 from tiletool.cli.reduce import reduce as reduce_request
 from tiletool.cli.resample import resample as resample_request
-from tiletool.ops.execution import Execution
+from tiletool.runtime.execution import Execution
+from tiletool.tuning.choice import choose_execution
 
 
 @pytest.fixture
@@ -90,9 +91,9 @@ def test_an_input_that_is_saved_again_while_it_streams_fails(tmp_path, command):
         with source.open("r+b") as file:
             np.save(file, np.ones((600, 500), np.float32))
 
-    execution = Execution("cpu", 1, Execution.choose().preset, 256 << 10)
+    execution = Execution("cpu", 1, choose_execution().preset, 256 << 10)
     with shared_among(1, execution) as share:
-        task = Task(request.operation, Destination.parse(job.output or None, None))
-        outcome = task.perform(job, share, Notes(Outcome(job), on_progress=save_again))
+        task = Task(request.command, Destination.parse(job.output or None, None))
+        [outcome] = task.perform([job], replace(share, advance=save_again))
     assert outcome.errors == ["it changed while it was being read. Run again once it is complete."]
     assert (outcome.lines, outcome.contribution, files_in(tmp_path)) == ([], None, ["in.npy"])

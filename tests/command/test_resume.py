@@ -66,8 +66,10 @@ def test_records_of_version_1_are_read_past_damage_and_later_ones_are_left_alone
 def test_a_run_that_is_killed_midway_is_resumed_to_the_same_bytes(folder, number):
     stall, out = Stall(folder / "in/2b.npy"), folder / "out"
     command = ["reduce", folder / "in", *STREAMING, "-j", 1, "-o"]
-    with started(*command, out) as process, stall.reached(out):
-        process.send_signal(number)
+    with started(*command, out, process_group=0) as process, stall.reached(out):
+        os.killpg(process.pid, signal.SIGSTOP)  # so that no worker sees the command go, and tidies up
+        os.killpg(process.pid, number)
+        os.killpg(process.pid, signal.SIGCONT)
         assert process.wait() == (-number if number == signal.SIGKILL else 128 + number)
     assert len(unfinished_in(out)) == (number == signal.SIGKILL)
     stall.release()

@@ -5,7 +5,7 @@ import pytest
 
 from tests import reference
 from tests.command.running import distance, messages, noise, opened, pixels, resample, save
-from tiletool.cli.sizes import parse_sizing
+from tiletool.cli.sizes import parse_sizes
 
 
 @pytest.mark.parametrize(
@@ -26,13 +26,13 @@ from tiletool.cli.sizes import parse_sizing
     ],
 )
 def test_a_box_gives_the_size(picture, size, fit, may_enlarge, expected):
-    height, width = parse_sizing({"size": size}, fit, may_enlarge).place(picture[::-1], "yx")
+    height, width = parse_sizes({"size": size}, fit, may_enlarge)[size].place(picture[::-1], "yx")
     assert (width.final, height.final) == expected
 
 
 def test_a_scale_rounds_half_up_in_decimal():
     # In binary, 45 * 0.7 is just under 31.5.
-    sizing = parse_sizing({"scale": "0.7"}, None, True)
+    sizing = parse_sizes({"scale": "0.7"}, None, True)["0.7"]
     assert [axis.final for axis in sizing.place((45, 15, 3), "yxc")] == [32, 11, 3]
 
 

@@ -1,22 +1,25 @@
 """`tiletool tune`. A made-up race stands in for the clock wherever the outcome matters."""
 
-import contextlib
 import tomllib
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests.checkpoints.building import gptq, nf4
 from tests.command.running import files_in, noise, run, save
-from tiletool.batch.decoding import Decode
+from tests.pulling import explain_reduction
 from tiletool.batch.jobs import Job
-from tiletool.ops.execution import Execution
-from tiletool.ops.presets import load_preset, text_of
-from tiletool.ops.reduce import explain_reduction, reduce_array
-from tiletool.ops.reduction import Reduction
+from tiletool.commands.decode.command import Decode
+from tiletool.commands.inputs import InputOptions
+from tiletool.ops.reduce.arrays import reduce_array
+from tiletool.ops.reduce.reduction import Reduction
+from tiletool.runtime.presets import load_preset, text_of
+from tiletool.tuning.choice import choose_execution
 from tiletool.tuning.search import Search
-from tiletool.tuning.workloads import Workload, workloads_of
+from tiletool.tuning.workloads import workloads_of
 
 MODEL = Path(__file__).resolve().parents[2] / "samples/model.gguf"
 KEY = "reduce", "inner", "cpu"
@@ -24,9 +27,9 @@ ROWS, SUM = noise(9, 500), Reduction(("sum",), (1,))
 
 
 def workload(spoil=lambda execution: 0):
-    return Workload(
-        lambda execution: [reduce_array(ROWS, SUM, execution)["sum"] + spoil(execution)],
-        lambda execution: explain_reduction(ROWS.shape, ROWS.dtype, SUM, execution),
+    return SimpleNamespace(
+        run=lambda execution: [reduce_array(ROWS, SUM, execution)["sum"] + spoil(execution)],
+        plan=lambda execution: explain_reduction(ROWS.shape, ROWS.dtype, SUM, execution),
     )
 
 
@@ -40,14 +43,14 @@ def best_at_1024(incumbent, challenger):
 
 
 def search(race, **options):
-    return Search([workload(**options)], Execution.choose("cpu"), lambda message: None, race).run(seconds=1e6)
+    return Search([workload(**options)], choose_execution("cpu"), lambda message: None, race).run(seconds=1e6)
 
 
 def test_the_search_climbs_to_the_best_and_saves_a_preset_that_loads(tmp_path):
     tuned = search(best_at_1024)
     (tmp_path / "mine.toml").write_text(text_of(tuned.preset, tuned.keys, 'a "quoted" one'))
     assert (tuned.keys, tuned.gain) == ([KEY], 3)
-    assert distance(Execution.choose(preset=tmp_path / "mine.toml")) == 1024
+    assert distance(choose_execution(preset=tmp_path / "mine.toml")) == 1024
 
 
 def test_a_faster_candidate_with_wrong_results_is_left_out():
@@ -64,11 +67,10 @@ def test_lucky_wins_that_do_not_hold_against_the_start_are_dropped():
 
 @pytest.mark.parametrize("layer", [gptq(inputs=512), nf4()], ids=["transposed", "flat"])
 def test_a_quantized_tensor_is_cut_to_fit_memory(tmp_path, layer):
-    job, execution = Job(str(layer.write(tmp_path)), "", None), Execution.choose("cpu")
-    with contextlib.ExitStack() as stack:
-        (cut,) = workloads_of(Decode((), "float32", None), job, 1 << 14, stack)
+    job, execution = Job(str(layer.write(tmp_path)), "", None), choose_execution("cpu")
+    (cut,) = workloads_of(Decode(InputOptions(), "float32", None), job, replace(execution, memory=1 << 14), 4)
     (tmp_path / "model.safetensors").unlink()
-    values = np.concatenate(cut.run(execution))
+    values = np.concatenate(cut.run(execution), axis=None)
     assert 250 < len(values) <= 256 and np.isin(values, layer.values).all()
 
 

@@ -11,28 +11,26 @@ import pytest
 
 from tests import emulator
 from tests.decode.arrays import random_blocks
+from tests.pulling import emit_decoding, emit_grid, emit_reduction
 from tile_engine.cuda.nvrtc import compile_cubin
-from tiletool.ops.decode import emit_decoding
-from tiletool.ops.execution import Execution
-from tiletool.ops.reduce import emit_reduction
-from tiletool.ops.reduction import Reduction
-from tiletool.ops.resample import emit_grid
-from tiletool.ops.sampling import Method, Sampling
+from tiletool.ops.reduce.reduction import Reduction
+from tiletool.tensor.sampling import Method, Sampling
+from tiletool.tuning.choice import choose_execution
 
 DISASSEMBLER = Path(sysconfig.get_path("platlib"), "nvidia/cu13/bin/nvdisasm")
 
 
 def resampling(dtype, before, after):
     grid = list(map(Sampling.spanning, before, after))
-    return emit_grid(before, dtype, grid, Method("bicubic"), Execution.choose(), "cuda")
+    return emit_grid(before, dtype, grid, Method("bicubic"), choose_execution(), "cuda")
 
 
 def reduction(op, axis):
-    return emit_reduction((256, 1024, 1024), "f4", Reduction((op,), (axis,)), Execution.choose(), "cuda")
+    return emit_reduction((256, 1024, 1024), "f4", Reduction((op,), (axis,)), choose_execution(), "cuda")
 
 
 def decoding(name):
-    return emit_decoding(random_blocks(name, (16, 2048))[0], False, np.dtype("f4"), Execution.choose(), "cuda")
+    return emit_decoding(random_blocks(name, (16, 2048))[0], False, np.dtype("f4"), choose_execution(), "cuda")
 
 
 # Each has its source, the widest global load and store that it must make, in bits, and the most registers.

@@ -4,10 +4,10 @@ import gguf
 import ml_dtypes
 import numpy as np
 
-from tiletool.ops.decoding import ggml
-from tiletool.ops.decoding.packed import Packed, Part
-from tiletool.ops.decoding.raw import RawTerms, packed_array
-from tiletool.ops.stored import StoredView
+from tiletool.ops.decode import ggml
+from tiletool.ops.decode.packed import Packed, Part
+from tiletool.ops.decode.raw import RawTerms, packed_array
+from tiletool.tensor.readers import ArrayReader
 
 WIDTHS = {"q8": 8, "q4": 4, "q2": 2, "u8": 8, "u4": 4, "u2": 2, "e4m3": 8, "e5m2": 8, "e2m1": 4}
 FLOATS = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2, "e2m1": ml_dtypes.float4_e2m1fn}
@@ -48,7 +48,7 @@ def random_packed(shape, block, scheme="q4", seed=0):
     rng = np.random.default_rng(seed)
     words, grid = random_words(rng, shape, scheme), grid_of(shape, block)
     scales, zeros = rng.normal(size=grid).astype(np.float16), rng.integers(-3, 4, grid, np.int8)
-    codes, *terms = (Part("part", StoredView(array)) for array in (words, scales, zeros))
+    codes, *terms = (Part("part", ArrayReader(array)) for array in (words, scales, zeros))
     packed = packed_array(codes, scheme, RawTerms(terms[0], 0.3, terms[1]), block, shape[-1])
     fields = fields_of(words, scheme, shape[-1])
     return packed, (fields - spread(zeros, block, shape)) * (spread(scales, block, shape) * np.float32(0.3))
@@ -59,5 +59,5 @@ def random_blocks(name, shape):
     format = next(each for each in ggml.BY_TYPE_ID.values() if each.name == name)
     words = np.random.default_rng(0).integers(0, 256, (*shape[:-1], shape[-1] // format.values * format.size), np.uint8)
     words &= 0xBF  # Every float16 scale stays finite.
-    packed = Packed.of(shape, {"codes": Part("codes", StoredView(words))}, ggml.blocks, format)
+    packed = Packed.of(shape, {"codes": Part("codes", ArrayReader(words))}, ggml.blocks, format)
     return packed, gguf.dequantize(words, gguf.GGMLQuantizationType[name])

@@ -8,10 +8,9 @@ import pytest
 from tests import emulator
 from tests.cuda.compiled import assert_compiles_without_spills
 from tests.decode.arrays import random_blocks, random_packed
-from tiletool.ops.decode import decode_runs, emit_decoding
-from tiletool.ops.execution import Execution
-from tiletool.ops.reduce import emit_reduction
-from tiletool.ops.reduction import Reduction
+from tests.pulling import decode_runs, emit_decoding, emit_reduction
+from tiletool.ops.reduce.reduction import Reduction
+from tiletool.tuning.choice import choose_execution
 
 FLOAT16, FLOAT32 = np.dtype(np.float16), np.dtype(np.float32)
 JOBS = {
@@ -29,7 +28,7 @@ def kernels_in(text):
 @pytest.mark.parametrize("job", ["Q4_K", "IQ4_NL", "transposed"])
 def test_decoding_compiles_without_spills(job):
     dtype = FLOAT16 if job == "Q4_K" else FLOAT32
-    kernels = kernels_in(emit_decoding(*JOBS[job](), dtype, Execution.choose(), "cuda"))
+    kernels = kernels_in(emit_decoding(*JOBS[job](), dtype, choose_execution(), "cuda"))
     assert len(kernels) == (3 if dtype == FLOAT16 else 1)  # Counting overflows takes two.
     for source in kernels:
         assert_compiles_without_spills(source)
@@ -37,7 +36,7 @@ def test_decoding_compiles_without_spills(job):
 
 def test_a_fused_reduction_compiles_without_spills():
     packed, reduction = JOBS["Q4_K"]()[0], Reduction(("absmax", "std"), (1,))
-    (source,) = kernels_in(emit_reduction(packed.shape, FLOAT32, reduction, Execution.choose(), "cuda", packed))
+    (source,) = kernels_in(emit_reduction(packed.shape, FLOAT32, reduction, choose_execution(), "cuda", packed))
     assert_compiles_without_spills(source)
 
 
@@ -45,7 +44,7 @@ def test_a_fused_reduction_compiles_without_spills():
 @pytest.mark.parametrize("job", JOBS)
 def test_codes_are_staged_and_values_stored_in_whole_sectors(cuda, job):
     with emulator.recording() as launches:
-        list(decode_runs(*JOBS[job](), FLOAT32, Execution.choose(cuda)))
+        list(decode_runs(*JOBS[job](), FLOAT32, choose_execution(cuda)))
     (launch,) = launches
     interior = launch.blocks // 2 + 1
     assert launch.traffic(block=interior, array="codes_1").efficiency >= 0.8

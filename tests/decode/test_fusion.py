@@ -8,17 +8,16 @@ import numpy as np
 import pytest
 
 from tests.decode.arrays import random_blocks, random_packed
+from tests.pulling import emit_grid, emit_reduction, reduce_pieces, resample_pieces
 from tile_engine import Array, Axis, Definition, Kernel, Partitioning
 from tiletool import reduce, resample
-from tiletool.ops.decoding.fusion import decoding
-from tiletool.ops.decoding.packed import Packed
-from tiletool.ops.decoding.views import view_of_run
-from tiletool.ops.execution import Execution
-from tiletool.ops.reduce import emit_reduction, reduce_pieces
-from tiletool.ops.reduction import Reduction
-from tiletool.ops.resample import emit_grid, resample_pieces
-from tiletool.ops.sampling import Method, Sampling
-from tiletool.ops.stored import read_box
+from tiletool.ops.decode.fusion import decoding
+from tiletool.ops.decode.packed import Packed
+from tiletool.ops.decode.views import view_of_run
+from tiletool.ops.reduce.reduction import Reduction
+from tiletool.tensor.readers import read_box
+from tiletool.tensor.sampling import Method, Sampling
+from tiletool.tuning.choice import choose_execution
 
 TENSORS = {
     "ggml": lambda: random_blocks("Q4_K", (3, 23, 1024)),
@@ -51,7 +50,7 @@ def resampled(packed, shape, filter, execution):
     [("ggml", (0, 1, 2)), ("ggml", (0,)), ("tiles", (2,)), ("tiles", (1,)), ("ragged", (0, 1, 2)), ("ragged", (0,))],
 )
 def test_reduce_decodes_in_its_kernel(never_decoded, device, tensor, axes):
-    (packed, values), execution = TENSORS[tensor](), Execution.choose(device)
+    (packed, values), execution = TENSORS[tensor](), choose_execution(device)
     results = reduced(packed, ("absmax", "std"), axes, execution)
     np.testing.assert_array_equal(results["absmax"], np.abs(values).max(axes).ravel())
     np.testing.assert_allclose(results["std"], values.std(axes, np.float64).ravel(), rtol=2e-7)
@@ -67,9 +66,9 @@ def test_pieces_that_start_anywhere_share_one_kernel():
 
 
 def test_a_run_across_two_huge_slices_reads_neither_whole(monkeypatch):
-    monkeypatch.setattr("tiletool.ops.decoding.views.TOLERABLE_SURPLUS", 0)
+    monkeypatch.setattr("tiletool.ops.decode.views.TOLERABLE_SURPLUS", 0)
     packed, values = TENSORS["ragged"]()
-    execution = replace(Execution.choose("cpu"), memory=300_000)
+    execution = replace(choose_execution("cpu"), memory=300_000)
     assert reduced(packed, ("sum",), (2,), execution)["sum"].tobytes() == reduce(values, "sum", 2).tobytes()
 
 
@@ -84,27 +83,27 @@ def test_a_run_across_two_huge_slices_reads_neither_whole(monkeypatch):
 )
 def test_resample_decodes_in_its_kernel(never_decoded, device, tensor, shape, filter):
     packed, values = TENSORS[tensor]()
-    result = resampled(packed, shape, filter, Execution.choose(device))
+    result = resampled(packed, shape, filter, choose_execution(device))
     np.testing.assert_array_equal(result, resample(values, shape, filter, device=device))
 
 
 @pytest.mark.parametrize(("tensor", "shape"), [("ggml", (3, 9, 300)), ("tiles", (2, 21, 160)), ("tiles", (3, 21, 160))])
 def test_resampling_in_pieces_gives_the_same_bytes(tensor, shape):
     packed, values = TENSORS[tensor]()
-    result = resampled(packed, shape, "lanczos", replace(Execution.choose("cpu"), memory=60_000))
+    result = resampled(packed, shape, "lanczos", replace(choose_execution("cpu"), memory=60_000))
     np.testing.assert_array_equal(result, resample(values, shape))
 
 
 def test_no_kernel_gathers_from_rows_that_are_cut_inside_a_block(monkeypatch):
-    monkeypatch.setattr("tiletool.ops.resampling.packed.decoding", lambda *_: pytest.fail("it was fused"))
+    monkeypatch.setattr("tiletool.ops.resample.packed.decoding", lambda *_: pytest.fail("it was fused"))
     packed, values = TENSORS["ggml"]()
     grid = [Sampling.spanning(3, 3), Sampling.spanning(23, 9), Sampling(300, Fraction(1), Fraction(7))]
-    ((_, result),) = resample_pieces(packed, grid, Method(), Execution.choose("cpu"))
+    ((_, result),) = resample_pieces(packed, grid, Method(), choose_execution("cpu"))
     np.testing.assert_array_equal(result, resample(values[..., 7:307], (3, 9, 300)))
 
 
 def test_a_narrow_box_is_decoded_without_holding_the_rows_between(monkeypatch):
-    monkeypatch.setattr("tiletool.ops.decode._LARGEST_PIECE", 4096)
+    monkeypatch.setattr("tiletool.ops.decode.packed.LARGEST_PIECE", 4096)
     packed, values = random_blocks("Q4_K", (512 * 1024,))
     packed, box = replace(packed, shape=(512, 1024)), (slice(3, 200), slice(5, 9))
     read_box(packed, (slice(0, 1), slice(0, 1)))  # Compiles.
@@ -118,7 +117,7 @@ def test_a_narrow_box_is_decoded_without_holding_the_rows_between(monkeypatch):
 
 
 def test_fused_kernels_load_whole_vectors_of_fields():
-    (packed, _), execution = random_blocks("Q4_K", (512, 1024)), Execution.choose("cpu")
+    (packed, _), execution = random_blocks("Q4_K", (512, 1024)), choose_execution("cpu")
     grid = [Sampling.spanning(512, 100), Sampling.spanning(1024, 300)]
     sources = [emit_grid(packed.shape, "f4", grid, Method(), execution, "llvm", packed)]
     for axes in [(0,), (1,), (0, 1)]:

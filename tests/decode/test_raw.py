@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.decode.arrays import WIDTHS, fields_of, grid_of, random_packed, random_words, spread
+from tests.pulling import decode_runs
 from tiletool import decode
-from tiletool.ops.decode import decode_runs
-from tiletool.ops.execution import Execution
+from tiletool.tuning.choice import choose_execution
 
 FLOAT32 = np.dtype(np.float32)
 WORD_TYPES = ["i1", "u2", ">i4", "u8", "u1", "i8", "u1", "i4", "u2"]
@@ -33,7 +33,7 @@ def test_pieces_of_any_size_give_the_same_values(data):
     shape = data.draw(st.lists(st.sampled_from([1, 3, 32, 700]), min_size=1, max_size=2), "shape")
     block = [data.draw(st.sampled_from([1, 7, 32, 300, 512]), "block") for _ in shape]
     packed, values = random_packed(tuple(shape), block, data.draw(st.sampled_from(["q4", "u2"])))
-    execution = replace(Execution.choose("cpu"), memory=data.draw(st.sampled_from([10_000, 200_000, 1 << 30])))
+    execution = replace(choose_execution("cpu"), memory=data.draw(st.sampled_from([10_000, 200_000, 1 << 30])))
     np.testing.assert_array_equal(np.concatenate(list(decode_runs(packed, False, FLOAT32, execution))), values.ravel())
     if len(shape) == 2:
         runs = decode_runs(packed, True, FLOAT32, execution)
@@ -42,7 +42,7 @@ def test_pieces_of_any_size_give_the_same_values(data):
 
 def test_one_long_block_is_still_cut_in_pieces():
     packed, values = random_packed((1000, 1000), (600, 1000))
-    runs = list(decode_runs(packed, False, FLOAT32, replace(Execution.choose("cpu"), memory=500_000)))
+    runs = list(decode_runs(packed, False, FLOAT32, replace(choose_execution("cpu"), memory=500_000)))
     assert max(run.nbytes for run in runs) < 100_000
     np.testing.assert_array_equal(np.concatenate(runs), values.ravel())
 

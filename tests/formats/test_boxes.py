@@ -10,11 +10,11 @@ import pytest
 import tifffile
 
 from tests.command.running import noise, save
-from tiletool.batch.ordering import Sorter
-from tiletool.formats import tiff_samples
-from tiletool.formats.description import Reading
 from tiletool.formats.opening import opened
-from tiletool.ops.stored import shape_of
+from tiletool.formats.tiff import samples
+from tiletool.runtime.ordering import Sorter
+from tiletool.tensor.boxes import shape_of
+from tiletool.tensor.tensor import Reading
 
 BANDS = {"photometric": "minisblack", "planarconfig": "contig"}
 PLANES = {"photometric": "minisblack", "planarconfig": "separate"}
@@ -22,9 +22,9 @@ PLANES = {"photometric": "minisblack", "planarconfig": "separate"}
 
 @contextlib.contextmanager
 def stored_in(path, reading=None):
-    with opened(str(path), (), pytest.fail) as file:
+    with opened(str(path), ()) as file:
         [read] = file.tensors.values()
-        yield read().stream.open(reading or Reading(memory=1 << 16, jobs=2))
+        yield read().open(reading or Reading(memory=1 << 16, jobs=2))
 
 
 def read(stored, box):
@@ -73,8 +73,8 @@ def test_boxes_of_a_tiff(tmp_path, shape, options):
 @pytest.mark.parametrize("memory", [1 << 16, 1000])
 def test_a_tile_is_decoded_once_and_only_if_it_is_touched(tmp_path, monkeypatch, memory):
     tifffile.imwrite(tmp_path / "in.tif", noise(128, 128), tile=(32, 32), compression="zlib")
-    decoded, decode = [], tiff_samples._decoded
-    monkeypatch.setattr(tiff_samples, "_decoded", lambda *arguments: decoded.append(arguments[2]) or decode(*arguments))
+    decoded, decode = [], samples._decoded
+    monkeypatch.setattr(samples, "_decoded", lambda *arguments: decoded.append(arguments[2]) or decode(*arguments))
     with stored_in(tmp_path / "in.tif", Reading(memory)) as stored:
         for row in range(0, 60, 5):
             box = np.s_[row : row + 9, 40:70]

@@ -7,8 +7,8 @@ from PIL import Image
 
 from tests.command.running import contents, distance, messages, noise, opened, pixels, resample, save, waves
 from tests.formats.making import encoded, folder_of, with_properties
-from tiletool.formats.avif_metadata import with_metadata
-from tiletool.formats.description import Metadata
+from tiletool.formats.pictures.avif_metadata import with_metadata
+from tiletool.tensor.description import Metadata
 
 
 @pytest.mark.parametrize(("extension", "quality"), [("jpg", 90), ("webp", 96), ("avif", 85)])

@@ -6,9 +6,9 @@ import tifffile
 
 from tests import reference
 from tests.command.running import distance, files_in, lines, messages, noise, reduce, resample, run
-from tiletool.formats import tiff_writer
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.registry import TIFF
+from tiletool.formats.tiff import writer
 
 STACK = noise(4, 2, 8, 8, dtype=np.uint16)
 NAMES = ["DAPI", "GFP <é>"]
@@ -122,9 +122,9 @@ def test_a_stack_past_the_classic_limit_takes_a_form_that_its_readers_know(
     tmp_path, monkeypatch, options, is_bigtiff, directories
 ):
     tifffile.imwrite(tmp_path / "in.tif", STACK, metadata={"axes": "ZCYX"}, **options)
-    monkeypatch.setattr(tiff_writer, "_CLASSIC_LIMIT", 1000)  # in place of 4 GB
+    monkeypatch.setattr(writer, "_CLASSIC_LIMIT", 1000)  # in place of 4 GB
     with (tmp_path / "in.tif").open("rb", buffering=0) as source, (tmp_path / "out.tif").open("w+b") as file:
-        TIFF.write(file, STACK, TIFF.read(source, pytest.fail)[None]().description, Encoding(), pytest.fail)
+        TIFF.write(file, STACK, TIFF.read(source)[None]().description, Encoding())
     with tifffile.TiffFile(tmp_path / "out.tif") as tiff:
         assert (tiff.is_bigtiff, len(tiff.pages), tiff.series[0].axes) == (is_bigtiff, directories, "ZCYX")
         assert np.array_equal(tiff.asarray(), STACK)

@@ -43,7 +43,7 @@ def test_plain_pages_are_not_compared_with_one_another_in_pairs(tmp_path, monkey
     """As tifffile's `series` would, which takes minutes over a long recording."""
     tifffile.imwrite(tmp_path / "in.tif", noise(5, 8, 12), metadata=None)
     monkeypatch.delattr(tifffile.TiffFile, "series")
-    with opened(str(tmp_path / "in.tif"), (), pytest.fail) as file:
+    with opened(str(tmp_path / "in.tif"), ()) as file:
         assert file.tensors[None]().description.shape == (5, 8, 12)
 
 

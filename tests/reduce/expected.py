@@ -7,7 +7,7 @@ from typing import get_args
 import ml_dtypes
 import numpy as np
 
-from tiletool.ops.reduction import Op
+from tiletool.ops.reduce.reduction import Op
 
 OPS = get_args(Op)
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)

@@ -8,15 +8,16 @@ import pytest
 
 from tests.reduce.expected import OPS, Recorded, as_bytes, assert_reduced, samples
 from tiletool.errors import InputError
-from tiletool.ops.execution import Execution
-from tiletool.ops.reduce import Partial, partial_of, reduce_array
-from tiletool.ops.reduction import Reduction
+from tiletool.ops.reduce.arrays import partial_of, reduce_array
+from tiletool.ops.reduce.partial import Partial
+from tiletool.ops.reduce.reduction import Reduction
+from tiletool.tuning.choice import choose_execution
 
-CPU = Execution.choose("cpu")
+CPU = choose_execution("cpu")
 
 
 def test_inputs_of_different_lengths_give_the_result_of_their_concatenation(device):
-    rng, execution = np.random.default_rng(0), Execution.choose(device)
+    rng, execution = np.random.default_rng(0), choose_execution(device)
     arrays = [samples(rng, (length, 3), np.uint8, 0.01) for length in (50, 1, 301)]
     reduction = Reduction(OPS if device == "cpu" else ("mean", "std", "argmax"), (0,), ddof=1)
     partials = [partial_of(array, reduction, execution) for array in arrays]
@@ -53,7 +54,7 @@ def test_each_input_has_its_own_nodata(order):
 
 
 def test_indices_count_on_beyond_32_bits(device):
-    reduction, execution = Reduction(("argmax",), (0,)), Execution.choose(device)
+    reduction, execution = Reduction(("argmax",), (0,)), choose_execution(device)
     first, second = (partial_of(np.uint8(row), reduction, execution) for row in ([1, 2], [0, 3]))
     assert replace(first, samples=2**40).merged(second).finish()["argmax"] == 2**40 + 1
 

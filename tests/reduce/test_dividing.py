@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tiletool.ops.execution import Execution
-from tiletool.ops.reduce import reduce_array
-from tiletool.ops.reducing import dividing
-from tiletool.ops.reduction import Reduction
-from tiletool.ops.stored import StoredView
+from tiletool.ops.reduce import dividing
+from tiletool.ops.reduce.arrays import reduce_array
+from tiletool.ops.reduce.plan import plan_reduction
+from tiletool.ops.reduce.reduction import Reduction
+from tiletool.tensor.readers import ArrayReader
+from tiletool.tuning.choice import choose_execution
 
 
 @pytest.mark.parametrize(
@@ -25,10 +26,10 @@ from tiletool.ops.stored import StoredView
 def test_portions_round_as_the_whole_does(monkeypatch, shape, axes):
     monkeypatch.setattr(dividing, "_SHORTEST_READ", 50)
     array, reduction = np.random.default_rng(0).normal(size=shape), Reduction(("sum",), axes)
-    execution = replace(Execution.choose("cpu", 1), memory=1 << 20)
-    division = dividing.Division(shape, array.dtype, reduction, tuple(range(len(shape))), True).among(7, execution)
-    starts = division.starts(execution)
-    assert len(starts) >= 3
-    arrays = dividing.joined([division.portion(start, StoredView(array), execution) for start in starts])
-    [result] = division.rest(arrays, execution) if division.has_rest(execution) else arrays
+    execution = replace(choose_execution("cpu", 1), memory=1 << 20)
+    plan = plan_reduction(shape, array.dtype, reduction, tuple(range(len(shape))), execution.preset, "cpu")
+    division = dividing.Division.of(plan, 7, execution.memory, finishes=True)
+    assert len(division.starts) >= 3
+    arrays = dividing.joined(division.portion(plan, start, ArrayReader(array), execution) for start in division.starts)
+    [result] = division.rest(plan, arrays, execution) if division.has_rest else arrays
     assert result.tobytes() == reduce_array(array, reduction, execution)["sum"].tobytes()

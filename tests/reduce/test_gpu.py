@@ -7,13 +7,13 @@ import pytest
 
 import tiletool
 from tests import emulator
+from tests.pulling import explain_reduction
 from tests.reduce.expected import OPS, assert_reduced, samples
 from tile_engine.cuda.nvrtc import compile_cubin
-from tiletool.ops.execution import Execution
-from tiletool.ops.reduce import explain_reduction
-from tiletool.ops.reducing.describing import sketches
-from tiletool.ops.reducing.job import plan_job
-from tiletool.ops.reduction import Reduction
+from tiletool.ops.reduce.launches import launches_of
+from tiletool.ops.reduce.plan import plan_reduction
+from tiletool.ops.reduce.reduction import Reduction
+from tiletool.tuning.choice import choose_execution
 
 # The middle axis is reduced. Rows are whole multiples of 16 bytes.
 ALIGNED = {
@@ -54,7 +54,7 @@ def test_rows_that_are_not_aligned_are_coalesced_too(cuda, shape):
 
 @pytest.mark.parametrize("shape", [(99, 4, 4), (9, 999, 3), (9, 999, 4)], ids=str)
 def test_the_largest_state_fits_a_blocks_shared_memory(shape):
-    reduction, execution = Reduction(OPS, (1,), skip_nan=True), Execution.choose("cuda", needs_device=False)
+    reduction, execution = Reduction(OPS, (1,), skip_nan=True), choose_execution("cuda", needs_device=False)
     (size,) = re.findall(r"source, depth 1, ([\d,]+) bytes", explain_reduction(shape, np.float64, reduction, execution))
     assert int(size.replace(",", "")) <= 48 << 10
 
@@ -68,9 +68,9 @@ def test_the_largest_state_fits_a_blocks_shared_memory(shape):
 def test_kernels_compile_without_spills(layout, ops, architecture):
     emulator.skip_or_fail(emulator.missing_nvrtc())
     shape, dtype = ALIGNED[layout]
-    job = plan_job(shape, np.dtype(dtype), Reduction(ops, (1,)), (0, 1, 2), Execution.choose().preset, "cuda")
-    ((kernel, _, arguments),) = sketches(job)
-    (source,) = kernel.source(arguments)
+    job = plan_reduction(shape, np.dtype(dtype), Reduction(ops, (1,)), (0, 1, 2), choose_execution().preset, "cuda")
+    (launch,) = launches_of(job)
+    (source,) = launch.kernel.source(launch.placeholders)
     log = compile_cubin(source, architecture).log
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}, log
 

@@ -10,8 +10,8 @@ import pytest
 
 import tiletool
 from tests.reduce.expected import BFLOAT16, OPS, assert_matches, expected, samples
-from tiletool.ops.reduce import result_types
-from tiletool.ops.reduction import Reduction
+from tiletool.ops.reduce.arrays import result_types
+from tiletool.ops.reduce.reduction import Reduction
 
 VOLUME = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 OF_NOTHING = {"sum": 0, "prod": 1, "norm": 0, "count_nonzero": 0, "any": False, "all": True, "argmin": -1, "argmax": -1}

@@ -7,14 +7,14 @@ import pytest
 
 import tiletool
 from tests import emulator
+from tests.pulling import emit_reduction, explain_reduction
 from tests.reduce.expected import assert_reduced, samples
 from tiletool.errors import UsageError
-from tiletool.ops import self_check
-from tiletool.ops.execution import Execution
-from tiletool.ops.presets import preset_text
-from tiletool.ops.reduce import emit_reduction, explain_reduction
-from tiletool.ops.reducing.stages import Layout
-from tiletool.ops.reduction import Reduction
+from tiletool.ops.reduce.reduction import Reduction
+from tiletool.ops.reduce.stages import Layout
+from tiletool.runtime.presets import preset_text
+from tiletool.tuning import self_check
+from tiletool.tuning.choice import choose_execution
 
 BLOCK_FOR_A_ROW = """
 leaf = { reduced = 4 }
@@ -34,7 +34,7 @@ def preset_file(folder, table, text):
 def test_a_preset_changes_the_plan_and_the_source(tmp_path, target, language):
     job = (9, 5000), np.float32, Reduction(("sum",), (1,))
     path = preset_file(tmp_path, f"inner.{target}", BLOCK_FOR_A_ROW)
-    default, mine = (Execution.choose(target, preset=preset, needs_device=False) for preset in (None, path))
+    default, mine = (choose_execution(target, preset=preset, needs_device=False) for preset in (None, path))
     plan, other_plan = (explain_reduction(*job, execution) for execution in (default, mine))
     assert f"default.toml: [reduce.inner.{target}]" in plan and "96 threads" not in plan
     assert f"mine.toml: [reduce.inner.{target}]" in other_plan and "96 threads" in other_plan
@@ -60,7 +60,7 @@ def test_planes_that_share_a_row_meet_with_few_bank_conflicts(tmp_path, cuda):
 def test_the_default_tables_pass_the_check_of_a_users_preset(tmp_path):
     text = preset_text("default")
     (path := tmp_path / "copy.toml").write_text(text + "\n")
-    tables = Execution.choose(preset=path).preset.tables
+    tables = choose_execution(preset=path).preset.tables
     assert all("copy.toml" in table.origin for table in tables.values())
 
 
@@ -75,13 +75,13 @@ def test_the_default_tables_pass_the_check_of_a_users_preset(tmp_path):
 )
 def test_a_wrong_table_is_refused_before_any_data(tmp_path, table, text, message):
     with pytest.raises(UsageError, match=rf"mine.toml: \[reduce.{table}\].*{message}"):
-        Execution.choose(preset=preset_file(tmp_path, table, text))
+        choose_execution(preset=preset_file(tmp_path, table, text))
 
 
 @pytest.mark.parametrize("layout", get_args(Layout))
 def test_the_self_check_runs_each_layout_and_passes(device, layout):
     shape, reduction = self_check.FAMILIES[f"reduce.{layout}"].args[0], Reduction(("sum",), (1,))
-    assert f"[reduce.{layout}.{device}]" in explain_reduction(shape, np.float32, reduction, Execution.choose(device))
+    assert f"[reduce.{layout}.{device}]" in explain_reduction(shape, np.float32, reduction, choose_execution(device))
     assert self_check.fault_in(f"reduce.{layout}", device) is None
 
 

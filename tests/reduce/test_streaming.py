@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.pulling import reduce_pieces
 from tests.reduce.expected import Recorded, as_bytes, assert_reduced, joined
 from tiletool.errors import InputError
-from tiletool.ops.execution import Execution
-from tiletool.ops.reduce import reduce_array, reduce_pieces
-from tiletool.ops.reduction import Reduction
+from tiletool.ops.reduce.arrays import reduce_array
+from tiletool.ops.reduce.reduction import Reduction
+from tiletool.tuning.choice import choose_execution
 
 OPS = ("sum", "std", "argmax")
 CASES = [
@@ -31,7 +32,7 @@ CASES = [
 
 
 def execution(memory, jobs=1, device="cpu"):
-    return replace(Execution.choose(device, jobs), memory=memory)
+    return replace(choose_execution(device, jobs), memory=memory)
 
 
 def rough(shape):

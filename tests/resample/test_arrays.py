@@ -8,9 +8,9 @@ import pytest
 import tiletool
 from tests import reference
 from tests.resample.checks import assert_within_tolerance, noise
-from tiletool.ops.execution import Execution
-from tiletool.ops.resample import resample_grid
-from tiletool.ops.sampling import Method, Sampling
+from tiletool.ops.resample.arrays import resample_grid
+from tiletool.tensor.sampling import Method, Sampling
+from tiletool.tuning.choice import choose_execution
 
 VIEWS = {
     "cropped": lambda a: a[3:-2, 5:-7],
@@ -72,7 +72,7 @@ def test_a_crop_of_a_fractional_extent(flipped):
     source = source[::-1] if flipped else source
     grid = [Sampling(11, step, start), Sampling(30, Fraction(1), Fraction(9))]
     expected = reference.resample_axis(source[:, 9:39].astype(float), 0, 11, step=step, start=start)
-    assert_within_tolerance(resample_grid(source, grid, Method(), Execution.choose("cpu")), expected, source)
+    assert_within_tolerance(resample_grid(source, grid, Method(), choose_execution("cpu")), expected, source)
 
 
 @pytest.mark.parametrize("view", ["cropped", "flipped", "transposed"])

@@ -6,16 +6,16 @@ import pytest
 import tiletool
 from tests import reference
 from tests.resample.checks import assert_within_tolerance, noise
-from tiletool.ops.execution import Execution
-from tiletool.ops.resample import resample_grid
-from tiletool.ops.sampling import Method, Sampling
+from tiletool.ops.resample.arrays import resample_grid
+from tiletool.tensor.sampling import Method, Sampling
+from tiletool.tuning.choice import choose_execution
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def with_method(source, shape, **method):
     grid = [Sampling.spanning(*sizes) for sizes in zip(source.shape, shape, strict=True)]
-    return resample_grid(source, grid, Method(**method), Execution.choose("cpu"))
+    return resample_grid(source, grid, Method(**method), choose_execution("cpu"))
 
 
 def test_missing_samples_carry_no_weight():

@@ -8,11 +8,11 @@ import pytest
 import tiletool
 from tests import emulator
 from tests.cuda.compiled import assert_compiles_without_spills
+from tests.pulling import emit_grid
 from tests.resample.checks import noise
-from tiletool.ops.execution import Execution
-from tiletool.ops.presets import DEFAULT, load_preset, shipped_presets
-from tiletool.ops.resample import emit_grid
-from tiletool.ops.sampling import Method, Sampling
+from tiletool.runtime.presets import DEFAULT, load_preset, shipped_presets
+from tiletool.tensor.sampling import Method, Sampling
+from tiletool.tuning.choice import choose_execution
 
 # A job for each table, and more where the kernel differs much.
 JOBS = {
@@ -54,7 +54,7 @@ def cases(layouts=JOBS):
 
 def sources(preset, dtype, before, after, options):
     grid = [Sampling.spanning(*sizes) for sizes in zip(before, after, strict=True)]
-    text = emit_grid(before, dtype, grid, Method(**options), Execution.choose(preset=preset), "cuda")
+    text = emit_grid(before, dtype, grid, Method(**options), choose_execution(preset=preset), "cuda")
     return re.split(r"(?=#ifndef TILE_EMULATOR)", text)[1:]
 
 

@@ -5,10 +5,11 @@ import pytest
 
 import tiletool
 from tests import reference
+from tests.pulling import emit_grid
 from tests.resample.checks import assert_within_tolerance, noise
-from tiletool.ops.execution import Execution
-from tiletool.ops.resample import emit_grid, resample_grid
-from tiletool.ops.sampling import Method, Sampling
+from tiletool.ops.resample.arrays import resample_grid
+from tiletool.tensor.sampling import Method, Sampling
+from tiletool.tuning.choice import choose_execution
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -18,7 +19,7 @@ def grid_of(before, after):
 
 
 def with_method(source, shape, device="cpu", **method):
-    return resample_grid(source, grid_of(source.shape, shape), Method(**method), Execution.choose(device))
+    return resample_grid(source, grid_of(source.shape, shape), Method(**method), choose_execution(device))
 
 
 def test_colour_is_filtered_as_light_and_alpha_as_it_is(device):
@@ -78,7 +79,7 @@ def test_premultiplied_colour_is_divided_before_the_curve_and_alpha_may_be_any_b
 def test_the_curve_is_in_the_filters_own_vector_code():
     shape, method = (64, 64, 3), Method(is_linear=True)
     codes = [
-        emit_grid(shape, "u1", grid_of(shape, (9, 9, 3)), each, Execution.choose("cpu"), "llvm")
+        emit_grid(shape, "u1", grid_of(shape, (9, 9, 3)), each, choose_execution("cpu"), "llvm")
         for each in (method, Method())
     ]
     assert codes[0].count("define ") == codes[1].count("define ")

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 
 import tiletool
 from tests import emulator
+from tests.pulling import resample_pieces, resampling_in_pieces
 from tests.resample.checks import noise
 from tiletool.errors import InputError
-from tiletool.ops.execution import Execution
-from tiletool.ops.resample import resample_grid, resample_pieces
-from tiletool.ops.sampling import Method, Sampling
+from tiletool.ops.resample.arrays import resample_grid
+from tiletool.runtime.executor import Executor
+from tiletool.tensor.sampling import Method, Sampling
+from tiletool.tuning.choice import choose_execution
 
 
 class InMemory:
@@ -31,17 +33,17 @@ def grid_of(before, after):
 
 
 def check_pieces(array, grid, method, memory, device="cpu"):
-    execution, source = replace(Execution.choose(device), memory=memory), InMemory(array)
+    execution, source = replace(choose_execution(device), memory=memory), InMemory(array)
     whole = resample_grid(array, grid, method, execution)
-    pieces = resample_pieces(source, grid, method, execution)
-    assembled, times_written, in_turn = np.zeros(pieces.shape, pieces.dtype), np.zeros(pieces.shape, int), []
-    for box, samples in pieces:
+    resampling = resampling_in_pieces(source, grid, method, execution)
+    assembled, times_written, in_turn = np.zeros_like(whole), np.zeros(whole.shape, int), []
+    for box, [samples] in resampling.pieces(Executor()):
         assembled[box] = samples
         times_written[box] += 1
         in_turn.append(samples.tobytes())
     assert (times_written == 1).all()
     assert (assembled.dtype, assembled.tobytes()) == (whole.dtype, whole.tobytes())
-    assert not pieces.in_order or b"".join(in_turn) == whole.tobytes()
+    assert not resampling.is_in_order or b"".join(in_turn) == whole.tobytes()
     return source.reads
 
 
@@ -94,7 +96,7 @@ def test_pieces_on_a_gpu(cuda):
 def test_a_window_that_cannot_fit_is_refused_before_any_read():
     source = InMemory(np.broadcast_to(np.float32(1), (1 << 31,)))
     with pytest.raises(InputError, match=r"Raise --memory to \d+M"):
-        resample_pieces(source, grid_of(source.shape, (2,)), Method(), Execution.choose("cpu"))
+        resample_pieces(source, grid_of(source.shape, (2,)), Method(), choose_execution("cpu"))
     assert not source.reads
 
 

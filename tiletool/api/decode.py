@@ -4,7 +4,6 @@ import contextlib
 import numbers
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,16 +12,23 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tile_engine.errors import unknown_name
+from tile_engine import unknown_name
 from tiletool.api import is_cupy
-from tiletool.batch.decode_plan import Decoding, RawOptions, plan_decoding, raw_decoding, with_terms_open
-from tiletool.errors import InputError, UsageError
-from tiletool.formats.opening import blaming_tensor, opened
-from tiletool.ops.decoding.packed import Part
-from tiletool.ops.decoding.schemes import RAW_SCHEMES, FloatName, RawScheme
-from tiletool.ops.execution import Execution
-from tiletool.ops.sample_types import DType, is_supported, named_type
-from tiletool.ops.stored import StoredView
+from tiletool.api.open import one_tensor
+from tiletool.commands.decode.plan import RawOptions, decoding_of, quantized, with_terms_open
+from tiletool.commands.inputs import InputOptions
+from tiletool.errors import UsageError, blaming
+from tiletool.formats.opening import blaming_tensor
+from tiletool.ops.decode.operation import Decoding
+from tiletool.ops.decode.packed import Part
+from tiletool.ops.decode.schemes import RAW_SCHEMES, FloatName, RawScheme
+from tiletool.runtime.execution import Execution
+from tiletool.runtime.executor import Executor
+from tiletool.tensor.description import bare_array
+from tiletool.tensor.readers import ArrayReader
+from tiletool.tensor.sample_types import DType, is_supported, named_type
+from tiletool.tensor.tensor import Tensor
+from tiletool.tuning.choice import choose_execution
 
 
 def decode(
@@ -53,19 +59,23 @@ def decode(
     wanted = _float_type(dtype, out)
     terms = {"scales": scales, "global_scale": global_scale, "zero_point": zero_point, "table": table}
     raw = _raw_options(scheme, terms, block, length)
-    execution = Execution.choose(device, jobs, preset)
+    execution = choose_execution(device, jobs, preset)
     resident = next(filter(is_cupy, (out, source, *terms.values())), None)
     if resident is not None:
         execution = replace(execution, device=execution.home_of(resident))
     with contextlib.ExitStack() as stack:
         raw = raw and with_terms_open(raw, stack)
         if isinstance(source, str | os.PathLike):
-            plan = _planned_from(os.fspath(source), tensor, wanted, raw, stack)
+            stack.enter_context(blaming(os.fspath(source)))
+            name, stored = stack.enter_context(one_tensor(os.fspath(source), tensor, InputOptions(orients=False)))
+            stack.enter_context(blaming_tensor(name))
         elif raw is None or tensor is not None:
             raise UsageError("an array needs a scheme, and has no tensors to choose among.")
         else:
-            plan = raw_decoding(_part("the array", source), wanted, raw)
-        return _decoded(plan, execution, out, resident, [source, *terms.values()])
+            reader = _part("the array", source).stored
+            name, stored = None, Tensor(bare_array(reader.shape, reader.dtype), lambda _: reader)
+        decoding = decoding_of(stored := quantized(stored, raw), name is not None, wanted, execution)
+        return _decoded(stored, decoding, out, resident, [source, *terms.values()])
 
 
 def _float_type(dtype: DTypeLike | None, out: Any) -> DType:
@@ -111,43 +121,31 @@ def _term(name: str, value: Any) -> Any:
 def _part(name: str, value: Any) -> Part:
     if is_cupy(value):
         with value.device:
-            return Part(name, StoredView(sys.modules["cupy"].ascontiguousarray(value)))
+            return Part(name, ArrayReader(sys.modules["cupy"].ascontiguousarray(value)))
     if isinstance(value, np.ma.MaskedArray):
         raise UsageError(f"{name} has a mask, which would be lost. Fill it first, with `filled`.")
     if not is_supported((array := np.asarray(value)).dtype):
         raise UsageError(f"{name} must be integers or floats, not {array.dtype}.")
-    return Part(name, StoredView(array))
+    return Part(name, ArrayReader(array))
 
 
-def _planned_from(
-    path: str, tensor: str | None, dtype: DType, raw: RawOptions | None, stack: contextlib.ExitStack
-) -> Decoding:
-    try:
-        tensors = stack.enter_context(opened(path, () if tensor is None else [tensor], lambda _: None)).tensors
-        if len(tensors) != 1:
-            raise InputError(f"there are {len(tensors):,} tensors to choose among. Name one.")
-        ((name, read),) = tensors.items()
-        with blaming_tensor(name):
-            return plan_decoding(name, read(), dtype, raw)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def _decoded(plan: Decoding, execution: Execution, out: Any, resident: Any, inputs: Sequence[Any]) -> Any:
-    if out is not None and (out.shape != plan.shape or named_type(out.dtype) != plan.dtype):
-        raise UsageError(f"out must be {plan.dtype} {plan.shape}, not {out.dtype} {out.shape}.")
+def _decoded(source: Tensor, decoding: Decoding | None, out: Any, resident: Any, inputs: Sequence[Any]) -> Any:
+    shape, dtype = source.description.shape, (decoding or source.description).dtype
+    if out is not None and (out.shape != shape or named_type(out.dtype) != dtype):
+        raise UsageError(f"out must be {dtype} {shape}, not {out.dtype} {out.shape}.")
     library = np if resident is None or isinstance(out, np.ndarray) else sys.modules["cupy"]
     overlaps = any(
         type(array) is type(out) and library.may_share_memory(array, out) for array in inputs if out is not None
     )
     in_place = out is not None and out.flags.c_contiguous and out.dtype.isnative and not overlaps
     with contextlib.nullcontext() if library is np else resident.device:
-        result = out if in_place else library.empty(plan.shape, plan.dtype)
-    notes: list[str] = []
-    for _ in plan.runs(execution, notes.append, result.reshape(-1)):
-        pass
-    for note in notes:
-        warnings.warn(note, RuntimeWarning, stacklevel=3)
+        result = out if in_place else library.empty(shape, dtype)
+        if decoding is not None:
+            decoding.fill(result.reshape(-1))
+        elif library is np:
+            Executor().array(source, Execution(), result)
+        else:
+            result[...] = library.asarray(source.samples())
     if out is None or in_place:
         return result
     out[...] = result

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tiletool.api import is_cupy
-from tiletool.errors import UsageError
-from tiletool.ops.execution import Execution
-from tiletool.ops.reduce import reduce_array
-from tiletool.ops.reducing.formulas import requested_type
-from tiletool.ops.reduction import Op, Reduction
+from tiletool.api import is_cupy, is_lazy
+from tiletool.errors import UsageError, blaming
+from tiletool.ops.reduce.arrays import reduce_array
+from tiletool.ops.reduce.formulas import requested_type
+from tiletool.ops.reduce.reduction import Op, Reduction, ResultKey
+from tiletool.runtime.execution import Execution
+from tiletool.tuning.choice import choose_execution
 
 
 def reduce(
@@ -31,14 +32,14 @@ def reduce(
     jobs: int | None = None,
     preset: str | Path | None = None,
 ) -> Any:
-    """Reduce a NumPy or CuPy array over some of its axes, or by default all of them.
+    """Reduce a NumPy, CuPy or lazy array over some of its axes, or by default all of them.
 
     The name of an op gives an array, or a NumPy scalar. A sequence of names gives a dict of those, computed in one
     pass. The other arguments are the options of `tiletool reduce`. A wrong argument raises ValueError.
     """
     if isinstance(a, np.ma.MaskedArray):
         raise UsageError("a masked array's mask would be lost. Fill it first, with `filled`, and give that as nodata.")
-    source = a if is_cupy(a) else np.asarray(a)
+    source = a if is_cupy(a) or is_lazy(a) else np.asarray(a)
     ops = [op] if isinstance(op, str) or not isinstance(op, Iterable) else list(op)
     axes = _axes(axis, source.ndim)
     reduction = Reduction(
@@ -49,13 +50,22 @@ def reduce(
         bool(skip_nan),
         None if nodata is None else _number("nodata", nodata),
     )
-    results = reduce_array(source, reduction, Execution.choose(device, jobs, preset))
+    results = (_streamed if is_lazy(a) else reduce_array)(source, reduction, choose_execution(device, jobs, preset))
     if keepdims:
         shape = tuple(1 if each in axes else size for each, size in enumerate(source.shape))
         results = {name: result.reshape(shape) for name, result in results.items()}
     elif len(axes) == source.ndim:
         results = {name: result[()] for name, result in results.items()}
     return results[ops[0]] if isinstance(op, str) else results
+
+
+def _streamed(source: Any, reduction: Reduction, execution: Execution) -> dict[ResultKey, Any]:
+    from tiletool.ops.reduce.operation import Reducing
+    from tiletool.runtime.executor import Executor
+
+    with blaming(source.path):
+        results = Reducing(source.tensor, reduction, execution).tensors()
+        return {op: Executor().array(each, execution) for op, each in results.items()}
 
 
 def _axes(axis: Any, rank: int) -> tuple[int, ...]:

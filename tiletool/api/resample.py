@@ -1,7 +1,6 @@
 """`tiletool.resample`."""
 
 import operator
-import warnings
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -11,13 +10,13 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tile_engine.errors import unknown_name
-from tiletool.api import is_cupy
-from tiletool.errors import UsageError
-from tiletool.ops.execution import Execution
-from tiletool.ops.resample import resample_grid
-from tiletool.ops.sample_types import DType, named_type
-from tiletool.ops.sampling import Alpha, Edge, Filter, Method, Sampling
+from tile_engine import unknown_name
+from tiletool.api import is_cupy, is_lazy
+from tiletool.errors import UsageError, blaming
+from tiletool.ops.resample.arrays import resample_grid
+from tiletool.tensor.sample_types import DType, named_type
+from tiletool.tensor.sampling import Alpha, Edge, Filter, Method, Sampling
+from tiletool.tuning.choice import choose_execution
 
 
 def resample(
@@ -37,13 +36,13 @@ def resample(
     jobs: int | None = None,
     preset: str | Path | None = None,
 ) -> Any:
-    """Resample a NumPy or CuPy array to `shape`, which has one size for each axis.
+    """Resample a NumPy, CuPy or lazy array to `shape`, which has one size for each axis.
 
     With `alpha`, the last entry of the last axis is opacity, and colours are weighted by it. With `linear`, the
     other samples are sRGB (uint8, uint16, or floats from 0 to 1), and are filtered in linear light. The other
     arguments are the options of `tiletool resample`. A wrong argument raises ValueError.
     """
-    source = a if is_cupy(a) else np.asarray(a)
+    source = a if is_cupy(a) or is_lazy(a) else np.asarray(a)
     if out is not None and not (is_cupy(out) if is_cupy(a) else isinstance(out, np.ndarray) and out.flags.writeable):
         raise UsageError(f"out must be a writable {'CuPy' if is_cupy(a) else 'NumPy'} array.")
     if isinstance(a, np.ma.MaskedArray):
@@ -51,11 +50,18 @@ def resample(
     grid = _grid(source.shape, tuple(map(operator.index, shape)), align_corners)
     out_type = None if dtype is None else named_type(dtype)
     method = _method(filter, edge, alpha, linear, antialias and not align_corners, nodata, out_type)
-    return resample_grid(source, grid, method, Execution.choose(device, jobs, preset), out, _warn)
+    execution = choose_execution(device, jobs, preset)
+    if not is_lazy(a):
+        return resample_grid(source, grid, method, execution, out)
+    from tiletool.ops.resample.operation import Resampling
+    from tiletool.runtime.executor import Executor
+    from tiletool.tensor.description import bare_array
 
-
-def _warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    result = bare_array(tuple(sampling.count for sampling in grid), out_type or a.dtype)
+    if out is not None and (out.shape != result.shape or named_type(out.dtype) != result.dtype):
+        raise UsageError(f"out must be {result.dtype} {result.shape}, not {out.dtype} {out.shape}.")
+    with blaming(a.path):
+        return Executor().array(Resampling(a.tensor, grid, method, execution).results([result])[0], execution, out)
 
 
 @lru_cache(maxsize=256)

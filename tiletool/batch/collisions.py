@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterable
 
 from tiletool.batch.discovery import identity_of
-from tiletool.batch.tables import Table
+from tiletool.batch.tables import Index
 from tiletool.errors import UsageError
 from tiletool.formats.registry import STANDARD_STREAM
 from tiletool.formats.sidecars import stale_sidecars
@@ -14,7 +14,7 @@ from tiletool.formats.sidecars import stale_sidecars
 
 def check_outputs(outputs: Iterable[tuple[str, str]], inputs: Iterable[str]) -> None:
     """Refuse outputs that are one file, or that are inputs under whatever name. Each comes after what it is made of."""
-    claimed, existing = Table(), Table()
+    claimed, existing = Index(), Index()
     real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
     for origin, output in outputs:
         folder, name = os.path.split(output)

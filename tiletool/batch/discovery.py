@@ -1,12 +1,13 @@
 """Finding the files that the command line's inputs stand for."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tiletool.batch.tables import Spool, Table
+from tiletool.batch.tables import Index, Spool
 from tiletool.formats import sidecars
 from tiletool.formats.checkpoints.sets import CONFIGS, INDEX_ENDING, SPLIT_GGUF, files_of_model, files_of_split
 from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, extension_of
@@ -22,6 +23,7 @@ class Sources(NamedTuple):
 
     paths: tuple[str, ...]
     listing: str | None = None  # a file of further paths
+    is_stacked: bool = False  # if so, a path may be repeated, and a folder's names are ordered by their numbers
 
     @property
     def name(self) -> str:
@@ -54,11 +56,11 @@ class Discovery:
         self.skipped: Counter[str] = Counter()  # by extension, or by another reason
         self.unreadable: Spool[tuple[str, OSError]] = Spool()
         self.has_searched = False  # a folder other than a model's
-        self._output_folder = output_folder
+        self._output_folder, self._is_natural = output_folder, sources.is_stacked
         self.inputs = Spool(_with_sets_joined(self._found(sources)))
 
     def _found(self, sources: Sources) -> Iterator[Input]:
-        for path in dict.fromkeys(sources.paths):
+        for path in sources.paths if sources.is_stacked else dict.fromkeys(sources.paths):
             if path != STANDARD_STREAM and os.path.isdir(path):
                 yield from self._search(path, "", {identity_of(path)})
             else:
@@ -69,7 +71,7 @@ class Discovery:
     def _listed(self, listing: str) -> Iterator[Input]:
         from tiletool.batch.listing import listed_paths
 
-        here, seen = os.getcwd(), Table()  # `find` lists a folder and its files too
+        here, seen = os.getcwd(), Index()  # `find` lists a folder and its files too
         for path, relative in listed_paths(listing, self._output_folder, self.skipped):
             entries: Iterable[Input] = [_named(path, relative)]
             if os.path.isdir(path):
@@ -94,11 +96,11 @@ class Discovery:
             return
         self.has_searched = True
         # Most folders have none, and then no file needs looking at.
-        has_sidecars, used = any(name.lower().endswith(sidecars.ENDINGS) for name, _ in entries.in_order()), Table()
+        has_sidecars, used = any(name.lower().endswith(sidecars.ENDINGS) for name, _ in entries.in_order()), Index()
         for name, kind in entries.in_order() if has_sidecars else ():
             for sidecar in sidecars.sidecars_of(start + name) if kind == _FILE else ():
                 used.claim(sidecar)
-        for name, kind in entries.in_order():
+        for name, kind in sorted(entries.in_order(), key=_natural) if self._is_natural else entries.in_order():
             if kind == _FILE:
                 yield Input(start + name, prefix + name, sidecars=sidecars.sidecars_of(start + name) if used else ())
             elif used and used.get(start + name) is not None:
@@ -108,9 +110,9 @@ class Discovery:
             elif (identity := identity_of(start + name)) not in above and not self._is_output(identity):
                 yield from self._search(start + name, prefix + name + os.sep, above | {identity})
 
-    def _entries_of(self, folder: str) -> tuple[Table, list[str]]:
+    def _entries_of(self, folder: str) -> tuple[Index, list[str]]:
         """Each entry's kind by its name, and the files of the model that the folder is, if it is one."""
-        entries, candidates = Table(), []
+        entries, candidates = Index(), []
         with os.scandir(folder) as listing:
             for entry in listing:
                 entries.claim(entry.name, _kind_of(entry))
@@ -121,6 +123,11 @@ class Discovery:
     def _is_output(self, folder: Identity | None) -> bool:
         # Looked up each time, since another process of the same batch may create it during the search.
         return folder is not None and self._output_folder is not None and folder == identity_of(self._output_folder)
+
+
+def _natural(entry: tuple[str, str]) -> list[str | int]:
+    """`z2` comes before `z10`."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]+)", entry[0]))]
 
 
 def _named(path: str, relative: str) -> Input:
@@ -144,7 +151,7 @@ def _kind_of(entry: os.DirEntry[str]) -> str:
 
 def _with_sets_joined(inputs: Iterable[Input]) -> Iterator[Input]:
     """A multi-file OME set or a split GGUF is one input, under the name of the file that describes it."""
-    joined = Table()
+    joined = Index()
     for entry in inputs:
         if entry.parts or not entry.path.lower().endswith((".ome.tif", ".ome.tiff", ".gguf")):
             yield entry
@@ -162,6 +169,6 @@ def _with_sets_joined(inputs: Iterable[Input]) -> Iterator[Input]:
 def _files_of_set(path: Path) -> Sequence[Path]:
     if path.suffix.lower() == ".gguf":
         return files_of_split(path)
-    from tiletool.formats.ome_sets import files_of_set
+    from tiletool.formats.tiff.ome_sets import files_of_set
 
     return files_of_set(path)

@@ -1,6 +1,8 @@
 """Pairing each input with its output."""
 
+import itertools
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
@@ -23,10 +25,21 @@ class Job(NamedTuple):
     tensor: str | None = None  # set when an input is several jobs, one for each tensor
     sidecars: tuple[str, ...] = ()
     may_replace: bool = True  # whether the output may take the place of a different file
+    family: str = ""  # what the jobs that share one reading of an input have in common
+    variant: str = ""  # what tells it from the others of its family, beside the extension
+    stacked: tuple["Job", ...] = ()  # the inputs that together are its own
 
     @property
     def files(self) -> tuple[str, ...]:
+        if self.stacked:
+            return tuple(path for member in self.stacked for path in member.files)
         return *(self.parts or (self.input,)), *self.sidecars
+
+    @property
+    def label(self) -> str:
+        if self.family:
+            return f"{self.input} ({' as '.join(filter(None, (self.variant, self.extension)))})"
+        return self.input if self.tensor is None else f"{self.tensor} of {self.input}"
 
     @property
     def has_output(self) -> bool:
@@ -42,6 +55,15 @@ class Job(NamedTuple):
         return origin if extension is None else BY_EXTENSION[extension]
 
 
+def families(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+    """The jobs that are worked on together."""
+    for (_, family), related in itertools.groupby(jobs, lambda job: (job.input, job.family)):
+        if family:
+            yield list(related)
+        else:
+            yield from ([job] for job in related)
+
+
 @dataclass(frozen=True)
 class Destination:
     """What `-o` and `--format` ask for."""
@@ -53,7 +75,7 @@ class Destination:
     @classmethod
     def parse(cls, output: str | None, format_name: str | None) -> Self:
         extension = None if format_name is None else format_name.lower().removeprefix(".")
-        if extension is not None and not _is_writable(extension):
+        if extension is not None and not is_writable(extension):
             raise UsageError(f"--format {format_name} cannot be written. Use {WRITABLE}.")
         if output is None:
             return cls("", "nowhere", extension)
@@ -65,7 +87,7 @@ class Destination:
             if Path(output).exists() and not Path(output).is_dir():
                 raise UsageError(f"-o {output} stands for a folder, and a file has that name. Choose another name.")
             return cls(output, "folder", extension)
-        if extension is None and not _is_writable(extension_of(output)):
+        if extension is None and not is_writable(extension_of(output)):
             raise UsageError(
                 f"-o {output}: .{extension_of(output)} cannot be written. Use {WRITABLE}, or end a folder with /."
             )
@@ -109,5 +131,5 @@ class Shard(NamedTuple):
         return int.from_bytes(hashlib.sha256(os.fsencode(key)).digest()[:8]) % self.total == self.number
 
 
-def _is_writable(extension: str) -> bool:
+def is_writable(extension: str) -> bool:
     return extension in BY_EXTENSION and extension not in WRITTEN_AS

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tiletool.batch.collisions import check_outputs
+from tiletool.batch.command import Command
 from tiletool.batch.discovery import Discovery, Input, Sources, identity_of
 from tiletool.batch.jobs import Destination, Job, Shard
-from tiletool.batch.operation import Operation, Outcome
-from tiletool.batch.running import cause_of
-from tiletool.batch.tables import Spool, Table
+from tiletool.batch.outcomes import Outcome, cause_of
+from tiletool.batch.tables import Index, Spool
 from tiletool.errors import UsageError
 from tiletool.formats.registry import FORMAT_NAMES, STANDARD_STREAM
 
@@ -20,14 +20,16 @@ from tiletool.formats.registry import FORMAT_NAMES, STANDARD_STREAM
 class Request:
     """What a command's own options ask for."""
 
-    operation: Operation
+    command: Command
     destination: Destination
-    command: str = ""
+    stacks: bool = False  # whether all the inputs are one job's
+    name: str = ""  # of the command
     options: Mapping[str, Any] = field(default_factory=dict)  # those that change results, by their flags
 
 
 @dataclass
 class Batch:
+    name: str  # for all its inputs
     skipped: Counter[str]  # files that are no inputs, by the reason
     jobs: Spool[Job] = field(default_factory=Spool)
     failures: Spool[Outcome] = field(default_factory=Spool)  # inputs that did not get as far as a job
@@ -55,15 +57,21 @@ def describe_skipped(skipped: Counter[str]) -> str:
 def plan_batch(request: Request, sources: Sources) -> Batch:
     """Every share's jobs, unchecked. That is enough for a run that writes none of their outputs."""
     destination = request.destination
-    found = found_inputs(sources, destination.folder)
-    batch = Batch(found.skipped)
+    if request.stacks and destination.folder is not None:
+        raise UsageError(f"--stack gives one result, and -o {destination.path} stands for a folder. Give -o a file.")
+    found = found_inputs(sources._replace(is_stacked=request.stacks), destination.folder)
+    batch = Batch(sources.name, found.skipped)
     for folder, error in found.unreadable:
         batch.failures.append(Outcome(Job(folder, "", None), errors=[cause_of(error)]))
     is_alone = len(found.inputs) == 1 and sources.listing is None and not found.has_searched
-    inputs = found.inputs if request.operation.total() is None else _each_once(found)
-    for job in map(destination.job_for, inputs):
+    own_jobs = map(destination.job_for, found.inputs if request.command.total() is None else _each_once(found))
+    if request.stacks:
+        whole = Job(sources.name, destination.path, destination.extension, stacked=tuple(own_jobs))
+        batch.jobs = Spool([] if batch.failures else [whole])
+        return batch
+    for job in own_jobs:
         try:
-            jobs = list(request.operation.jobs_of(job, destination, is_alone))
+            jobs = list(request.command.jobs_of(job, destination, is_alone))
         except UsageError:
             raise
         except Exception as error:
@@ -84,7 +92,7 @@ def _each_once(found: Discovery) -> Iterator[Input]:
         """Sidecars lie beside one name only, which is usually not the link."""
         return 0 if os.path.isdir(entry.path) else 1 + os.path.islink(entry.path) + 2 * (not entry.sidecars)
 
-    owners, ranks = Table(), bytes(map(rank, found.inputs))
+    owners, ranks = Index(), bytes(map(rank, found.inputs))
     for wanted in sorted(set(ranks)):
         for number, entry in enumerate(found.inputs):
             for identity in identities(entry) if ranks[number] == wanted else ():
@@ -98,9 +106,9 @@ def _each_once(found: Discovery) -> Iterator[Input]:
 
 def check_batch(batch: Batch, request: Request, sources: Sources, report: str | None) -> None:
     """Refuse outputs that would lose a file. Every share checks the whole batch, so all of them refuse alike."""
-    destination, operation = request.destination, request.operation
+    destination, command = request.destination, request.command
     count = len(batch.jobs)
-    if destination.kind in ("file", "stream") and count > 1 and operation.total() is None:
+    if destination.kind in ("file", "stream") and count > 1 and command.total() is None:
         raise UsageError(f"-o {destination.path} takes one result, and there are {count:,} inputs. Give -o a folder.")
 
     def outputs() -> Iterator[tuple[str, str]]:
@@ -111,14 +119,14 @@ def check_batch(batch: Batch, request: Request, sources: Sources, report: str | 
         if destination.kind == "file":
             yield "the result", destination.path
         for job in batch.jobs if destination.kind == "folder" else ():
-            yield job.input if job.tensor is None else f"{job.tensor} of {job.input}", job.output
+            yield job.label, job.output
 
     def inputs() -> Iterator[str]:
         yield from [] if sources.listing is None else [sources.listing]
         for outcome in batch.failures:
             yield from outcome.job.files
         for job in batch.jobs:
-            yield from operation.inputs_of(job)
+            yield from command.inputs_of(job)
 
     check_outputs(outputs(), inputs())
 
@@ -127,10 +135,10 @@ def share_of(batch: Batch, destination: Destination, shard: Shard) -> Batch:
     """An unreadable folder may hold any share's files, so it fails in all of them."""
 
     def holds(job: Job) -> bool:
-        return shard.holds(destination.key_of(job))
+        return shard.holds(job.family or destination.key_of(job))
 
     failures = (outcome for outcome in batch.failures if not outcome.job.output or holds(outcome.job))
-    return Batch(batch.skipped, Spool(filter(holds, batch.jobs)), Spool(failures))
+    return Batch(batch.name, batch.skipped, Spool(filter(holds, batch.jobs)), Spool(failures))
 
 
 def output_folders(batch: Batch, destination: Destination) -> Iterator[str]:
@@ -138,7 +146,7 @@ def output_folders(batch: Batch, destination: Destination) -> Iterator[str]:
     if destination.kind == "file":
         yield os.path.dirname(os.path.realpath(destination.path))
     elif destination.kind == "folder":
-        seen, latest = Table(), destination.prefix[:-1] or os.sep
+        seen, latest = Index(), destination.prefix[:-1] or os.sep
         seen.claim(latest)
         yield latest
         for job in batch.jobs:

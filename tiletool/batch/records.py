@@ -13,8 +13,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tiletool.batch.leftovers import create_held, files_named, remove_unless_held
-from tiletool.batch.operation import Stamp
-from tiletool.batch.tables import Table
+from tiletool.batch.outcomes import Stamp
+from tiletool.batch.tables import Index
 from tiletool.formats.registry import STANDARD_STREAM
 
 VERSION = 1
@@ -75,8 +75,8 @@ class Records:
                 remove_unless_held(path, self._is_outdated)
 
     @functools.cached_property
-    def _lines(self) -> Table:
-        known = Table()
+    def _lines(self) -> Index:
+        known = Index()
         for path in files_named(self._folder, _PREFIX):
             lines = _whole_lines(path)
             if _parsed(next(lines, "")) == json.loads(self._heading):
@@ -85,8 +85,8 @@ class Records:
         return known
 
     @functools.cached_property
-    def _outputs(self) -> Table:
-        known = Table()
+    def _outputs(self) -> Index:
+        known = Index()
         for path in files_named(self._folder, _PREFIX):
             for stamp in _outputs_in(path):
                 known.claim(json.dumps(stamp))

@@ -12,10 +12,10 @@ from typing import BinaryIO
 
 from tiletool.batch.leftovers import UNFINISHED_PREFIX, UNFINISHED_SUFFIX, create_held
 from tiletool.errors import InputError, UsageError
-from tiletool.formats.raw import widen_pipe
 from tiletool.formats.registry import STANDARD_STREAM
 from tiletool.formats.sidecars import stale_sidecars
-from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, temporary_file
+from tiletool.runtime.raw import widen_pipe
+from tiletool.runtime.temporary import CHUNK, blaming_temporary_folder, temporary_file
 
 
 class Staging:

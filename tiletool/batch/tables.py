@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, Generic, TypeVar
 
 from tiletool.errors import InputError, UsageError
-from tiletool.formats.temporary import discard, temporary_file
+from tiletool.runtime.temporary import discard, temporary_file
 
 if TYPE_CHECKING:
     import sqlite3
@@ -60,7 +60,7 @@ class Spool(Generic[T]):
         self._latest = []
 
 
-class Table:
+class Index:
     """Text by text, for one thread at a time. An entry is never replaced."""
 
     def __init__(self) -> None:

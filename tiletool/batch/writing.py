@@ -1,39 +1,58 @@
-"""Writing one output file from one or several results."""
+"""The sink that writes one file."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tiletool.batch.jobs import Job
-from tiletool.batch.operation import Notes
-from tiletool.batch.running import Share
+from tiletool.batch.outputs import Delivery, Item, Sink
 from tiletool.errors import InputError
 from tiletool.formats import sidecars
-from tiletool.formats.description import Description, Runs, Samples
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.registry import Format
+from tiletool.tensor.boxes import Runs, Samples
 
 _UNNAMED_TENSOR = "arr_0"  # as in np.savez
 
 
-class Result(NamedTuple):
-    name: str | None
-    description: Description
-    runs: Runs  # computed as they are asked for
-
-
-class Target(NamedTuple):
+@dataclass(frozen=True)
+class FileSink(Sink):
     job: Job
-    format: Format
-    encoding: Encoding
+    origin: Format
+    encoding: Encoding | None = None  # None for results that are numbers, which no lossy coding may change
 
+    def check(self, items: Sequence[Item]) -> None:
+        check_holds(self.origin, self.job.target_for(self.origin), len(items))
+        output = self.job.output
+        for sidecar in () if items[0].description.metadata.geo else sidecars.sidecars_of(output):
+            if sidecars.is_shared(sidecar, output):
+                raise InputError(f"GDAL would apply another file's {sidecar} to {output}. Choose another name.")
 
-def target_of(job: Job, target: Format) -> Target:
-    """For results that are numbers, which no lossy coding may change."""
-    return Target(job, target, Encoding(lossless=True, forces_ome=(job.extension or "").startswith("ome.")))
+    def memory(self, items: Sequence[Item]) -> int:
+        target = self.job.target_for(self.origin)
+        return target.encoder_bytes * items[0].description.nbytes * bool(target.picture_types)
+
+    def take(self, items: Sequence[Item], delivery: Delivery) -> None:
+        job, target = self.job, self.job.target_for(self.origin)
+        encoding = self.encoding or Encoding(lossless=True, forces_ome=(job.extension or "").startswith("ome."))
+        names = [key or _UNNAMED_TENSOR for item in items for key in item.results]
+        descriptions = [tensor.description for item in items for tensor in item.results.values()]
+        runs: list[Runs] = [delivery.runs(item, key) for item in items for key in item.results]
+        # Computed before the output is created, so that most failures leave not even an empty folder.
+        if target.picture_types:
+            runs[0] = [_joined(list(runs[0]))]
+        else:
+            runs[0], encoding = _started(iter(runs[0])), replace(encoding, jobs=delivery.execution.jobs)
+        with delivery.staging.output(job.output, target.is_forward, job.may_replace) as file:
+            if target.has_names:
+                target.write_named(file, zip(names, descriptions, runs, strict=True))
+            elif len(runs) > 1:
+                target.write_series(file, list(zip(descriptions, runs, strict=True)), encoding)
+            else:
+                target.write(file, runs[0], descriptions[0], encoding)
+            delivery.check_inputs()
 
 
 def check_holds(origin: Format, target: Format, tensors: int) -> None:
@@ -43,30 +62,6 @@ def check_holds(origin: Format, target: Format, tensors: int) -> None:
             f"{target.name} holds one tensor, and there are {tensors:,}. "
             "Choose one with --tensor, or use --format npz (or tif, for a TIFF's series)."
         )
-
-
-def write_results(results: Iterable[Result], target: Target, share: Share, notes: Notes) -> None:
-    remaining, job, warn = iter(results), target.job, notes.warn
-    name, description, runs = next(remaining)
-    for sidecar in () if description.metadata.geo else sidecars.sidecars_of(job.output):
-        if sidecars.is_shared(sidecar, job.output):
-            raise InputError(f"GDAL would apply another file's {sidecar} to {job.output}. Choose another name.")
-    later = list(remaining) if target.format.has_series else []
-    # Computed before the output is created, so that most failures leave not even an empty folder.
-    if target.format.picture_types:
-        runs, encoding = [_joined(list(runs))], target.encoding
-    else:
-        runs, encoding = _started(iter(runs)), replace(target.encoding, jobs=share.execution.jobs)
-    with share.staging.output(job.output, target.format.is_forward, job.may_replace) as file:
-        if target.format.has_names:
-            named = itertools.chain([Result(name, description, runs)], remaining)
-            target.format.write_named(file, ((each.name or _UNNAMED_TENSOR, *each[1:]) for each in named))
-        elif later:
-            series = [(description, runs), *((each.description, each.runs) for each in later)]
-            target.format.write_series(file, series, encoding, warn)
-        else:
-            target.format.write(file, runs, description, encoding, warn)
-        notes.check_inputs()
 
 
 def _joined(runs: list[Samples]) -> Samples:

@@ -74,7 +74,7 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="NAME", help="The
       tiletool presets
       tiletool presets default > mine.toml
     """
-    from tiletool.ops.presets import preset_text, shipped_presets
+    from tiletool.runtime.presets import preset_text, shipped_presets
 
     if name is not None:
         print_data(preset_text(name))
@@ -90,7 +90,7 @@ def doctor() -> None:
     Examples:
       tiletool doctor
     """
-    from tiletool.ops.diagnosis import diagnose
+    from tiletool.tuning.diagnosis import diagnose
 
     is_healthy = True
     for finding in diagnose():

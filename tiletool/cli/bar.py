@@ -1,5 +1,6 @@
 """The progress bar."""
 
+import threading
 from typing import TYPE_CHECKING
 
 from tiletool.batch.jobs import Job
@@ -13,23 +14,21 @@ class Bar:
     """Counts jobs, and fractions of them. For one job it appears only with a fraction, since Rich is slow to import."""
 
     def __init__(self, jobs: int) -> None:
-        self._jobs, self._finished = jobs, 0
-        self._fractions: dict[Job, float] = {}
+        self._jobs, self._finished, self._lock = jobs, 0.0, threading.Lock()
+        self._fractions: dict[tuple[str, str], float] = {}
         self._shown: Progress | None = None
         self._is_closed = False
         if jobs > 1:
             self._show()
 
     def advance(self, job: Job, fraction: float) -> None:
-        self._fractions[job] = fraction
-        if self._shown is None and not self._is_closed:
-            self._show()
-        self._update()
-
-    def finish(self, job: Job) -> None:
-        self._fractions.pop(job, None)
-        self._finished += 1
-        self._update()
+        with self._lock:
+            self._fractions[job.input, job.output] = fraction
+            if fraction == 1:
+                self._finished += self._fractions.pop((job.input, job.output))
+            elif self._shown is None and not self._is_closed:
+                self._show()
+            self._update()
 
     def say(self, message: str) -> None:
         if self._shown is None:

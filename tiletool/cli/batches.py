@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 
 
 def run_batch(request: "Request", inputs: Inputs, machine: Machine, batching: Batching) -> None:
+    from tiletool.batch import conducting
+    from tiletool.batch.ledger import Ledger
     from tiletool.batch.planning import check_batch, plan_batch, share_of
-    from tiletool.cli import conducting
-    from tiletool.cli.reporting import Reporter
+    from tiletool.cli.console import Terminal
 
-    reporter, sources = Reporter(batching.quiet), inputs.sources()
+    ledger, sources = Ledger(terminal := Terminal(batching.quiet)), inputs.sources()
     explains = batching.explain or batching.emit is not None
     shard = None if batching.shard is None else parse_shard(batching.shard)
     if not explains:
@@ -32,22 +33,27 @@ def run_batch(request: "Request", inputs: Inputs, machine: Machine, batching: Ba
         check_batch(batch, request, sources, batching.report)
     if shard is not None:
         batch = share_of(batch, request.destination, shard)
+    conduct = conducting.Conduct(batching.resume, batching.overwrite, batching.scheduler, batching.report, machine.jobs)
     with stopping_at_closed_pipe():
         if explains:
-            conducting.print_plans(batch, request, execution, batching.emit, reporter)
-        elif batching.dry_run:
-            conducting.preview(batch, request, execution, batching, reporter)
+            conducting.print_plans(batch, request, execution, batching.emit, ledger)
         else:
-            conducting.carry_out(batch, request, sources.name, execution, machine.jobs, batching, reporter)
-    raise typer.Exit(1 if reporter.failed else 0)
+            (conducting.preview if batching.dry_run else conducting.carry_out)(
+                batch, request, execution, conduct, ledger
+            )
+            verb = "reduced" if request.destination.kind == "nowhere" or request.command.total() else "written"
+            terminal.summarize(f"would be {verb}" if batching.dry_run else verb, ledger.counts, batch.skipped)
+    raise typer.Exit(1 if ledger.counts["failed"] else 0)
 
 
 def _check_call(request: "Request", inputs: Inputs, batching: Batching) -> None:
     kind = request.destination.kind
-    if kind == "nowhere" and not request.operation.prints:
+    if kind == "nowhere" and not request.command.prints:
         raise UsageError("-o is missing. Give a folder, a file, or - for standard output.")
-    if batching.shard is not None and request.operation.total() is not None:
+    if batching.shard is not None and request.command.total() is not None:
         raise UsageError("--across needs every input, and --shard takes only some. Use --scheduler to share the work.")
+    if batching.shard is not None and request.stacks:
+        raise UsageError("--stack needs every input, and --shard takes only some. Use --scheduler to share the work.")
     if batching.report == STANDARD_STREAM and kind in ("stream", "nowhere") and not batching.dry_run:
         raise UsageError("--report - would mix with the results on standard output. Give --report a file.")
     if batching.scheduler is not None and (kind == "stream" or STANDARD_STREAM in (inputs.inputs or ())):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _CONTEXT = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
 _LEAVE_RESULTS_ALONE = ("--output", "--max-pixels")
+_LISTS_AS_TEXT = ("--size", "--format")  # in resume records, whether they are listed or repeated
 
 
 def command_of(parse: Callable[..., "Request"], handle: Callable[..., None]) -> Callable[..., None]:
@@ -29,7 +30,8 @@ def command_of(parse: Callable[..., "Request"], handle: Callable[..., None]) -> 
         # Defaults are left out, so that a new option in a later release does not outdate resume records.
         given = {flags[each.name]: values[each.name] for each in own if values[each.name] != each.default}
         options = {flag: value for flag, value in given.items() if flag not in _LEAVE_RESULTS_ALONE}
-        request = dataclasses.replace(request, command=parse.__name__, options=options)
+        options |= {flag: ",".join(options[flag]) for flag in _LISTS_AS_TEXT if isinstance(options.get(flag), list)}
+        request = dataclasses.replace(request, name=parse.__name__, options=options)
         handle(request, **{parameter.name: _gathered(parameter, values) for parameter in wanted})
 
     parameters = [*own, *(field for parameter in wanted for field in _fields(parameter))]

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 from tiletool.batch.jobs import Destination
 from tiletool.cli import options as shared
 from tiletool.cli.options import OUTPUT, option
+from tiletool.cli.values import parse_selection
 from tiletool.errors import UsageError
 from tiletool.formats.registry import BY_EXTENSION, NPY, SAFETENSORS
-from tiletool.ops.decoding.schemes import FloatName, RawScheme
+from tiletool.ops.decode.schemes import FloatName, RawScheme
 
 if TYPE_CHECKING:
     from tiletool.batch.planning import Request
@@ -36,8 +37,10 @@ def decode(
     length: Annotated[
         int | None, option(_GROUP, "The values in a row whose last word is not full.", min=0, metavar="N")
     ] = None,
-    tensors: shared.Tensors = None,
-    output: shared.Output = None,
+    tensors: shared.TensorPatterns = None,
+    stack: shared.StackAxis = None,
+    select: shared.Selection = None,
+    output: shared.OutputPath = None,
     format_name: Annotated[
         str | None, option(OUTPUT, "npy, tif, npz or safetensors.  [default: -o's, or npy]", "--format", metavar="EXT")
     ] = None,
@@ -61,12 +64,14 @@ def decode(
     terms = _term("--scales", scales), _term("--global-scale", global_scale), _term("--zero-point", zero_point)
     lengths, table_path = _block(block), None if table is None else _file("--table", table)
 
-    from tiletool.batch.decode_plan import RawOptions
-    from tiletool.batch.decoding import Decode
     from tiletool.batch.planning import Request
+    from tiletool.commands.decode.command import Decode
+    from tiletool.commands.decode.plan import RawOptions
+    from tiletool.commands.inputs import InputOptions
 
     raw = RawOptions(scheme, *terms, table_path, lengths, length) if scheme else None
-    return Request(Decode(tuple(tensors or ()), dtype, raw), destination)
+    inputs = InputOptions(tuple(tensors or ()), orients=False, stack=stack, selection=parse_selection(select))
+    return Request(Decode(inputs, dtype, raw), destination, stacks=stack is not None)
 
 
 def _destination(output: str | None, format_name: str | None, dtype: FloatName) -> Destination:

@@ -8,12 +8,13 @@ from tiletool.cli import options as shared
 from tiletool.cli.options import OUTPUT, option
 from tiletool.cli.streams import print_data, printable
 from tiletool.cli.values import parse_axes
+from tiletool.errors import listening
 
 
 def info(
     inputs: shared.Paths = None,
     is_json: Annotated[bool, option(OUTPUT, "Print a line of JSON for each tensor.", "--json")] = False,
-    tensors: shared.Tensors = None,
+    tensors: shared.TensorPatterns = None,
     axes: shared.Axes = None,
     files_from: shared.FilesFrom = None,
     quiet: shared.Quiet = False,
@@ -24,22 +25,22 @@ def info(
       tiletool info scans/
       tiletool info model.gguf --tensor 'blk.0.*' --json
     """
-    from tiletool.batch.describing import as_json, as_text, facts_of
-    from tiletool.batch.inputs import InputOptions
     from tiletool.batch.jobs import Job
-    from tiletool.batch.operation import Notes, Outcome
+    from tiletool.batch.ledger import Ledger
+    from tiletool.batch.outcomes import Outcome, cause_of, failing_alone
     from tiletool.batch.planning import found_inputs
-    from tiletool.batch.running import cause_of, failing_alone
-    from tiletool.cli.reporting import Reporter
+    from tiletool.cli.console import Terminal
+    from tiletool.commands.info import as_json, as_text, info_of
+    from tiletool.commands.inputs import InputOptions
 
-    options, reporter = InputOptions(tuple(tensors or ()), parse_axes(axes)), Reporter(quiet)
+    options, ledger = InputOptions(tuple(tensors or ()), parse_axes(axes)), Ledger(Terminal(quiet))
     found = found_inputs(shared.Inputs(inputs, files_from).sources(), None)
     for folder, error in found.unreadable:
-        reporter.record(Outcome(Job(folder, "", None), errors=[cause_of(error)]))
+        ledger.record(Outcome(Job(folder, "", None), errors=[cause_of(error)]))
     for entry in found.inputs:
-        notes = Notes(Outcome(Job(entry.path, "", None)))
-        with failing_alone(notes.outcome):
-            for facts in facts_of(entry, options, notes.warn, notes.fail):
+        outcome = Outcome(Job(entry.path, "", None, sidecars=entry.sidecars))
+        with failing_alone(outcome), listening(outcome.hear):
+            for facts in info_of(outcome.job, options, outcome.errors.append):
                 print_data(as_json(facts) if is_json else printable(as_text(facts)))
-        reporter.record(notes.outcome)
-    raise typer.Exit(1 if reporter.failed else 0)
+        ledger.record(outcome)
+    raise typer.Exit(1 if ledger.counts["failed"] else 0)

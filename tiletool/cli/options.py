@@ -10,7 +10,7 @@ from tiletool.cli.values import parse_memory
 
 if TYPE_CHECKING:
     from tiletool.batch.discovery import Sources
-    from tiletool.ops.execution import Execution
+    from tiletool.runtime.execution import Execution
 
 TypeName = Literal[
     "bool",
@@ -45,21 +45,31 @@ def option(group: str, help: str, *flags: str, **settings: Any) -> Any:
     return Option(*flags, help=help, rich_help_panel=group, **settings)
 
 
-Output = Annotated[
+OutputPath = Annotated[
     str | None, option(OUTPUT, "A folder, a file, or - for standard output.", "-o", "--output", metavar="OUT")
 ]
 FormatName = Annotated[
     str | None, option(OUTPUT, f"{WRITABLE}.  [default: -o's, or the input's]", "--format", metavar="EXT")
 ]
-Tensors = Annotated[
+TensorPatterns = Annotated[
     list[str] | None, option(INPUT, "A glob on tensors' names; repeatable.  [default: all]", "--tensor", metavar="NAME")
 ]
 Axes = Annotated[str | None, option(INPUT, "Name the axes by hand, a letter each.", metavar="zyx")]
+StackAxis = Annotated[
+    Literal["z", "t", "c", "n"] | None,
+    option(INPUT, "Take all the inputs as one tensor, along this new axis.", "--stack"),
+]
+Selection = Annotated[
+    list[str] | None,
+    option(
+        INPUT, "NumPy's indices by axis, or channels: z=10:40,c=GFP or c=3+2+1.", "--select", metavar="AXIS=INDEX,..."
+    ),
+]
 Nodata = Annotated[
     str | None,
     option(INPUT, "The value of missing samples.  [default: the file's, or its mask]", metavar="VALUE|nan|none"),
 ]
-DType = Annotated[TypeName | None, option(OUTPUT, "The result's type, such as uint8 or float32.", metavar="TYPE")]
+ResultType = Annotated[TypeName | None, option(OUTPUT, "The result's type, such as uint8 or float32.", metavar="TYPE")]
 MaxPixels = Annotated[int, option(INPUT, "Refuse larger pictures that must be decoded whole.", min=1, metavar="N")]
 Quiet = Annotated[bool, option(MESSAGES, "Print errors only.", "-q", "--quiet")]
 Paths = Annotated[
@@ -95,10 +105,10 @@ class Machine:
     )
 
     def execution(self, needs_device: bool = True) -> "Execution":
-        from tiletool.ops.execution import Execution
+        from tiletool.tuning.choice import choose_execution
 
         size = parse_memory(self.memory)
-        return replace(Execution.choose(self.device, self.jobs, self.preset, needs_device), memory=size)
+        return replace(choose_execution(self.device, self.jobs, self.preset, needs_device), memory=size)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, get_args
 from tiletool.batch.jobs import Destination
 from tiletool.cli import options as shared
 from tiletool.cli.options import option
-from tiletool.cli.values import parse_axes, parse_axis_list, parse_nodata, parse_ops
+from tiletool.cli.values import parse_axes, parse_axis_list, parse_nodata, parse_ops, parse_selection
 from tiletool.errors import UsageError
 from tiletool.formats.registry import BY_EXTENSION
-from tiletool.ops.reduction import Op
+from tiletool.ops.reduce.reduction import Op
 
 if TYPE_CHECKING:
     from tiletool.batch.planning import Request
@@ -31,13 +31,15 @@ def reduce(
         Literal["rgb", "gray", "index"] | None,
         option(shared.INPUT, "Convert to sRGB or grey first, or take a palette's indices as values."),
     ] = None,
-    tensors: shared.Tensors = None,
+    tensors: shared.TensorPatterns = None,
     axes: shared.Axes = None,
+    stack: shared.StackAxis = None,
+    select: shared.Selection = None,
     nodata: shared.Nodata = None,
     max_pixels: shared.MaxPixels = shared.DEFAULT_MAX_PIXELS,
-    output: shared.Output = None,
+    output: shared.OutputPath = None,
     format_name: shared.FormatName = None,
-    dtype: shared.DType = None,
+    dtype: shared.ResultType = None,
 ) -> "Request":
     """Compute sums, extremes and statistics over any axes.
 
@@ -46,20 +48,27 @@ def reduce(
     Examples:
       tiletool reduce stack.ome.tif --op max --axis z -o projection.tif
       tiletool reduce train/ --op mean,std --axis y,x --across
+      tiletool reduce scenes/ --stack t --select c=0 --op max --axis t -o composite.tif
       tiletool reduce model.gguf --op absmax
     """
+    if across and stack:
+        raise UsageError("--stack and --across both take the inputs together. Give only one.")
     ops = parse_ops(",".join(op))
     reduced = parse_axis_list(",".join(axis)) if axis else None
     destination = _destination(output, format_name, len(ops), across)
 
-    from tiletool.batch.inputs import InputOptions
     from tiletool.batch.planning import Request
-    from tiletool.batch.reduce_plan import ReduceOptions
-    from tiletool.batch.reducing import Reduce
+    from tiletool.commands.inputs import InputOptions
+    from tiletool.commands.reduce.command import Reduce
+    from tiletool.commands.reduce.plan import ReduceOptions
 
-    seen = InputOptions(tuple(tensors or ()), parse_axes(axes), parse_nodata(nodata), max_pixels=max_pixels)
+    seen = InputOptions(
+        tuple(tensors or ()), parse_axes(axes), parse_nodata(nodata), True, max_pixels, stack, parse_selection(select)
+    )
     return Request(
-        Reduce(ReduceOptions(seen, ops, reduced, keepdims, ddof, dtype, skip_nan, color, across)), destination
+        Reduce(ReduceOptions(seen, ops, reduced, keepdims, ddof, dtype, skip_nan, color, across)),
+        destination,
+        stacks=stack is not None,
     )
 
 

@@ -2,14 +2,15 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from tiletool.batch.jobs import Destination
-from tiletool.batch.sizing import Fit
+from tiletool.batch.jobs import WRITABLE, Destination
+from tiletool.batch.naming import Template
 from tiletool.cli import options as shared
 from tiletool.cli.options import INPUT, OUTPUT, option
-from tiletool.cli.sizes import parse_sizing
-from tiletool.cli.values import parse_axes, parse_background, parse_nodata
+from tiletool.cli.sizes import parse_sizes
+from tiletool.cli.values import parse_axes, parse_background, parse_nodata, parse_selection
+from tiletool.commands.resample.sizing import Fit
 from tiletool.errors import UsageError
-from tiletool.ops.sampling import Edge, Filter
+from tiletool.tensor.sampling import Edge, Filter
 
 if TYPE_CHECKING:
     from tiletool.batch.planning import Request
@@ -21,7 +22,9 @@ _USUAL_FILTERS = "lanczos; bilinear for measurements; mode for a colour-mapped G
 
 
 def resample(
-    size: Annotated[str | None, option(_SIZE, "A box on x and y: WxH, Wx, xH, or N for NxN.", metavar="WxH")] = None,
+    size: Annotated[
+        list[str] | None, option(_SIZE, "A box on x and y: WxH, Wx, xH, or N for NxN; or several.", metavar="WxH,...")
+    ] = None,
     fit: Annotated[Fit | None, option(_SIZE, "How the picture meets the box.  [default: inside]")] = None,
     scale: Annotated[
         str | None, option(_SIZE, "0.5 or 50% on y and x, or by axis: z=2,y=0.5,x=0.5.", metavar="FACTOR")
@@ -53,15 +56,24 @@ def resample(
     background: Annotated[
         str | None, option(_SAMPLES, "For padding, and under alpha when the format has none.", metavar="COLOR|NUMBER")
     ] = None,
-    tensors: shared.Tensors = None,
+    tensors: shared.TensorPatterns = None,
     axes: shared.Axes = None,
+    stack: shared.StackAxis = None,
+    select: shared.Selection = None,
     nodata: shared.Nodata = None,
     exact: Annotated[bool, option(INPUT, "Decode JPEGs at full size.", "--exact")] = False,
     no_orient: Annotated[bool, option(INPUT, "Do not apply the EXIF or TIFF orientation.", "--no-orient")] = False,
     max_pixels: shared.MaxPixels = shared.DEFAULT_MAX_PIXELS,
-    output: shared.Output = None,
-    format_name: shared.FormatName = None,
-    dtype: shared.DType = None,
+    output: shared.OutputPath = None,
+    format_names: Annotated[
+        list[str] | None,
+        option(OUTPUT, f"{WRITABLE}; or several.  [default: -o's, or the input's]", "--format", metavar="EXT,..."),
+    ] = None,
+    name: Annotated[
+        str | None,
+        option(OUTPUT, "Each output's name, from {stem}, {ext}, {size}, {width} and {height}.", metavar="TEMPLATE"),
+    ] = None,
+    dtype: shared.ResultType = None,
     color: Annotated[
         Literal["rgb", "gray"] | None,
         option(OUTPUT, "Convert to sRGB or grey, without alpha, through the ICC profile."),
@@ -79,33 +91,47 @@ def resample(
 ) -> "Request":
     """Resize pictures and tensors.
 
-    Give exactly one of --size, --scale, --shape, --spacing and --bin.
+    Give one of --size, --scale, --shape, --spacing and --bin, or none to convert, select or stack.
 
     Examples:
       tiletool resample photos/ -o small/ --size 1024
       tiletool resample images/ -o train/ --size 224 --fit cover --color rgb --format jpg
       tiletool resample masks/ -o train-masks/ --size 224 --fit cover --filter mode
+      tiletool resample photos/ -o web/ --size 640x,1280x --format avif,jpg --name '{stem}-{width}.{ext}'
+      tiletool resample slices/ -o volume.ome.tif --stack z --select x=100:600
       tiletool resample stack.ome.tif -o half.ome.tif --bin 2
       find . -name '*.jpg' -print0 | tiletool resample --files-from - -o out/ --size 512 --shard 3/16 --resume
     """
-    sizes = {"size": size, "scale": scale, "shape": shape, "spacing": spacing, "bin": bins}
-    sizing = parse_sizing(sizes, fit, may_enlarge=not no_enlarge)
+    given = {"size": ",".join(size) if size else None, "scale": scale, "shape": shape, "spacing": spacing, "bin": bins}
+    sizes = parse_sizes(given, fit, may_enlarge=not no_enlarge)
     antialias = not (no_antialias or align_corners)
     _check_filter(filter_name, antialias, has_bins=bins is not None)
     if align_corners and spacing is not None:
         raise UsageError("--align-corners would change the spacing that --spacing asks for. Use --shape with it.")
     if strip and keep_private:
         raise UsageError("--strip drops all that --keep-private keeps. Give only one.")
-    destination = Destination.parse(output, format_name)
+    formats = ",".join(format_names).split(",") if format_names else [None]
+    extensions = list(dict.fromkeys(Destination.parse(output, each).extension for each in formats))
+    destination = Destination.parse(output, formats[0])
+    template = _template(name, list(sizes), len(extensions), destination)
 
-    from tiletool.batch.inputs import InputOptions
     from tiletool.batch.planning import Request
-    from tiletool.batch.resample_plan import ResampleOptions
-    from tiletool.batch.resampling import Resample
+    from tiletool.commands.inputs import InputOptions
+    from tiletool.commands.resample.command import Resample
+    from tiletool.commands.resample.plan import ResampleOptions
 
     options = ResampleOptions(
-        inputs=InputOptions(tuple(tensors or ()), parse_axes(axes), parse_nodata(nodata), not no_orient, max_pixels),
-        sizing=sizing,
+        inputs=InputOptions(
+            tuple(tensors or ()),
+            parse_axes(axes),
+            parse_nodata(nodata),
+            not no_orient,
+            max_pixels,
+            stack,
+            parse_selection(select),
+        ),
+        sizes=sizes,
+        sizing=next(iter(sizes.values())),
         filter=filter_name,
         edge=edge,
         antialias=antialias,
@@ -119,7 +145,19 @@ def resample(
         color=color,
         metadata="none" if strip else "all" if keep_private else "public",
     )
-    return Request(Resample(options), destination)
+    return Request(Resample(options, extensions, template), destination, stacks=stack is not None)
+
+
+def _template(text: str | None, sizes: list[str], formats: int, destination: Destination) -> Template | None:
+    if text is None and len(sizes) == formats == 1:
+        return None
+    if destination.kind in ("file", "stream"):
+        what = "--name names" if text is not None else "several sizes or formats are"
+        raise UsageError(f"{what} files in a folder, and -o {destination.path} is not one. End it with /.")
+    template = Template.parse(("{stem}-{size}.{ext}" if len(sizes) > 1 else "{stem}.{ext}") if text is None else text)
+    if "size" in template.fields and sizes == [""]:
+        raise UsageError(f"--name {text} has {{size}}, and no size is given. Use {{width}} and {{height}}.")
+    return template
 
 
 def _check_filter(name: Filter | None, antialias: bool, has_bins: bool) -> None:

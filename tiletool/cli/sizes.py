@@ -5,10 +5,22 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import TypeVar
 
-from tiletool.batch.sizing import PLANE, Axis, Bins, Box, ByAxis, Fit, Scale, Shape, Sizing, Spacings
 from tiletool.cli.values import AXIS, axis_of
+from tiletool.commands.resample.sizing import (
+    PLANE,
+    SAME_SIZE,
+    Bins,
+    ByAxis,
+    Fit,
+    Scale,
+    Shape,
+    Sizing,
+    Spacings,
+    Within,
+)
 from tiletool.errors import UsageError
-from tiletool.formats.units import is_known
+from tiletool.tensor.axes import Axis
+from tiletool.tensor.units import is_known
 
 T = TypeVar("T")
 
@@ -22,16 +34,19 @@ _ADVICE = {
 }
 
 
-def parse_sizing(values: Mapping[str, str | None], fit: Fit | None, may_enlarge: bool) -> Sizing | Spacings:
-    """`values` has each of the five options that is given, by its name."""
-    given = [(option, text) for option, text in values.items() if text is not None]
-    if len(given) != 1:
-        raise UsageError("give exactly one of --size, --scale, --shape, --spacing and --bin, such as --size 1024.")
-    option, text = given[0]
-    if option == "size":
-        return Box(*_sides(text), fit or "inside", may_enlarge)
+def parse_sizes(values: Mapping[str, str | None], fit: Fit | None, may_enlarge: bool) -> dict[str, Sizing | Spacings]:
+    """By what was typed. `values` has each of the five options that is given, by its name."""
+    given = {option: text for option, text in values.items() if text is not None}
+    if len(given) > 1:
+        raise UsageError("give at most one of --size, --scale, --shape, --spacing and --bin, such as --size 1024.")
+    if "size" in given:
+        return {text: Within(*_sides(text), fit or "inside", may_enlarge) for text in given["size"].split(",")}
     if fit is not None:
-        raise UsageError(f"--fit says how to fill a --size, and --{option} has none. Leave it out.")
+        raise UsageError("--fit says how to fill a --size, and there is none. Leave it out.")
+    return {text: _sizing(option, text, may_enlarge) for option, text in given.items()} or {"": SAME_SIZE}
+
+
+def _sizing(option: str, text: str, may_enlarge: bool) -> Sizing | Spacings:
     if option == "scale":
         return Scale(_by_axis(option, text, _factor), may_enlarge)
     if option == "bin":

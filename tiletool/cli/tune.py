@@ -1,6 +1,5 @@
 """`tiletool tune`."""
 
-import contextlib
 import itertools
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +11,7 @@ from tiletool.errors import InputError, UsageError
 
 if TYPE_CHECKING:
     from tiletool.batch.planning import Batch, Request
+    from tiletool.runtime.execution import Execution
     from tiletool.tuning.workloads import Workload
 
 HELP = """Time other partitionings of a command's work on this machine, and save the best as a preset.
@@ -40,7 +40,7 @@ def tune(
     from tiletool.batch.collisions import check_outputs
     from tiletool.batch.planning import plan_batch
     from tiletool.batch.staging import Staging
-    from tiletool.ops.presets import text_of
+    from tiletool.runtime.presets import text_of
     from tiletool.tuning.search import Search
 
     def tell(message: str) -> None:
@@ -48,15 +48,15 @@ def tune(
             say(message)
 
     execution, batch = machine.execution(), plan_batch(request, inputs.sources())
-    read = (path for job in batch.jobs for path in request.operation.inputs_of(job))
+    read = (path for job in batch.jobs for path in request.command.inputs_of(job))
     check_outputs([("the preset", save)], read)
     try:
         # The file is made first, so that a place where it cannot be is known before the search.
-        with contextlib.ExitStack() as stack, Staging().output(save, is_forward=True) as file:
-            tuned = Search(_sample(batch, request, execution.memory, stack), execution, tell).run(seconds)
+        with Staging().output(save, is_forward=True) as file:
+            tuned = Search(_sample(batch, request, execution), execution, tell).run(seconds)
             if not tuned.keys:
                 raise UsageError("no kernel runs on these inputs with these options, so there is nothing to tune.")
-            file.write(text_of(tuned.preset, tuned.keys, f"Tuned for {request.command}").encode())
+            file.write(text_of(tuned.preset, tuned.keys, f"Tuned for {request.name}").encode())
     except InputError as error:
         say(f"error: {error}")
         raise typer.Exit(1) from None
@@ -66,9 +66,9 @@ def tune(
     tell(f"{save}: {verdict} (candidates timed: {tuned.tried:,})")
 
 
-def _sample(batch: "Batch", request: "Request", memory: int, stack: contextlib.ExitStack) -> list["Workload"]:
+def _sample(batch: "Batch", request: "Request", execution: "Execution") -> list["Workload"]:
     """From inputs that are spread evenly over the batch."""
-    from tiletool.batch.running import cause_of
+    from tiletool.batch.outcomes import cause_of
     from tiletool.tuning.workloads import MOST_WORKLOADS, workloads_of
 
     for outcome in batch.failures:
@@ -77,7 +77,7 @@ def _sample(batch: "Batch", request: "Request", memory: int, stack: contextlib.E
     sample: list[Workload] = []
     for job in jobs:
         try:
-            sample += itertools.islice(workloads_of(request.operation, job, memory, stack), MOST_WORKLOADS // len(jobs))
+            sample += workloads_of(request.command, job, execution, MOST_WORKLOADS // len(jobs))
         except (InputError, OSError, MemoryError) as error:
             raise InputError(f"{job.input}: {cause_of(error)}") from None
     return sample

@@ -6,14 +6,15 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Literal, cast, get_args
 
 from tiletool.batch.jobs import Shard
-from tiletool.batch.sizing import Axis
 from tiletool.errors import UsageError
-from tiletool.ops.reduction import Op
+from tiletool.ops.reduce.reduction import Op
+from tiletool.tensor.axes import Axis, Choice
 
 if TYPE_CHECKING:
-    from tiletool.batch.background import Background
+    from tiletool.commands.background import Background
 
 AXIS = r"[a-z]|-?[0-9]+"
+_INDEX = r"-?[0-9]{1,18}"
 _LEAST_MEMORY = 1 << 10
 
 
@@ -29,6 +30,21 @@ def parse_axis_list(text: str) -> tuple[Axis, ...]:
     if len(set(axes)) < len(axes):
         raise UsageError(f"--axis {text} gives an axis twice.")
     return axes
+
+
+def parse_selection(texts: list[str] | None) -> tuple[tuple[Axis, Choice], ...]:
+    choices: dict[Axis, Choice] = {}
+    for part in re.split(rf",(?=\s*(?:{AXIS})\s*=)", ",".join(texts), flags=re.IGNORECASE) if texts else ():
+        match = re.fullmatch(rf"\s*({AXIS})\s*=\s*(.*\S)\s*", part, re.IGNORECASE)
+        if match is None or (axis := axis_of(match[1].lower())) in choices:
+            raise UsageError(f"--select {part}: give each axis once, with its indices, as in z=10:40,c=1,t=::2.")
+        if bounds := re.fullmatch(rf"({_INDEX})?:({_INDEX})?(?::({_INDEX})?)?", match[2]):
+            choices[axis] = slice(*(None if each is None else int(each) for each in bounds.groups()))
+            if int(bounds[3] or 1) < 1:
+                raise UsageError(f"--select {part}: a step is at least 1.")
+        else:
+            choices[axis] = int(match[2]) if re.fullmatch(_INDEX, match[2]) else match[2]
+    return tuple(choices.items())
 
 
 def parse_axes(text: str | None) -> str | None:
@@ -73,7 +89,7 @@ def parse_shard(text: str) -> Shard:
 
 
 def parse_background(text: str | None) -> "Background | None":
-    from tiletool.batch.background import Paint
+    from tiletool.commands.background import Paint
 
     if text is None:
         return None

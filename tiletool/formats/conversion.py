@@ -3,11 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from tiletool.errors import InputError
-from tiletool.formats import levels
-from tiletool.formats.color_spaces import CODES, codes_in
-from tiletool.formats.description import Description, Extra, Metadata, Source, Warn
+from tiletool.errors import InputError, MetadataLoss, warn
+from tiletool.formats.encoding import Encoding
 from tiletool.formats.registry import AVIF, BMP, GIF, JPEG, PGM, PNG, TIFF, WEBP, Format
+from tiletool.ops.convert import levels
+from tiletool.tensor.color_spaces import CODES, codes_in
+from tiletool.tensor.description import Description, Extra, Metadata
+from tiletool.tensor.sampling import Method
+from tiletool.tensor.tensor import Tensor
 
 _METADATA_NAMES = {
     "icc": "the ICC profile",
@@ -26,7 +29,7 @@ _METADATA_NAMES = {
 _NO_METADATA = Metadata()
 
 
-def expanded_for(source: Source, origin: Format, target: Format, keeps_labels: bool) -> Source:
+def expanded_for(source: Tensor, origin: Format, target: Format, keeps_labels: bool) -> Tensor:
     """The source with samples that can be filtered, and that look the same in `target`.
 
     With `keeps_labels`, samples are picked and not mixed, so they stay as they are stored if `target` allows.
@@ -82,35 +85,38 @@ def _holds_codes(target: Format, codes: Extra) -> bool:
     return target is PNG or (target is AVIF and is_full_range)
 
 
-def storable(result: Description, target: Format, warn: Warn) -> Description:
+def storable(result: Description, target: Format) -> Description:
     """The result as `target` will store it. Losing samples is an error, and losing metadata a warning."""
     if target.picture_types:
-        _check_is_picture(result, target, warn)
+        _check_is_picture(result, target)
     if target.holds_bare_arrays and result.palette is not None:
-        warn(f"not kept in {target.name}: the palette.")
+        warn(f"not kept in {target.name}: the palette.", MetadataLoss)
     if result.white or result.is_inverted:
-        result = _with_storable_levels(result, target, warn)
+        result = _with_storable_levels(result, target)
     if result.metadata == _NO_METADATA:
         return result
-    return replace(result, metadata=_storable_metadata(result.metadata, target, warn))
+    return replace(result, metadata=_storable_metadata(result.metadata, target))
 
 
-def _with_storable_levels(result: Description, target: Format, warn: Warn) -> Description:
+def _with_storable_levels(result: Description, target: Format) -> Description:
     """For samples that have not been expanded. Their values come first, and then their look."""
     is_packed_png = target is PNG and result.white in (3, 15) and result.channels == 1
     is_deep_avif = target is AVIF and result.dtype == "uint16"
     if result.white and not (is_packed_png or is_deep_avif or target.reader == PGM.reader):
         if not target.holds_bare_arrays:
-            warn(f"not kept in {target.name}: that {result.white} is white. The values are, so it looks darker.")
+            warn(
+                f"not kept in {target.name}: that {result.white} is white. The values are, so it looks darker.",
+                MetadataLoss,
+            )
         result = replace(result, white=None)
     if result.is_inverted and target is not TIFF:
         if not target.holds_bare_arrays:
-            warn(f"not kept in {target.name}: that 0 is white. The values are, so it looks inverted.")
+            warn(f"not kept in {target.name}: that 0 is white. The values are, so it looks inverted.", MetadataLoss)
         result = replace(result, is_inverted=False)
     return result
 
 
-def _check_is_picture(result: Description, target: Format, warn: Warn) -> None:
+def _check_is_picture(result: Description, target: Format) -> None:
     if 0 in result.shape:
         raise InputError(f"{target.name} cannot hold an empty result, of shape {result.shape}. Use --format npy.")
     if result.axes not in ("yx", "yxc"):
@@ -154,7 +160,7 @@ def _check_axes(result: Description, target: Format) -> None:
         raise InputError(f"{target.name} holds {holds}, and the result is {axes} {shape}. Use --format tif or npy.")
 
 
-def _storable_metadata(metadata: Metadata, target: Format, warn: Warn) -> Metadata:
+def _storable_metadata(metadata: Metadata, target: Format) -> Metadata:
     cleared: dict[str, Any] = {
         kind: getattr(_NO_METADATA, kind)
         for kind in _METADATA_NAMES
@@ -168,5 +174,25 @@ def _storable_metadata(metadata: Metadata, target: Format, warn: Warn) -> Metada
         return metadata
     lost = [_METADATA_NAMES[kind] for kind in cleared] + [extra.label for extra in foreign if extra.label]
     if lost:
-        warn(f"not kept in {target.name}: {', '.join(dict.fromkeys(lost))}.")
+        warn(f"not kept in {target.name}: {', '.join(dict.fromkeys(lost))}.", MetadataLoss)
     return replace(metadata, **cleared, extras=tuple(extra for extra in metadata.extras if extra not in foreign))
+
+
+def encoding_for(
+    decoded: Description, origin: Format, target: Format, extension: str | None, quality: int | None, method: Method
+) -> Encoding:
+    """`quality` is what the user has asked for, if anything."""
+    was_lossless = origin is target and bool(target.usual_quality) and decoded.storage.compression == "lossless"
+    stays_lossless = quality is None and was_lossless
+    lossless = stays_lossless or (quality is None and method.keeps_labels)
+    if method.filter == "mode" and target.usual_quality and not (lossless if target is WEBP else stays_lossless):
+        raise InputError(f"{target.name}'s lossy coding would change the labels. Use --format png or tif.")
+    return Encoding(
+        quality=quality,
+        # Colour keeps its full resolution from the default up, so that a higher quality never looks worse.
+        subsamples_chroma=quality is not None and quality < target.usual_quality,
+        lossless=lossless,
+        stays_lossless=stays_lossless,
+        forces_ome=extension is not None and extension.startswith("ome."),
+        has_labels=method.filter == "mode",
+    )

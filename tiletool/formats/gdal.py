@@ -15,14 +15,16 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from tiletool.errors import InputError
-from tiletool.formats import geotiff
-from tiletool.formats.description import Description, Samples, Source, Warn
-from tiletool.formats.geotiff import Georeference
-from tiletool.formats.pointwise import converted, with_channels
+from tiletool.errors import InputError, MetadataLoss, warn
 from tiletool.formats.sidecars import MASK, NOTES, UNREAD
-from tiletool.ops import masking
-from tiletool.ops.sample_types import can_hold
+from tiletool.formats.tiff import geotiff
+from tiletool.ops.convert import masking
+from tiletool.tensor.boxes import Samples
+from tiletool.tensor.description import Description
+from tiletool.tensor.georeference import Georeference, Transform, shifted
+from tiletool.tensor.pointwise import converted, with_channels
+from tiletool.tensor.sample_types import can_hold
+from tiletool.tensor.tensor import Tensor
 
 _ROLES = {"Description": "description", "Offset": "offset", "Scale": "scale", "UnitType": "unittype"}
 _NOT_KEPT = {"CategoryNames": "the classes' names", "GDALRasterAttributeTable": "the attribute table"}
@@ -32,7 +34,7 @@ _MASK_FLAGS = re.compile(r'<Item name="INTERNAL_MASK_FLAGS_[0-9]+"[^>]*>([0-9]+)
 _ALL_VALID, _SHARED = 1, 2
 
 
-def with_sidecars(source: Source, sidecars: Sequence[str], read_tiff: Callable[[str], Source], warn: Warn) -> Source:
+def with_sidecars(source: Tensor, sidecars: Sequence[str], read_tiff: Callable[[str], Tensor]) -> Tensor:
     """As in GDAL, the notes outrank the file's own tags, and those a world file or a mask beside it."""
     worlds = [path for path in sidecars if not path.lower().endswith((NOTES, MASK, *UNREAD))]
     for path in worlds:
@@ -41,17 +43,20 @@ def with_sidecars(source: Source, sidecars: Sequence[str], read_tiff: Callable[[
                 source = _with_metadata(source, geo=geo.with_transform(_world_transform(Path(path).read_bytes())))
     for path in sidecars:
         if path.lower().endswith(UNREAD):
-            warn(f"not kept: any georeferencing in {Path(path).name}. `gdal_translate` can move it into the file.")
+            warn(
+                f"not kept: any georeferencing in {Path(path).name}. `gdal_translate` can move it into the file.",
+                MetadataLoss,
+            )
         with _blaming(path):
             if path.lower().endswith(NOTES):
-                source = _with_notes(source, ElementTree.parse(path).getroot(), warn)
+                source = _with_notes(source, ElementTree.parse(path).getroot())
     if (stored := source.description).storage.clear_color and stored.metadata.geo and stored.axes == "yxc":
         source = _with_clear_color_as_nodata(source, stored.storage.clear_color)
     masks = [path for path in sidecars if path.lower().endswith(MASK)]
     return source if not masks else _with_mask_file(source, masks[0], read_tiff)
 
 
-def with_nodata_color(source: Source) -> Source:
+def with_nodata_color(source: Tensor) -> Tensor:
     """GDAL's `NODATA_VALUES` as a mask, which is then what the output says."""
     stored = source.description
     found = next(filter(None, map(_NODATA_COLOR.match, stored.metadata.gdal)), None)
@@ -64,12 +69,12 @@ def with_nodata_color(source: Source) -> Source:
     return with_computed_mask(source, 1, partial(masking.mask_by_color, color=color))
 
 
-def with_computed_mask(source: Source, bands: int, compute: Callable[[Samples], Samples]) -> Source:
+def with_computed_mask(source: Tensor, bands: int, compute: Callable[[Samples], Samples]) -> Tensor:
     mask = with_channels(source.description, bands, dtype=np.dtype(np.bool_))
     return replace(source, mask=lambda: converted(replace(source, max_shrink=1), mask, compute))
 
 
-def without_alpha(source: Source) -> Source:
+def without_alpha(source: Tensor) -> Tensor:
     """For an alpha that is the last band, and only marks missing samples."""
     bands = source.description.channels - 1
     items = tuple(item for item in source.description.metadata.gdal if f'sample="{bands}"' not in item)
@@ -77,7 +82,7 @@ def without_alpha(source: Source) -> Source:
     return converted(source, colors, lambda samples: np.ascontiguousarray(samples[..., :bands]))
 
 
-def _with_clear_color_as_nodata(source: Source, color: tuple[int, ...]) -> Source:
+def _with_clear_color_as_nodata(source: Tensor, color: tuple[int, ...]) -> Tensor:
     source = without_alpha(replace(source, mask=None))
     if len(color) == 1:
         return _with_metadata(source, nodata=color[0])
@@ -97,13 +102,11 @@ def _blaming(path: str) -> Iterator[None]:
         ) from None
 
 
-def _with_metadata(source: Source, **changes: Any) -> Source:
-    stored = source.description
-    description = replace(stored, metadata=replace(stored.metadata, **changes))
-    return replace(source, description=description)
+def _with_metadata(source: Tensor, **changes: Any) -> Tensor:
+    return replace(source, description=source.description.with_metadata(**changes))
 
 
-def _world_transform(text: bytes) -> geotiff.Transform:
+def _world_transform(text: bytes) -> Transform:
     """A world file places the centre of the first pixel."""
     numbers = [float(line.replace(",", ".")) for line in text.decode("utf-8-sig").split()[:6]]
     if len(numbers) < 6 or not all(map(math.isfinite, numbers)):
@@ -111,10 +114,10 @@ def _world_transform(text: bytes) -> geotiff.Transform:
     x_by_column, y_by_column, x_by_row, y_by_row, x, y = numbers
     if not (x_by_column or x_by_row) or not (y_by_column or y_by_row):
         raise ValueError("its pixels have no size")
-    return geotiff.shifted((x, x_by_column, x_by_row, y, y_by_column, y_by_row), -0.5)
+    return shifted((x, x_by_column, x_by_row, y, y_by_column, y_by_row), -0.5)
 
 
-def _with_mask_file(source: Source, path: str, read_tiff: Callable[[str], Source]) -> Source:
+def _with_mask_file(source: Tensor, path: str, read_tiff: Callable[[str], Tensor]) -> Tensor:
     if source.mask is not None:
         return source
     with _blaming(path):
@@ -133,13 +136,13 @@ def _with_mask_file(source: Source, path: str, read_tiff: Callable[[str], Source
     return replace(source, mask=lambda: mask)
 
 
-def _with_notes(source: Source, root: Element, warn: Warn) -> Source:
+def _with_notes(source: Tensor, root: Element) -> Tensor:
     stored = source.description
     bands = {int(band.get("band", "0")) - 1: band for band in root.iterfind("PAMRasterBand")}
     bands = {number: band for number, band in bands.items() if 0 <= number < stored.channels}
     for tag, name in _NOT_KEPT.items():
         if any(band.find(tag) is not None for band in bands.values()):
-            warn(f"not kept: {name}.")
+            warn(f"not kept: {name}.", MetadataLoss)
     items = {item.partition(">")[0]: item for item in (*stored.metadata.gdal, *_items(root, bands))}
     source = _with_metadata(source, geo=_georeference(stored.metadata.geo, root), gdal=geotiff.lasting(items.values()))
     if 0 in bands and (entries := bands[0].findall("ColorTable/Entry")) and stored.channels == 1:

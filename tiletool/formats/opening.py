@@ -5,18 +5,18 @@ import fnmatch
 import heapq
 import io
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tile_engine.errors import unknown_name
-from tiletool.errors import InputError
+from tile_engine import unknown_name
+from tiletool.errors import InputError, blaming
 from tiletool.formats.checkpoints.sets import files_of_model
-from tiletool.formats.description import Source, Warn
-from tiletool.formats.raw import widen_pipe
 from tiletool.formats.registry import SAFETENSORS, SIGNATURE_SIZE, STANDARD_STREAM, TIFF, Format, identify
-from tiletool.formats.temporary import CHUNK, blaming_temporary_folder, discard, named, temporary_file
+from tiletool.runtime.raw import widen_pipe
+from tiletool.runtime.temporary import CHUNK, blaming_temporary_folder, discard, named, temporary_file
+from tiletool.tensor.tensor import Tensor
 
 _MOST_NAMES_SHOWN = 12
 _MOST_NAMES_COMPARED = 200
@@ -25,7 +25,10 @@ _MOST_NAMES_COMPARED = 200
 @dataclass(frozen=True)
 class Opened:
     format: Format
-    tensors: dict[str | None, Callable[[], Source]]  # each one's reader, by its name if the format has names
+    tensors: dict[str | None, Callable[[], Tensor]]  # each one's reader, by its name if the format has names
+
+    def only(self, name: str | None) -> "Opened":
+        return replace(self, tensors={name: self.tensors[name]})
 
 
 class _Replayed(io.RawIOBase):
@@ -42,10 +45,10 @@ class _Replayed(io.RawIOBase):
 
 
 @contextlib.contextmanager
-def opened(path: str, patterns: Sequence[str], warn: Warn, sidecars: Sequence[str] = ()) -> Iterator[Opened]:
+def opened(path: str, patterns: Sequence[str], sidecars: Sequence[str] = ()) -> Iterator[Opened]:
     """A file, a model's folder or standard input. If there are patterns, only tensors that match one are kept."""
     if path != STANDARD_STREAM and Path(path).is_dir():
-        yield Opened(SAFETENSORS, _chosen(SAFETENSORS, _tensors_of_model(Path(path), warn), patterns))
+        yield Opened(SAFETENSORS, _chosen(SAFETENSORS, _tensors_of_model(Path(path)), patterns))
         return
     with contextlib.ExitStack() as stack:
         raw = stack.enter_context(named(io.FileIO(0, closefd=False)) if path == STANDARD_STREAM else io.FileIO(path))
@@ -63,33 +66,31 @@ def opened(path: str, patterns: Sequence[str], warn: Warn, sidecars: Sequence[st
             if not origin.is_forward:
                 stack.callback(discard, copy := temporary_file())
                 file = _copied(file, copy)
-        tensors = origin.read(file, warn)
+        tensors = origin.read(file)
         if (sidecars or origin is TIFF) and not origin.holds_bare_arrays:
             name = next(iter(tensors))  # GDAL sees only a file's first picture
-            tensors[name] = partial(_as_gdal_sees, tensors[name], sidecars, stack, warn)
+            tensors[name] = partial(_as_gdal_sees, tensors[name], sidecars, stack)
         yield Opened(origin, _chosen(origin, tensors, patterns))
 
 
-def _as_gdal_sees(
-    read: Callable[[], Source], sidecars: Sequence[str], stack: contextlib.ExitStack, warn: Warn
-) -> Source:
-    def read_tiff(path: str) -> Source:
-        return next(iter(stack.enter_context(opened(path, (), warn)).tensors.values()))()
+def _as_gdal_sees(read: Callable[[], Tensor], sidecars: Sequence[str], stack: contextlib.ExitStack) -> Tensor:
+    def read_tiff(path: str) -> Tensor:
+        return next(iter(stack.enter_context(opened(path, ())).tensors.values()))()
 
     source = read()
     if not sidecars and not source.description.metadata.gdal:
         return source
     from tiletool.formats import gdal
 
-    return gdal.with_nodata_color(gdal.with_sidecars(source, sidecars, read_tiff, warn))
+    return gdal.with_nodata_color(gdal.with_sidecars(source, sidecars, read_tiff))
 
 
-def _tensors_of_model(folder: Path, warn: Warn) -> dict[str | None, Callable[[], Source]]:
+def _tensors_of_model(folder: Path) -> dict[str | None, Callable[[], Tensor]]:
     if not (names := files_of_model([entry.name for entry in folder.iterdir()])):
         raise InputError("this folder is not a model: that takes .safetensors files, and a config.json or an index.")
     from tiletool.formats.checkpoints.safetensors import read_folder
 
-    return dict(read_folder(folder, names, warn).items())
+    return dict(read_folder(folder, names).items())
 
 
 def _copied(pipe: BinaryIO, copy: BinaryIO) -> BinaryIO:
@@ -101,8 +102,8 @@ def _copied(pipe: BinaryIO, copy: BinaryIO) -> BinaryIO:
 
 
 def _chosen(
-    origin: Format, tensors: dict[str | None, Callable[[], Source]], patterns: Sequence[str]
-) -> dict[str | None, Callable[[], Source]]:
+    origin: Format, tensors: dict[str | None, Callable[[], Tensor]], patterns: Sequence[str]
+) -> dict[str | None, Callable[[], Tensor]]:
     if not patterns:
         return tensors
     if None in tensors:
@@ -137,12 +138,4 @@ def _unknown_tensor(pattern: str, names: Sequence[str]) -> str:
 
 def blaming_tensor(name: str | None) -> contextlib.AbstractContextManager[None]:
     """Say which of a file's tensors an error is about."""
-    return contextlib.nullcontext() if name is None else _blaming(name)
-
-
-@contextlib.contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"tensor {name}: {error}") from None
+    return blaming(None if name is None else f"tensor {name}")

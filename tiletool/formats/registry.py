@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, BinaryIO
 from tiletool.errors import InputError
 
 if TYPE_CHECKING:
-    from tiletool.formats.description import Description, Runs, Source, Warn
     from tiletool.formats.encoding import Encoding
+    from tiletool.tensor.boxes import Runs
+    from tiletool.tensor.description import Description
+    from tiletool.tensor.tensor import Tensor
 
 _EVERYWHERE = frozenset({"icc", "exif", "xmp"})
 _IMPORTING = threading.Lock()
@@ -37,34 +39,38 @@ class Format:
     has_names: bool = False  # whether it holds several tensors, each under a name
     is_forward: bool = False  # whether it is read and written without seeking
     has_series: bool = False  # whether it holds several arrays, which have only numbers
+    usual_quality: int = (
+        0  # if it is lossy; each looks like JPEG's, to a point of SSIMULACRA 2 in benchmarks/quality.py
+    )
+    encoder_bytes: int = 3  # what writing a picture takes, for each of its bytes
+
+    def __reduce__(self) -> tuple[Callable[[str], "Format"], tuple[str]]:
+        """Formats are compared by identity, in any process."""
+        return _with_extension, (self.extensions[0],)
 
     @property
     def holds_bare_arrays(self) -> bool:
         """Whether its content is numbers alone, with nothing to say that they are a picture."""
         return not self.metadata and not self.picture_types
 
-    def read(self, file: BinaryIO, warn: "Warn") -> "dict[str | None, Callable[[], Source]]":
+    def read(self, file: BinaryIO) -> "dict[str | None, Callable[[], Tensor]]":
         """For each tensor, by its name if it has one, a reader of its header. The file must stay open for both."""
         codec = _codec(self.reader)
         if self.has_series:
-            return dict(codec.read_series(file, warn))
-        return dict(codec.read_named(file)) if self.has_names else {None: lambda: codec.read(file, warn)}
+            return dict(codec.read_series(file))
+        return dict(codec.read_named(file)) if self.has_names else {None: lambda: codec.read(file)}
 
-    def write(
-        self, file: BinaryIO, runs: "Runs", description: "Description", encoding: "Encoding", warn: "Warn"
-    ) -> None:
+    def write(self, file: BinaryIO, runs: "Runs", description: "Description", encoding: "Encoding") -> None:
         """Write one array, whose description has been through `conversion.storable`. A picture is a single run."""
         content = next(iter(runs)) if self.picture_types else runs
-        self._writer.write(file, content, description, encoding, warn)
+        self._writer.write(file, content, description, encoding)
 
     def write_named(self, file: BinaryIO, tensors: "Iterable[tuple[str, Description, Runs]]") -> None:
         """Taking a tensor from `tensors` must cost little, since a writer may list them all before it reads a run."""
         self._writer.write_named(file, tensors)
 
-    def write_series(
-        self, file: BinaryIO, series: "Sequence[tuple[Description, Runs]]", encoding: "Encoding", warn: "Warn"
-    ) -> None:
-        self._writer.write_series(file, series, encoding, warn)
+    def write_series(self, file: BinaryIO, series: "Sequence[tuple[Description, Runs]]", encoding: "Encoding") -> None:
+        self._writer.write_series(file, series, encoding)
 
     @property
     def _writer(self) -> ModuleType:
@@ -76,20 +82,21 @@ JPEG = Format(
     name="JPEG",
     extensions=("jpg", "jpeg", "jpe", "jfif", "mpo"),
     signature=rb"\xff\xd8\xff",
-    reader="jpeg",
-    writer="jpeg",
+    reader="pictures.jpeg",
+    writer="pictures.jpeg",
     colors=frozenset({"gray", "rgb", "cmyk"}),
     metadata=_EVERYWHERE | {"iptc"},
     has_alpha=False,
     picture_types=("uint8",),
     max_side=65_500,
+    usual_quality=90,
 )
 PNG = Format(
     name="PNG",
     extensions=("png",),
     signature=rb"\x89PNG\r\n\x1a\n",
-    reader="png",
-    writer="png",
+    reader="pictures.png",
+    writer="pictures.png",
     colors=frozenset({"gray", "rgb", "palette"}),
     metadata=_EVERYWHERE | {"timing"},
     picture_types=("uint8", "uint16", "bool"),
@@ -99,30 +106,32 @@ WEBP = Format(
     name="WebP",
     extensions=("webp",),
     signature=rb"RIFF....WEBP",
-    reader="webp",
-    writer="webp",
+    reader="pictures.webp",
+    writer="pictures.webp",
     colors=frozenset({"gray", "rgb"}),
     metadata=_EVERYWHERE | {"timing"},
     picture_types=("uint8",),
     max_side=16_383,
+    usual_quality=96,
 )
 AVIF = Format(
     name="AVIF",
     extensions=("avif",),
     signature=rb"\0\0..ftyp(?:avif|avis|mif1|msf1)",
-    reader="avif",
-    writer="avif",
+    reader="pictures.avif",
+    writer="pictures.avif",
     colors=WEBP.colors,
     metadata=WEBP.metadata,
     picture_types=("uint8",),
     max_side=16_384,  # libavif reads no more pixels than this square has
+    usual_quality=85,
 )
 GIF = Format(
     name="GIF",
     extensions=("gif",),
     signature=rb"GIF8[79]a",
-    reader="gif",
-    writer="gif",
+    reader="pictures.gif",
+    writer="pictures.gif",
     colors=PNG.colors,
     metadata=frozenset({"icc", "xmp", "timing"}),
     picture_types=("uint8",),
@@ -132,8 +141,8 @@ BMP = Format(
     name="BMP",
     extensions=("bmp",),
     signature=rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0",  # ends with the size of a known header
-    reader="bmp",
-    writer="bmp",
+    reader="pictures.bmp",
+    writer="pictures.bmp",
     colors=PNG.colors,
     metadata=frozenset(),
     picture_types=("uint8", "bool"),
@@ -143,8 +152,8 @@ PPM = Format(
     name="PPM",
     extensions=("ppm",),
     signature=rb"P[36]\s+[#0-9]",
-    reader="netpbm",
-    writer="ppm",
+    reader="pictures.netpbm",
+    writer="pictures.ppm",
     colors=WEBP.colors,
     metadata=frozenset(),
     has_alpha=False,
@@ -154,8 +163,8 @@ PGM = Format(
     name="PGM",
     extensions=("pgm",),
     signature=rb"P[25]\s+[#0-9]",
-    reader="netpbm",
-    writer="netpbm",
+    reader="pictures.netpbm",
+    writer="pictures.netpbm",
     colors=frozenset({"gray"}),
     metadata=frozenset(),
     has_alpha=False,
@@ -165,8 +174,8 @@ TIFF = Format(
     name="TIFF",
     extensions=("tif", "tiff", "ome.tif", "ome.tiff", "svs"),
     signature=rb"II[*+]\0|MM\0[*+]",
-    reader="tiff_reader",
-    writer="tiff_writer",
+    reader="tiff.reader",
+    writer="tiff.writer",
     colors=frozenset({"gray", "rgb", "cmyk", "palette"}),
     metadata=_EVERYWHERE | {"iptc", "nodata", "spacing", "channels", "geo", "gdal", "imagej", "ome"},
     has_series=True,
@@ -175,8 +184,8 @@ NPY = Format(
     name=".npy",
     extensions=("npy",),
     signature=rb"\x93NUMPY",
-    reader="npy",
-    writer="npy",
+    reader="arrays.npy",
+    writer="arrays.npy",
     colors=frozenset({"gray", "rgb", "cmyk", "palette"}),
     metadata=frozenset(),
     is_forward=True,
@@ -185,8 +194,8 @@ NPZ = Format(
     name=".npz",
     extensions=("npz",),
     signature=rb"PK\x03\x04|PK\x05\x06",
-    reader="npz",
-    writer="npz",
+    reader="arrays.npz",
+    writer="arrays.npz",
     colors=NPY.colors,
     metadata=frozenset(),
     has_names=True,
@@ -219,6 +228,10 @@ STANDARD_STREAM = "-"  # as a path, standard input or output
 BY_EXTENSION = {extension: entry for entry in FORMATS for extension in entry.extensions}
 WRITTEN_AS = {"gguf": "safetensors", "svs": "tif"}  # for the extensions that are only read
 _SIGNATURES = re.compile(b"|".join(b"(%b)" % entry.signature for entry in FORMATS), re.DOTALL)
+
+
+def _with_extension(extension: str) -> Format:
+    return BY_EXTENSION[extension]
 
 
 def extension_of(name: str) -> str:

@@ -4,14 +4,14 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from tile_engine.partitioning import vectors_in
+from tile_engine import vectors_in
 
-Place: TypeAlias = tuple[str | int, ...]  # The keys that lead to a number.
+NumberPath: TypeAlias = tuple[str | int, ...]  # The keys that lead to a number.
 
 _FIXED = ("level", "padding", "align", "stage_bytes")  # They hold a structure in place, or state a limit.
 
 
-def places_in(entry: Any, place: Place = ()) -> Iterator[Place]:
+def places_in(entry: Any, place: NumberPath = ()) -> Iterator[NumberPath]:
     if isinstance(entry, Mapping | list):
         for key, inner in entry.items() if isinstance(entry, Mapping) else enumerate(entry):
             yield from () if key in _FIXED else places_in(inner, (*place, key))
@@ -19,7 +19,7 @@ def places_in(entry: Any, place: Place = ()) -> Iterator[Place]:
         yield place
 
 
-def stepped(entry: Mapping[str, Any], place: Place, is_up: bool) -> dict[str, Any] | None:
+def stepped(entry: Mapping[str, Any], place: NumberPath, is_up: bool) -> dict[str, Any] | None:
     """With that number doubled or halved, or with one vector more or fewer. None if there is no smaller."""
     changed: Any = copy.deepcopy(entry)
     holder = changed

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tile_engine import EngineError
-from tiletool.formats.description import Samples
-from tiletool.ops.execution import Execution, check_preset
-from tiletool.ops.presets import Key, Preset, with_table
-from tiletool.ops.sample_types import is_float
-from tiletool.tuning.candidates import Place, places_in, stepped
+from tiletool.runtime.execution import Execution
+from tiletool.runtime.presets import Key, Preset, with_table
+from tiletool.tensor.boxes import Samples
+from tiletool.tensor.sample_types import is_float
+from tiletool.tuning.candidates import NumberPath, places_in, stepped
+from tiletool.tuning.choice import check_preset
 from tiletool.tuning.workloads import Workload
 
 # A smaller gain is within the noise of a machine. It has to show in each of these many separate contests.
@@ -63,7 +64,7 @@ class Search:
         gain = self._sure_gain(self._start, self._best) if self._best is not self._start else None
         return Tuned((self._best if gain else self._start).preset, keys, gain or 1, self._tried, self._wrong)
 
-    def _improves(self, key: Key, place: Place, is_up: bool) -> bool:
+    def _improves(self, key: Key, place: NumberPath, is_up: bool) -> bool:
         entry = stepped(self._best.preset.tables[key].entry, place, is_up)
         if entry is None or (candidate := self._checked(key, entry)) is None:
             return False

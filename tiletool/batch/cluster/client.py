@@ -14,9 +14,9 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from tiletool.batch.cluster import worker
-from tiletool.batch.running import Share
+from tiletool.batch.task import Share
 from tiletool.errors import InputError, UsageError
-from tiletool.ops.execution import Execution
+from tiletool.runtime.execution import Execution
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,6 +40,7 @@ class Cluster:
             threads,
             execution.memory,
             pickle.dumps(execution.preset),
+            execution.find_gpu,
         )
         self._numbers = itertools.count()
         self._slots, self._counted = 0, 0.0
@@ -60,7 +61,7 @@ class Cluster:
         """The GPU, if every worker would take its own."""
         with self._blamed():
             # A worker that dies meanwhile has no say.
-            devices = set(self._client.run(worker.own_device, self._setup.device, on_error="ignore").values())
+            devices = set(self._client.run(worker.own_device, self._setup, on_error="ignore").values())
         return devices.pop() if len(devices) == 1 else "cpu"
 
     def calls(

@@ -1,4 +1,4 @@
-"""Spreading a batch's jobs over a cluster: most in handfuls, and a huge `.npy` in parts."""
+"""Spreading a batch's jobs over a cluster: most in handfuls, and a huge one in parts."""
 
 import contextlib
 import itertools
@@ -6,44 +6,48 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tiletool.batch.cluster.client import Cluster, WorkerDied
-from tiletool.batch.jobs import Job
-from tiletool.batch.operation import Notes, Outcome
-from tiletool.batch.running import Listener, Share, Task, shared_among
+from tiletool.batch.command import Command
+from tiletool.batch.jobs import Job, families
+from tiletool.batch.ledger import Ledger
+from tiletool.batch.outcomes import Outcome
+from tiletool.batch.running import handfuls
 from tiletool.batch.tables import Spool
+from tiletool.batch.task import Share, Task, shared_among
 from tiletool.batch.workers import run_each
-from tiletool.errors import InputError
-from tiletool.formats.registry import NPY, SIGNATURE_SIZE, identify
-from tiletool.ops.execution import Execution
+from tiletool.errors import Caveat, InputError, ignoring, listening, warn
+from tiletool.formats.registry import SIGNATURE_SIZE, identify
+from tiletool.runtime.execution import Execution
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# A call costs the scheduler about as much as a small picture costs a worker.
-_MOST_JOBS_IN_A_CALL = 32
-_CALLS_FOR_EACH_SLOT = 16  # at least, so that the workers finish together
 _PARTS_FOR_EACH_SLOT = 4
 # The parts of a file all pass through this process, which pays only for one that is well over a worker's fair share.
 _UNFAIR = 1.5
 
 
 def run_on(
-    cluster: Cluster, task: Task, jobs: Spool[Job], execution: Execution, listener: Listener, in_order: bool
+    cluster: Cluster, task: Task, jobs: Spool[Job], execution: Execution, ledger: Ledger, in_order: bool
 ) -> None:
     """As `run_here`. The workers may have any working folder, so they are given absolute paths."""
-    here = os.getcwd()
+    place = partial(_absolute, os.getcwd())
+
+    def divided(job: Job) -> list[Outcome]:
+        """This process writes the output, as in a local run, and the workers do the reading and the arithmetic."""
+        own = replace(share.execution, device=cluster.common_device())
+        helpers = partial(_Workers, cluster, task.command, place(job), own.device)
+        return task.perform([job], replace(share, execution=own, helpers=helpers, advance=ledger.console.advance))
 
     def run(_: None) -> None:
         cluster.wait_for_a_worker()
-        huge = _huge(jobs, execution.memory, cluster.slots) if task.operation.divides else set()
-        size = max(1, min(len(jobs) // (_CALLS_FOR_EACH_SLOT * max(1, cluster.slots)), _MOST_JOBS_IN_A_CALL))
+        huge, perform = _huge(jobs, execution.memory, cluster.slots), partial(_perform_all, task, place)
         for is_huge, group in itertools.groupby(jobs, huge.__contains__):
-            divided = (_divided(cluster, task, job, here, share, listener) for job in group)
-            perform = partial(_perform_all, task, here)
-            for outcome in divided if is_huge else _spread(cluster, perform, group, size, in_order):
-                listener.record(outcome)
+            spread = _spread(cluster, perform, handfuls(families(group), len(jobs), max(1, cluster.slots)), in_order)
+            for outcome in itertools.chain.from_iterable(map(divided, group)) if is_huge else spread:
+                ledger.record(outcome)
 
     with shared_among(1, execution) as share:
         run_each([None] if jobs else [], run, workers=1)  # on a thread, so that a signal need not wait for Dask
@@ -51,65 +55,79 @@ def run_on(
 
 def _spread(
     cluster: Cluster,
-    perform: Callable[[Share, list[Job]], list[Outcome]],
-    jobs: Iterator[Job],
-    size: int,
+    perform: Callable[[Share, list[list[Job]]], list[Outcome]],
+    waiting: Iterable[list[list[Job]]],
     in_order: bool,
 ) -> Iterator[Outcome]:
-    handfuls: Iterator[list[Job]] = iter(lambda: list(itertools.islice(jobs, size)), [])
-    for handful, fetch in cluster.calls(perform, handfuls, in_order):
+    for handful, fetch in cluster.calls(perform, waiting, in_order):
         try:
             outcomes: Iterable[Outcome] = fetch()
-        except WorkerDied as error:  # of one job, most likely, which then fails alone
-            is_alone = len(handful) == 1
-            failed = [Outcome(handful[0], errors=[str(error)])]
-            outcomes = failed if is_alone else _spread(cluster, perform, iter(handful), 1, in_order)
+        except WorkerDied as error:  # of one input, most likely, which then fails alone
+            failed = [Outcome(job, errors=[str(error)]) for job in handful[0]]
+            outcomes = (
+                failed if len(handful) == 1 else _spread(cluster, perform, ([each] for each in handful), in_order)
+            )
         yield from outcomes
 
 
-def _perform_all(task: Task, folder: str, share: Share, jobs: list[Job]) -> list[Outcome]:
-    wanted = itertools.takewhile(lambda _: not share.staging.is_abandoned, jobs)
-    return [task.perform(_absolute(job, folder), share, Notes(Outcome(job), task.wants_facts)) for job in wanted]
+def _perform_all(task: Task, place: Callable[[Job], Job], share: Share, handful: list[list[Job]]) -> list[Outcome]:
+    wanted = itertools.takewhile(lambda _: not share.staging.is_abandoned, handful)
+    return [outcome for family in wanted for outcome in task.perform(family, share, place)]
 
 
-def _absolute(job: Job, folder: str) -> Job:
+def _absolute(folder: str, job: Job) -> Job:
     within = partial(os.path.join, folder)
     return job._replace(
         input=within(job.input),
         output=job.output and within(job.output),
         parts=tuple(map(within, job.parts)),
         sidecars=tuple(map(within, job.sidecars)),
+        stacked=tuple(_absolute(folder, member) for member in job.stacked),
     )
 
 
 def _huge(jobs: Iterable[Job], memory: int, slots: int) -> set[Job]:
     total, large = 0, {}
     for job in jobs:
-        if job.input.lower().endswith(".npy"):
-            with contextlib.suppress(OSError, InputError):  # it fails by name when its turn comes
-                total += (size := os.stat(job.input).st_size)
-                if size > memory:
-                    with open(job.input, "rb") as file:
-                        large[job] = size if identify(file.read(SIGNATURE_SIZE)) is NPY else 0
+        with contextlib.suppress(OSError, InputError):  # it fails by name when its turn comes
+            total += (size := sum(map(os.path.getsize, job.files)))
+            if size > memory and (job.stacked or job.parts or not _is_picture(job.input)):
+                large[job] = size
     return {job for job, size in large.items() if size * max(2, slots) >= _UNFAIR * total}
 
 
+def _is_picture(path: str) -> bool:
+    with open(path, "rb") as file:
+        return bool(identify(file.read(SIGNATURE_SIZE)).picture_types)
+
+
 @dataclass(frozen=True)
-class _Parts:
+class _Workers:
     cluster: Cluster
+    command: Command
     job: Job
     device: str
+    tensor: str | None
 
     @property
-    def count(self) -> int:
+    def parts(self) -> int:
         return _PARTS_FOR_EACH_SLOT * max(2, self.cluster.slots)
 
-    def map(self, function: Callable[[Job, Share, T], R], items: Iterable[T]) -> Iterator[R]:
-        return (fetch() for _, fetch in self.cluster.calls(partial(function, self.job), items, True, self.device))
+    def map(self, function: Callable[[Any, T], R], items: Iterable[T]) -> Iterator[R]:
+        call = partial(_on_a_worker, self.command, self.job, self.tensor, function)
+        for _, fetch in self.cluster.calls(call, items, True, self.device):
+            result, caveats = fetch()
+            for caveat in caveats:
+                warn(str(caveat), type(caveat))
+            yield result
 
 
-def _divided(cluster: Cluster, task: Task, job: Job, folder: str, share: Share, listener: Listener) -> Outcome:
-    """This process writes the output, as in a local run, and the workers do the reading and the arithmetic."""
-    parts = _Parts(cluster, _absolute(job, folder), cluster.common_device())
-    share = replace(share, execution=replace(share.execution, device=parts.device), parts=parts)
-    return task.perform(job, share, Notes(Outcome(job), task.wants_facts, on_progress=listener.advance))
+def _on_a_worker(
+    command: Command, job: Job, tensor: str | None, function: Callable[[Any, T], R], share: Share, part: T
+) -> tuple[R, list[Caveat]]:
+    """It plans the job again, whose warnings have been told."""
+    execution, caveats = share.execution, list[Caveat]()
+    with ignoring(), command.opened(job, execution) as file, share.budget.reserved(execution.memory):
+        [item] = command.output(file.only(tensor), job, execution).items
+        with listening(caveats.append):
+            return function(item.computation(execution).main, part), caveats

@@ -3,15 +3,17 @@
 import functools
 import pickle
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
 from typing import NamedTuple
 
-from tiletool.batch.running import Share
 from tiletool.batch.staging import Staging
+from tiletool.batch.task import Share
 from tiletool.errors import UsageError
-from tiletool.ops.execution import Execution
-from tiletool.ops.presets import Preset
+from tiletool.runtime.device import device_named
+from tiletool.runtime.execution import Execution
+from tiletool.runtime.presets import Preset
 
 _REMEMBERED_RUNS = 64
 _setting_up = threading.Lock()
@@ -26,6 +28,7 @@ class Setup(NamedTuple):
     threads: int  # for each call
     memory: int  # for each worker process
     preset: bytes
+    find_gpu: Callable[[], str | None] | None
 
 
 def call(setup: Setup, pickled: bytes) -> bytes:
@@ -37,13 +40,9 @@ def call(setup: Setup, pickled: bytes) -> bytes:
     return pickle.dumps(function(share, item), pickle.HIGHEST_PROTOCOL)
 
 
-def own_device(asked: str) -> str:
+def own_device(setup: Setup) -> str:
     """A worker pays for starting CUDA only once, so `auto` takes a GPU whatever the job."""
-    if asked != "auto":
-        return asked
-    from tiletool.ops.self_check import trusted_gpu
-
-    return trusted_gpu() or "cpu"
+    return setup.device if setup.device != "auto" else (setup.find_gpu and setup.find_gpu()) or "cpu"
 
 
 def abandon(run: str) -> None:
@@ -56,7 +55,7 @@ def _share(setup: Setup, calls: int) -> Share:
     if setup.version != (own := version("tiletool")):
         raise UsageError(f"a worker has tiletool {own}, and this is {setup.version}. Install one version everywhere.")
     try:
-        device = Execution.choose(own_device(setup.device)).device
+        device_named(device := own_device(setup))
     except UsageError as error:
         raise UsageError(f"on a worker: {error}") from None
     execution = Execution(device, setup.threads * calls, _preset(setup.preset), setup.memory)

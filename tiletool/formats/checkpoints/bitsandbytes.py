@@ -11,9 +11,9 @@ from tiletool.formats.checkpoints.json_text import read_object
 from tiletool.formats.checkpoints.safetensors_types import TYPES
 from tiletool.formats.checkpoints.settings import Settings
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight
-from tiletool.ops.decoding import makers
-from tiletool.ops.decoding.packed import Packed, Part
-from tiletool.ops.stored import StoredView
+from tiletool.ops.decode import makers
+from tiletool.ops.decode.packed import Packed, Part
+from tiletool.tensor.readers import ArrayReader
 
 _MAX_STATE = 1 << 16  # In bytes. A real one has under 200.
 _MAX_BLOCK = 4096  # The maker's own limit.
@@ -59,4 +59,4 @@ def _nested_offset(state: Settings) -> Part:
     offset = state.values.get("nested_offset", math.nan)
     if type(offset) not in (int, float) or not abs(offset) <= _LARGEST_FLOAT32:
         raise state.wrong("nested_offset", "a number")
-    return Part("nested_offset", StoredView(np.array([offset], np.float32)))
+    return Part("nested_offset", ArrayReader(np.array([offset], np.float32)))

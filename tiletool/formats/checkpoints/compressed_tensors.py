@@ -19,10 +19,10 @@ from tiletool.formats.checkpoints.weights import (
     distinct_layouts,
     fitting,
 )
-from tiletool.ops.decoding import makers
-from tiletool.ops.decoding.packed import Packed, Part
-from tiletool.ops.decoding.position import WHOLE
-from tiletool.ops.stored import read_flat
+from tiletool.ops.decode import makers
+from tiletool.ops.decode.packed import Packed, Part
+from tiletool.ops.decode.position import WHOLE
+from tiletool.tensor.readers import read_flat
 
 _MAKER = "compressed-tensors"
 _FORMATS = (
@@ -31,7 +31,7 @@ _FORMATS = (
 )
 
 
-class _Layout(NamedTuple):
+class WeightLayout(NamedTuple):
     """What one of the config's groups says about weights."""
 
     format: str
@@ -47,14 +47,14 @@ def recognise(weight: Weight, settings: Settings) -> Recognised:
 
 
 @lru_cache(maxsize=4)
-def _layouts(settings: Settings) -> tuple[_Layout, ...]:
+def _layouts(settings: Settings) -> tuple[WeightLayout, ...]:
     groups = [group for group in settings.table("config_groups").tables() if group.has("weights")]
     if not groups:
         raise settings.wrong("config_groups", "groups that describe weights")
     return distinct_layouts(_layout(group, settings.text("format", "mixed-precision")) for group in groups)
 
 
-def _layout(group: Settings, usual_format: str) -> _Layout:
+def _layout(group: Settings, usual_format: str) -> WeightLayout:
     weights = group.table("weights")
     size = weights.integer("group_size", 0, least=-1)
     strategy = weights.text("strategy", "group" if size > 0 else "channel" if size else "tensor")
@@ -64,10 +64,12 @@ def _layout(group: Settings, usual_format: str) -> _Layout:
     elif strategy == "block":
         block = weights.block("block_structure")
     is_float, bits = weights.text("type", "int") == "float", weights.integer("num_bits", most=32)
-    return _Layout(group.text("format", usual_format), is_float, bits, weights.flag("symmetric", True), strategy, block)
+    return WeightLayout(
+        group.text("format", usual_format), is_float, bits, weights.flag("symmetric", True), strategy, block
+    )
 
 
-def _recognise(weight: Weight, layout: _Layout) -> Recognised:
+def _recognise(weight: Weight, layout: WeightLayout) -> Recognised:
     shape = _shape(weight, layout)
     if layout.format not in _FORMATS:
         raise UnsupportedError(f"{_MAKER}-{layout.format}", shape)
@@ -89,7 +91,7 @@ def _recognise(weight: Weight, layout: _Layout) -> Recognised:
     return Recognised(scheme, packed, opened=with_groups(packed, groups, -1, block[1], may_be_unset=True))
 
 
-def _shape(weight: Weight, layout: _Layout) -> tuple[int, ...]:
+def _shape(weight: Weight, layout: WeightLayout) -> tuple[int, ...]:
     stored = weight.shape(ranks=range(2, 9))
     if weight.members[CODES] == weight.name:
         return stored
@@ -113,7 +115,7 @@ def _fp4(weight: Weight, shape: tuple[int, ...], group: int) -> Recognised:
     return Recognised(scheme, Packed.of(shape, parts | {"scales": weight.exponents("_scale")}, makers.fp4, group))
 
 
-def _packed(weight: Weight, layout: _Layout, shape: tuple[int, ...], block: tuple[int, ...]) -> Packed:
+def _packed(weight: Weight, layout: WeightLayout, shape: tuple[int, ...], block: tuple[int, ...]) -> Packed:
     """Integers or FP8."""
     # One scale for a matrix is stored with the shape (1,).
     sharing = None if len(shape) == 2 and block == (WHOLE, WHOLE) and layout.strategy == "tensor" else block

@@ -10,11 +10,11 @@ from tiletool.formats.checkpoints.safetensors_header import Entry
 from tiletool.formats.checkpoints.safetensors_types import TYPES
 from tiletool.formats.checkpoints.settings import UNKNOWN, Quantization, Settings
 from tiletool.formats.checkpoints.shards import Tensors
-from tiletool.formats.checkpoints.sources import Readers, refused, source_of
+from tiletool.formats.checkpoints.sources import Openers, refused, source_of
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight
-from tiletool.formats.description import Source
-from tiletool.ops.decoding import plain
-from tiletool.ops.decoding.packed import Packed, Part
+from tiletool.ops.decode import plain
+from tiletool.ops.decode.packed import Packed, Part
+from tiletool.tensor.tensor import Tensor
 
 _BY_METHOD: dict[str, Callable[[Weight, Settings], Recognised]] = {
     "awq": gptq.recognise_awq,
@@ -28,11 +28,11 @@ _BY_METHOD: dict[str, Callable[[Weight, Settings], Recognised]] = {
 _KNOWN_METHODS = {*_BY_METHOD, "bitsandbytes", "mxfp4"}
 
 
-def readers_of(tensors: Tensors, quantization: Quantization) -> Readers:
+def readers_of(tensors: Tensors, quantization: Quantization) -> Openers:
     is_stated = bool(quantization.method or quantization.damage)
     weights = weights_among(tensors, is_stated, is_foreign=quantization.method not in (None, *_KNOWN_METHODS))
     claimed = {name for weight in weights.values() for role, name in weight.members.items() if role != CODES}
-    readers: Readers = {}
+    readers: Openers = {}
     for name, entry in tensors.listed.items():
         if weight := weights.get(name):
             if weight.name != name and (weight.name in tensors.listed or weight.name in readers):
@@ -51,7 +51,7 @@ def _twice(name: str, codes: str, tensors: Tensors) -> InputError:
     return InputError(f"{cause} and once in {other.file.name}. Name one of the files, or move that one away.")
 
 
-def _plain(name: str, entry: Entry) -> Source:
+def _plain(name: str, entry: Entry) -> Tensor:
     if entry.type not in TYPES:
         return refused(entry.shape, entry.type, f"the type {entry.type} is not supported.")
     if not entry.type.startswith("F8_"):
@@ -61,7 +61,7 @@ def _plain(name: str, entry: Entry) -> Source:
     return source_of(packed, entry.type.removeprefix("F8_").lower())
 
 
-def _quantized(weight: Weight, quantization: Quantization) -> Source:
+def _quantized(weight: Weight, quantization: Quantization) -> Tensor:
     try:
         scheme, packed, is_transposed, opened = _recognised(weight, quantization)
     except UnsupportedError as error:

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from tiletool.errors import InputError
-from tiletool.formats.description import truncated
+from tiletool.errors import InputError, truncated
 
 MAX_RANK = 32
 MAX_NAME = 4096

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
 from tiletool.errors import InputError
-from tiletool.formats.description import Samples
-from tiletool.formats.raw import RawTensor, read_at
-from tiletool.ops.sample_types import DType
-from tiletool.ops.stored import Box
+from tiletool.runtime.raw import RawReader, read_at
+from tiletool.tensor.boxes import Box, Samples
+from tiletool.tensor.sample_types import DType
 
 MAX_HEADER = 100_000_000  # In bytes. The safetensors library has the same limit.
 _CLOCK_TICK = 20_000_000  # In nanoseconds. Two writes this close together can leave the same modification time.
@@ -94,7 +93,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class FileTensor:
+class FileReader:
     """Little-endian samples in C order."""
 
     file: File
@@ -104,13 +103,4 @@ class FileTensor:
 
     def read_into(self, box: Box, out: Samples) -> None:
         with self.file.descriptor() as descriptor:
-            RawTensor(descriptor, self.start, self.shape, self.dtype).read_into(box, out)
-
-
-@contextlib.contextmanager
-def blaming_file(file: File) -> Iterator[None]:
-    """Say which of a checkpoint's files an error is about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{file.name}: {error}") from None
+            RawReader(descriptor, self.start, self.shape, self.dtype).read_into(box, out)

@@ -5,9 +5,9 @@ import math
 from tiletool.formats.checkpoints.safetensors_types import FLOATS, FP8
 from tiletool.formats.checkpoints.settings import Settings
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight, block_along
-from tiletool.ops.decoding import makers
-from tiletool.ops.decoding.packed import Packed, Part
-from tiletool.ops.decoding.position import WHOLE
+from tiletool.ops.decode import makers
+from tiletool.ops.decode.packed import Packed, Part
+from tiletool.ops.decode.position import WHOLE
 
 _SCALE_ROLES = ("_scale_inv", "_scale", "scale")  # All of them multiply.
 

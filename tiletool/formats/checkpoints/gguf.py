@@ -8,21 +8,21 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tiletool.errors import InputError
-from tiletool.formats.checkpoints.files import File, FileTensor, blaming_file
-from tiletool.formats.checkpoints.gguf_header import PLAIN_TYPES, Entry, read_header
+from tiletool.errors import InputError, blaming
+from tiletool.formats.checkpoints.files import File, FileReader
+from tiletool.formats.checkpoints.gguf_header import PLAIN_TYPES, GgufEntry, read_header
 from tiletool.formats.checkpoints.sets import files_of_split
-from tiletool.formats.checkpoints.sources import Readers, refused, source_of
-from tiletool.formats.description import Source
-from tiletool.ops.decoding import ggml
-from tiletool.ops.decoding.packed import Packed, Part
-from tiletool.ops.decoding.position import WHOLE
-from tiletool.ops.sample_types import is_float, named_type
+from tiletool.formats.checkpoints.sources import Openers, refused, source_of
+from tiletool.ops.decode import ggml
+from tiletool.ops.decode.packed import Packed, Part
+from tiletool.ops.decode.position import WHOLE
+from tiletool.tensor.sample_types import is_float, named_type
+from tiletool.tensor.tensor import Tensor
 
 _NVFP4 = 40
 
 
-def read_named(file: BinaryIO) -> Readers:
+def read_named(file: BinaryIO) -> Openers:
     return _readers_of(_files_of_set(File.behind(file)))
 
 
@@ -39,8 +39,8 @@ def _files_of_set(named: File) -> tuple[File, ...]:
 
 
 @lru_cache(maxsize=4)  # A file may be opened once for each of its tensors.
-def _readers_of(files: tuple[File, ...]) -> Readers:
-    tensors: dict[str, Entry] = {}
+def _readers_of(files: tuple[File, ...]) -> Openers:
+    tensors: dict[str, GgufEntry] = {}
     for number, file in enumerate(files):
         for name, entry in _tensors_of_part(file, number, len(files)).items():
             if name in tensors:
@@ -51,7 +51,7 @@ def _readers_of(files: tuple[File, ...]) -> Readers:
     return {name: partial(_source, tensors, name, scales.get(name)) for name in tensors if name not in hidden}
 
 
-def _tensors_of_part(file: File, number: int, count: int) -> dict[str, Entry]:
+def _tensors_of_part(file: File, number: int, count: int) -> dict[str, GgufEntry]:
     if count == 1:
         header = read_header(file)
         if header.split_count > 1:
@@ -60,14 +60,14 @@ def _tensors_of_part(file: File, number: int, count: int) -> dict[str, Entry]:
                 f"Give it as a file named like model-00001-of-{header.split_count:05}.gguf, beside them."
             )
         return header.tensors
-    with blaming_file(file):
+    with blaming(file.name):
         header = read_header(file)
         if header.split_number is not None and (header.split_number, header.split_count) != (number, count):
             raise InputError(f"its header says that it is part {header.split_number + 1} of {header.split_count}.")
     return header.tensors
 
 
-def _scale_of(name: str, tensors: Mapping[str, Entry]) -> str | None:
+def _scale_of(name: str, tensors: Mapping[str, GgufEntry]) -> str | None:
     """The name of the tensor that holds an NVFP4 weight's second level of scales."""
     if tensors[name].type_id != _NVFP4 or not name.endswith(".weight"):
         return None
@@ -75,7 +75,7 @@ def _scale_of(name: str, tensors: Mapping[str, Entry]) -> str | None:
     return scale if scale in tensors else None
 
 
-def _source(tensors: Mapping[str, Entry], name: str, scale: str | None) -> Source:
+def _source(tensors: Mapping[str, GgufEntry], name: str, scale: str | None) -> Tensor:
     file, type_id, shape, start = entry = tensors[name]
     if type_id in PLAIN_TYPES:
         return source_of(_plain(entry))
@@ -83,7 +83,7 @@ def _source(tensors: Mapping[str, Entry], name: str, scale: str | None) -> Sourc
     if block is None or block.describe is None:
         return refused(shape, block.name if block else f"GGUF type {type_id}")
     stored_shape = (*shape[:-1], shape[-1] // block.values * block.size)
-    parts = {"codes": Part(name, FileTensor(file, start, stored_shape, np.dtype(np.uint8)))}
+    parts = {"codes": Part(name, FileReader(file, start, stored_shape, np.dtype(np.uint8)))}
     if scale is None:
         return source_of(Packed.of(shape, parts, ggml.blocks, block), block.name)
     scales, scale_block = _second_scales(scale, tensors[scale], shape)
@@ -91,11 +91,11 @@ def _source(tensors: Mapping[str, Entry], name: str, scale: str | None) -> Sourc
     return source_of(Packed.of(shape, parts, ggml.blocks, block, scale_block), block.name)
 
 
-def _plain(entry: Entry) -> FileTensor:
-    return FileTensor(entry.file, entry.start, entry.shape, named_type(PLAIN_TYPES[entry.type_id][0]))
+def _plain(entry: GgufEntry) -> FileReader:
+    return FileReader(entry.file, entry.start, entry.shape, named_type(PLAIN_TYPES[entry.type_id][0]))
 
 
-def _second_scales(name: str, entry: Entry, shape: tuple[int, ...]) -> tuple[FileTensor, tuple[int, ...]]:
+def _second_scales(name: str, entry: GgufEntry, shape: tuple[int, ...]) -> tuple[FileReader, tuple[int, ...]]:
     """The scales, and the block that shares one."""
     if entry.type_id not in PLAIN_TYPES or not is_float((scales := _plain(entry)).dtype):
         raise InputError(f"{name} is its scale, and does not hold plain floats.")

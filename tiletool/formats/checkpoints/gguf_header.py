@@ -4,12 +4,11 @@ import math
 import struct
 from typing import NamedTuple
 
-from tiletool.errors import InputError
+from tiletool.errors import InputError, truncated
 from tiletool.formats.checkpoints.extents import MAX_NAME, MAX_RANK, check_extents, check_name, checked_shape
 from tiletool.formats.checkpoints.files import MAX_HEADER, File
-from tiletool.formats.description import truncated
-from tiletool.formats.temporary import CHUNK
-from tiletool.ops.decoding.ggml import BY_TYPE_ID
+from tiletool.ops.decode.ggml import BY_TYPE_ID
+from tiletool.runtime.temporary import CHUNK
 
 MAX_TENSORS = 100_000
 MAX_KEYS = 100_000  # An array inside an array counts as one.
@@ -35,7 +34,7 @@ _WANTED_KEYS = (b"general.alignment", b"split.no", b"split.count")
 _LENGTH = struct.Struct("<Q")
 
 
-class Entry(NamedTuple):
+class GgufEntry(NamedTuple):
     file: File
     type_id: int
     shape: tuple[int, ...]  # In NumPy's order.
@@ -43,7 +42,7 @@ class Entry(NamedTuple):
 
 
 class Header(NamedTuple):
-    tensors: dict[str, Entry]
+    tensors: dict[str, GgufEntry]
     split_number: int | None  # From 0.
     split_count: int
 
@@ -135,13 +134,13 @@ def read_header(file: File) -> Header:
         raise InputError(f"the header is damaged: general.alignment is {alignment:,}, and must be a power of two.")
     records = [_read_record(cursor) for _ in range(tensor_count)]
     data_start = cursor.position + -cursor.position % alignment
-    tensors: dict[str, Entry] = {}
+    tensors: dict[str, GgufEntry] = {}
     for name, type_id, shape, offset in records:
         if name in tensors:
             raise InputError(f"the header lists tensor {name} twice.")
         if offset % alignment:
             raise InputError(f"the offset of tensor {name} is not a multiple of the alignment, {alignment:,}.")
-        tensors[name] = Entry(file, type_id, shape, data_start + offset)
+        tensors[name] = GgufEntry(file, type_id, shape, data_start + offset)
     extents = ((entry.start, entry.start + _size_of(name, entry), name) for name, entry in tensors.items())
     check_extents(extents, file.size)
     return Header(tensors, keys.get("split.no"), keys.get("split.count", 0))
@@ -176,7 +175,7 @@ def _read_record(cursor: _Cursor) -> tuple[str, int, tuple[int, ...], int]:
     return name, type_id, checked_shape(sizes[::-1], f"tensor {name}"), offset
 
 
-def _size_of(name: str, entry: Entry) -> int:
+def _size_of(name: str, entry: GgufEntry) -> int:
     """In bytes. A tensor of an unknown type is never read, and counts as empty."""
     if entry.type_id in PLAIN_TYPES:
         return math.prod(entry.shape) * PLAIN_TYPES[entry.type_id][1]

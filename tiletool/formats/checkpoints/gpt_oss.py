@@ -2,8 +2,8 @@
 
 from tiletool.errors import InputError
 from tiletool.formats.checkpoints.weights import CODES, Recognised, Weight
-from tiletool.ops.decoding import makers
-from tiletool.ops.decoding.packed import Packed
+from tiletool.ops.decode import makers
+from tiletool.ops.decode.packed import Packed
 
 _GROUP = 32
 

@@ -14,9 +14,9 @@ from tiletool.formats.checkpoints.weights import (
     distinct_layouts,
     fitting,
 )
-from tiletool.ops.decoding import makers
-from tiletool.ops.decoding.packed import Packed, Part
-from tiletool.ops.decoding.position import WHOLE
+from tiletool.ops.decode import makers
+from tiletool.ops.decode.packed import Packed, Part
+from tiletool.ops.decode.position import WHOLE
 
 _WORDS = ("I32", "U32")
 _GPTQ_BITS = (2, 3, 4, 8)

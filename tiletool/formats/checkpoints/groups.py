@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from tiletool.errors import InputError
-from tiletool.formats.temporary import CHUNK
-from tiletool.ops.decoding.packed import Packed, Part
-from tiletool.ops.stored import read_flat
+from tiletool.ops.decode.packed import Packed, Part
+from tiletool.runtime.temporary import CHUNK
+from tiletool.tensor.readers import read_flat
 
 _UNSET = -1  # What compressed-tensors fills it with when inputs are not reordered.
 

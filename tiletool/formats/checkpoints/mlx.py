@@ -2,8 +2,8 @@
 
 from tiletool.formats.checkpoints.settings import Settings
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight
-from tiletool.ops.decoding import makers
-from tiletool.ops.decoding.packed import Packed
+from tiletool.ops.decode import makers
+from tiletool.ops.decode.packed import Packed
 
 _BITS = {"affine": (1, 2, 3, 4, 5, 6, 8), "mxfp4": (4,), "nvfp4": (4,)}
 _SCALE_TYPES = {"mxfp4": "F8_E8M0", "nvfp4": "F8_E4M3"}

@@ -4,8 +4,8 @@ from tiletool.formats.checkpoints import fp8
 from tiletool.formats.checkpoints.safetensors_types import FP8
 from tiletool.formats.checkpoints.settings import Settings
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight
-from tiletool.ops.decoding import makers
-from tiletool.ops.decoding.packed import Packed
+from tiletool.ops.decode import makers
+from tiletool.ops.decode.packed import Packed
 
 _ALGORITHMS = ("NVFP4", "W4A16_NVFP4", "FP8", "FP8_PER_CHANNEL_PER_TOKEN", "MIXED_PRECISION")
 _GROUP = 16

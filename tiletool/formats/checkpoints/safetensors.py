@@ -10,18 +10,17 @@ from tiletool.formats.checkpoints.files import File
 from tiletool.formats.checkpoints.sets import CONFIGS
 from tiletool.formats.checkpoints.settings import quantization_of
 from tiletool.formats.checkpoints.shards import Shards, Tensors
-from tiletool.formats.checkpoints.sources import Readers
-from tiletool.formats.description import Warn
+from tiletool.formats.checkpoints.sources import Openers
 
 
-def read_named(file: BinaryIO) -> Readers:
+def read_named(file: BinaryIO) -> Openers:
     named = File.behind(file)
     return _readers_of(Shards.of_file(named), _configs_in(named.path.parent) if named.path else ())
 
 
-def read_folder(folder: Path, names: Sequence[str], warn: Warn) -> Readers:
+def read_folder(folder: Path, names: Sequence[str]) -> Openers:
     """`names` are the model's files. The caller must not change the result."""
-    return _readers_of(Shards.of_folder(folder, names, warn), _configs_in(folder))
+    return _readers_of(Shards.of_folder(folder, names), _configs_in(folder))
 
 
 def _configs_in(folder: Path) -> tuple[File, ...]:
@@ -29,5 +28,5 @@ def _configs_in(folder: Path) -> tuple[File, ...]:
 
 
 @lru_cache(maxsize=4)  # A model may be opened once for each of its tensors.
-def _readers_of(shards: Shards, configs: tuple[File, ...]) -> Readers:
+def _readers_of(shards: Shards, configs: tuple[File, ...]) -> Openers:
     return readers_of(Tensors(shards), quantization_of(configs))

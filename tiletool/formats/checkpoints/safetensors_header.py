@@ -4,12 +4,11 @@ import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tiletool.errors import InputError
+from tiletool.errors import InputError, truncated
 from tiletool.formats.checkpoints.extents import check_extents, check_name, checked_shape
-from tiletool.formats.checkpoints.files import File, FileTensor
+from tiletool.formats.checkpoints.files import File, FileReader
 from tiletool.formats.checkpoints.json_text import read_object
 from tiletool.formats.checkpoints.safetensors_types import TYPES, numpy_type
-from tiletool.formats.description import truncated
 
 _LENGTH_SIZE = 8
 _MAX_TYPE_NAME = 32
@@ -22,8 +21,8 @@ class Entry(NamedTuple):
     start: int
     size: int
 
-    def stored(self) -> FileTensor:
-        return FileTensor(self.file, self.start, self.shape, numpy_type(self.type))
+    def stored(self) -> FileReader:
+        return FileReader(self.file, self.start, self.shape, numpy_type(self.type))
 
 
 @lru_cache(maxsize=8)

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from tiletool.ops.sample_types import DType, named_type
+from tiletool.tensor.sample_types import DType, named_type
 
 # For each type that can be read, its name in NumPy or ml_dtypes, and its size.
 TYPES = {

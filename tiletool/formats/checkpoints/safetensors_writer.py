@@ -9,19 +9,20 @@ from tiletool.errors import InputError
 from tiletool.formats.checkpoints.extents import check_name
 from tiletool.formats.checkpoints.files import MAX_HEADER
 from tiletool.formats.checkpoints.safetensors_types import BY_NUMPY_NAME
-from tiletool.formats.description import Description, Runs
-from tiletool.formats.raw import bytes_of
+from tiletool.runtime.raw import bytes_of
+from tiletool.tensor.boxes import Runs
+from tiletool.tensor.description import Description
 
 
-class _Tensor(NamedTuple):
+class _Listed(NamedTuple):
     name: str
     description: Description
     runs: Runs
 
 
 def write_named(file: BinaryIO, tensors: Iterable[tuple[str, Description, Runs]]) -> None:
-    listed = [_Tensor(*tensor) for tensor in tensors]
-    # Readers map the file, so each tensor must start at a multiple of its type's size, and gaps are not allowed.
+    listed = [_Listed(*tensor) for tensor in tensors]
+    # Openers map the file, so each tensor must start at a multiple of its type's size, and gaps are not allowed.
     # Those that would push a wider type out of line go last.
     widest = max((tensor.description.dtype.itemsize for tensor in listed), default=1)
     stored = sorted(listed, key=lambda tensor: -math.gcd(widest, tensor.description.nbytes))
@@ -39,7 +40,7 @@ def write_named(file: BinaryIO, tensors: Iterable[tuple[str, Description, Runs]]
     file.write(header)
 
 
-def _header(listed: Sequence[_Tensor], stored: Sequence[_Tensor]) -> bytes:
+def _header(listed: Sequence[_Listed], stored: Sequence[_Listed]) -> bytes:
     entries: dict[str, Any] = {"__metadata__": {"format": "pt"}}  # transformers refuses a file without it
     for name, description, _ in listed:
         check_name(name)

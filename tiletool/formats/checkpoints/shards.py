@@ -9,19 +9,18 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from tiletool.errors import InputError
+from tiletool.errors import InputError, blaming, warn
 from tiletool.formats.checkpoints.extents import check_name
-from tiletool.formats.checkpoints.files import File, blaming_file
+from tiletool.formats.checkpoints.files import File
 from tiletool.formats.checkpoints.json_text import read_object
 from tiletool.formats.checkpoints.safetensors_header import Entry, read_header
 from tiletool.formats.checkpoints.sets import INDEX_ENDING
-from tiletool.formats.description import Warn
 
 _USUAL_INDEX = f"model{INDEX_ENDING}"
 _SHARD = re.compile(r"(?P<stem>.*?)(?:\.safetensors)?-\d+-of-(?P<count>\d+)\.safetensors", re.S)
 
 
-class Index(NamedTuple):
+class ShardIndex(NamedTuple):
     folder: Path
     shard_of: Mapping[str, str]  # By tensor.
     shards: Mapping[str, str]  # With one of the tensors of each.
@@ -46,7 +45,7 @@ class Shards:
         return cls((file,), None, False)
 
     @classmethod
-    def of_folder(cls, folder: Path, names: Sequence[str], warn: Warn) -> Self:
+    def of_folder(cls, folder: Path, names: Sequence[str]) -> Self:
         """`names` are the model's files."""
         weights = [name for name in names if name.lower().endswith(".safetensors")]
         indexes = sorted((name for name in names if name.endswith(INDEX_ENDING)), key=lambda name: name != _USUAL_INDEX)
@@ -78,7 +77,7 @@ class Tensors:
             return self.listed[name]
         assert self._index is not None
         file = _present(self._index.folder / self._index.shard_of[name], name)
-        with blaming_file(file):
+        with blaming(file.name):
             entries = read_header(file)
         if name not in entries:
             raise _not_in_shard(name, self._index)
@@ -88,7 +87,7 @@ class Tensors:
 def _merged(files: Sequence[File]) -> dict[str, Entry]:
     merged: dict[str, Entry] = {}
     for file in files:
-        with blaming_file(file):
+        with blaming(file.name):
             entries = read_header(file)
         if twice := entries.keys() & merged.keys():
             name = min(twice)
@@ -100,19 +99,19 @@ def _merged(files: Sequence[File]) -> dict[str, Entry]:
 
 
 @lru_cache(maxsize=4)
-def _read_index(file: File) -> Index:
+def _read_index(file: File) -> ShardIndex:
     shard_of = read_object(file, 0, file.size, file.name, has_unique_keys=True).get("weight_map")
     if not isinstance(shard_of, dict) or not all(isinstance(shard, str) for shard in shard_of.values()):
         raise InputError(f"{file.name} has no weight_map from tensors to the names of files.")
     shards = {shard: tensor for tensor, shard in reversed(shard_of.items())}
-    with blaming_file(file):
+    with blaming(file.name):
         for tensor in shard_of:
             check_name(tensor)
     for shard, tensor in shards.items():
         if shard in ("", ".", "..") or os.sep in shard or not shard.isprintable():
             raise InputError(f"{file.name} puts tensor {tensor} in {shard[:200]!r}, which is not a file of its folder.")
     assert file.path is not None
-    return Index(file.path.parent, shard_of, dict(sorted(shards.items())))
+    return ShardIndex(file.path.parent, shard_of, dict(sorted(shards.items())))
 
 
 def _present(path: Path, tensor: str | None = None) -> File:
@@ -122,7 +121,7 @@ def _present(path: Path, tensor: str | None = None) -> File:
     return file
 
 
-def _not_in_shard(name: str, index: Index) -> InputError:
+def _not_in_shard(name: str, index: ShardIndex) -> InputError:
     return InputError(f"the index puts tensor {name} in {index.shard_of[name]}, which does not have it.")
 
 

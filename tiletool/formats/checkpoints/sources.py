@@ -1,38 +1,30 @@
-"""A checkpoint's tensor as a `Source`."""
+"""A checkpoint's tensor as a `Tensor`."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeAlias
 
 from tiletool.errors import InputError
-from tiletool.formats.description import Description, Source, Stream
-from tiletool.formats.npy import color_of, default_axes
-from tiletool.ops.decoding.packed import FLOAT32
-from tiletool.ops.sample_types import DType
-from tiletool.ops.stored import Stored
+from tiletool.tensor.description import bare_array
+from tiletool.tensor.readers import Reader
+from tiletool.tensor.sample_types import FLOAT32
+from tiletool.tensor.tensor import Tensor
 
-Readers: TypeAlias = dict[str, Callable[[], Source]]
+Openers: TypeAlias = dict[str, Callable[[], Tensor]]
 
 
 def source_of(
-    stored: Stored, scheme: str | None = None, is_transposed: bool = False, opened: Callable[[], Stored] | None = None
-) -> Source:
+    stored: Reader, scheme: str | None = None, is_transposed: bool = False, opened: Callable[[], Reader] | None = None
+) -> Tensor:
     """`opened` gives what is read in the place of `stored`, where choosing that takes more than a header."""
     order = tuple(range(len(stored.shape)))[:: -1 if is_transposed else 1]
-    stream = Stream(lambda _: opened() if opened else stored, order)
-    return _source(tuple(stored.shape[axis] for axis in order), stored.dtype, stream, scheme)
+    description = bare_array(tuple(stored.shape[axis] for axis in order), stored.dtype)
+    return Tensor(description, lambda _: opened() if opened else stored, order, scheme=scheme)
 
 
-def refused(shape: tuple[int, ...], scheme: str, reason: str | None = None) -> Source:
+def refused(shape: tuple[int, ...], scheme: str, reason: str | None = None) -> Tensor:
     """A tensor that is listed, and fails only when its values are asked for."""
 
-    def refuse(_: object) -> Stored:
-        cause = reason or f"the scheme {scheme} is not supported."
-        raise InputError(f"{cause} The other tensors can be chosen with --tensor.")
+    def refuse(_: object) -> Reader:
+        raise InputError(reason or f"the scheme {scheme} is not supported.")
 
-    return _source(shape, FLOAT32, Stream(refuse, tuple(range(len(shape)))), scheme)
-
-
-def _source(shape: tuple[int, ...], dtype: DType, stream: Stream, scheme: str | None) -> Source:
-    axes = default_axes(shape)
-    return replace(Source.streamed(Description(shape, dtype, axes, color_of(shape, axes)), stream), scheme=scheme)
+    return Tensor(bare_array(shape, FLOAT32), refuse, scheme=scheme)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from tiletool.errors import InputError
-from tiletool.formats.checkpoints.files import FileTensor
+from tiletool.formats.checkpoints.files import FileReader
 from tiletool.formats.checkpoints.safetensors_header import Entry
 from tiletool.formats.checkpoints.safetensors_types import FLOATS, numpy_type
 from tiletool.formats.checkpoints.shards import Tensors
-from tiletool.ops.decoding.packed import Packed, Part
-from tiletool.ops.decoding.position import WHOLE
+from tiletool.ops.decode.packed import Packed, Part
+from tiletool.ops.decode.position import WHOLE
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ class Weight:
         entry, label = self.entry(role), self.members[role]
         if entry.type not in types:
             raise InputError(f"{label} has the type {entry.type}, and must have {' or '.join(types)}.")
-        stored = FileTensor(entry.file, entry.start, entry.shape, numpy_type(read_as or entry.type))
+        stored = FileReader(entry.file, entry.start, entry.shape, numpy_type(read_as or entry.type))
         if shape is not None:
             stored = replace(stored, shape=tuple(shape))
             if math.prod(stored.shape) * stored.dtype.itemsize != entry.size:

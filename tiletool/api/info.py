@@ -1,0 +1,26 @@
+"""`tiletool.info`."""
+
+import os
+from typing import Any
+
+from tiletool.batch.discovery import Sources
+from tiletool.batch.jobs import Job
+from tiletool.batch.planning import found_inputs
+from tiletool.commands.info import info_of
+from tiletool.commands.inputs import InputOptions
+from tiletool.errors import InputError, blaming
+
+
+def info(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
+    """What `tiletool info --json` prints of a file or folder, a dict for each tensor. Bad ones raise ValueError."""
+    found, facts = found_inputs(Sources((os.fspath(path),)), None), []
+    for _, error in found.unreadable:
+        raise error
+    for entry in found.inputs:
+        with blaming(entry.path):
+            facts += info_of(Job(entry.path, "", None, sidecars=entry.sidecars), InputOptions(), _refuse)
+    return facts
+
+
+def _refuse(cause: str) -> None:
+    raise InputError(cause)

@@ -1,0 +1,90 @@
+"""Where a batch's outcomes go: to the total, the resume records, the report and the person watching."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from tiletool.batch.command import Total
+from tiletool.batch.jobs import Job
+from tiletool.batch.outcomes import Outcome, failing_alone
+from tiletool.batch.records import Records
+from tiletool.batch.report import Report
+
+
+class Console(Protocol):
+    def print_line(self, text: str) -> None:
+        """Data, as it is."""
+
+    def show(self, line: str) -> None:
+        """One line of data that has files' names in it."""
+
+    def warn(self, message: str) -> None: ...
+
+    def fail(self, message: str) -> None: ...
+
+    def advance(self, job: Job, fraction: float) -> None:
+        """At 1, the job has ended."""
+
+    def progress(self, jobs: int, has_lines: bool) -> AbstractContextManager[None]: ...
+
+
+class Ledger:
+    """It may be called from any thread."""
+
+    def __init__(self, console: Console) -> None:
+        self.console, self.counts, self._lock = console, Counter[str](), threading.Lock()
+        self.records: Records | None = None
+        self.total: Total | None = None
+        self.report: Report | None = None
+        self.lists_outputs = False
+
+    def record(self, outcome: Outcome) -> None:
+        with self._lock:
+            if self.total is not None and outcome.contribution is not None:
+                with failing_alone(outcome):
+                    self.total.add(outcome.contribution)
+            if outcome.lines:
+                self.console.print_line("\n".join(outcome.lines))
+            self.tell(outcome)
+            if not outcome.errors:
+                self.counts["resumed" if outcome.is_skipped else "done"] += 1
+                self.counts["without location"] += outcome.loses_location
+            self._keep(outcome)
+            self.console.advance(outcome.job, 1)
+
+    def tell(self, outcome: Outcome) -> None:
+        for warning in outcome.warnings:
+            self.console.warn(f"{outcome.job.input}: {warning}")
+        for error in outcome.errors:
+            self.console.fail(f"{outcome.job.input}: {error}")
+        self.counts["failed"] += bool(outcome.errors)
+
+    def _keep(self, outcome: Outcome) -> None:
+        """The outputs are worth finishing even when their bookkeeping cannot be written."""
+        for line in _listed(outcome) if self.lists_outputs and not (outcome.errors or outcome.is_skipped) else ():
+            self.console.show(line)
+        if self.records is not None and outcome.stamps is not None:
+            try:
+                self.records.add(*outcome.stamps)
+            except OSError as error:
+                self.records = None
+                self.console.warn(
+                    f"cannot write resume records: {error.strerror}. --resume will redo the files from here on."
+                )
+        if self.report is not None:
+            try:
+                self.report.add(outcome)
+            except OSError as error:
+                self.console.fail(f"{self.report.name}: cannot write the report: {error.strerror}.")
+                self.report = None
+                self.counts["failed"] += 1
+
+
+def _listed(outcome: Outcome) -> Iterator[str]:
+    job = outcome.job
+    mark = " (exists)" if job.has_output else ""
+    for facts in outcome.facts:
+        name = job.input if facts.tensor is None else f"{job.input}: {facts.tensor}"
+        yield f"{name} {facts.input_shape} -> {job.output or 'printed'} {facts.output_shape}{mark}"

@@ -1,0 +1,104 @@
+"""An output is some lazy tensors and a sink, which pulls their samples through a delivery."""
+
+import contextlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tiletool.batch.outcomes import Facts, Outcome
+from tiletool.batch.staging import Staging
+from tiletool.errors import listening, warn
+from tiletool.formats.opening import blaming_tensor
+from tiletool.runtime.execution import Execution
+from tiletool.runtime.executor import Computation, Executor, Helpers, result_of
+from tiletool.tensor.boxes import Samples
+from tiletool.tensor.description import Description
+from tiletool.tensor.tensor import Tensor
+
+
+class Item(NamedTuple):
+    """What becomes of one of an input's tensors."""
+
+    name: str | None
+    input_shape: tuple[int, ...]
+    results: Mapping[Any, Tensor]  # by what the sink calls them; one pass computes them all
+    mapping: Callable[[], tuple[Any, ...]] = tuple  # the scales and offsets of `Facts`, which take time
+    last_steps: Mapping[Any, Callable[[Samples], Samples]] = {}  # for a result's runs, on their way to the sink
+
+    @property
+    def size(self) -> int:
+        """Its weight in the progress of a job."""
+        return max(1, math.prod(self.input_shape))
+
+    @property
+    def description(self) -> Description:
+        """Of the first result."""
+        return next(iter(self.results.values())).description
+
+    def computation(self, execution: Execution) -> Computation:
+        return result_of(next(iter(self.results.values())), execution).computation
+
+    def facts(self) -> Facts:
+        return Facts(self.name, self.input_shape, self.description.shape, *self.mapping())
+
+
+class Sink(ABC):
+    def check(self, items: Sequence[Item]) -> None:  # noqa: B027
+        """Refuse what it cannot take."""
+
+    def memory(self, items: Sequence[Item]) -> int:
+        """The bytes that it holds, beside those of the computations."""
+        return 0
+
+    @abstractmethod
+    def take(self, items: Sequence[Item], delivery: "Delivery") -> None: ...
+
+
+class Output(NamedTuple):
+    items: Sequence[Item]
+    sink: Sink
+    loses_location: bool = False
+
+
+@dataclass
+class Delivery:
+    """What a sink works with."""
+
+    outcome: Outcome
+    execution: Execution
+    staging: Staging
+    print_line: Callable[[str], None]
+    advance: Callable[[Item, float], None] = lambda *_: None
+    helpers: Callable[[str | None], Helpers | None] = lambda _: None  # for the tensor of this name
+    check_inputs: Callable[[], None] = lambda: None  # refuses a result whose inputs have changed since work began
+
+    def executor(self, item: Item) -> Executor:
+        return Executor(lambda fraction: self.advance(item, fraction), self.helpers(item.name))
+
+    def runs(self, item: Item, key: Any) -> Iterator[Samples]:
+        """One result's samples in C order."""
+        runs = self.executor(item).runs(item.results[key], self.execution)
+        runs = map(item.last_steps[key], runs) if key in item.last_steps else runs
+        while True:
+            with naming(item):  # not around the `yield`, where the sink's own warnings would be caught
+                latest = [next(runs, None)]
+            if latest[0] is None:
+                return self.advance(item, 1)
+            yield latest.pop()  # type: ignore[misc]  # popped, to be freed once it is written
+
+    def print_values(self, values: dict[str, Any]) -> None:
+        """A line of JSON on standard output, which starts with the input's name."""
+        import json
+
+        self.check_inputs()
+        self.print_line(json.dumps({"input": self.outcome.job.input} | values, allow_nan=False))
+
+
+@contextlib.contextmanager
+def naming(item: Item) -> Iterator[None]:
+    """Errors and warnings inside say which tensor they are about."""
+    prefix = "" if item.name is None else f"tensor {item.name}: "
+    with blaming_tensor(item.name), listening(lambda caveat: warn(f"{prefix}{caveat}", type(caveat))):
+        yield

@@ -1,0 +1,142 @@
+"""Worker processes. Each has an interpreter lock of its own, and a codec that crashes takes only one file along.
+
+A worker only reads and writes files. Whatever is printed, counted or recorded goes to the command as a message.
+"""
+
+import contextlib
+import gc
+import os
+import pickle
+import queue
+import signal
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, BinaryIO, NamedTuple, NoReturn
+
+from tiletool.batch.jobs import Job
+from tiletool.batch.outcomes import Outcome
+from tiletool.batch.staging import Staging
+from tiletool.batch.task import Share, Task
+
+_STOPPING = {signal.SIGINT, signal.SIGTERM}
+_PETTY = 8  # A need under this part of a worker's share is not worth waiting for the command's answer.
+
+
+class _Channel(NamedTuple):
+    incoming: BinaryIO
+    outgoing: BinaryIO
+    petty_size: int
+
+    def send(self, *message: Any) -> None:
+        self.outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        self.outgoing.flush()
+
+    def receive(self) -> Any:
+        return pickle.load(self.incoming)
+
+    @contextlib.contextmanager
+    def reserved(self, size: int) -> Iterator[None]:
+        """In a worker, this stands for the command's budget."""
+        if size > self.petty_size:
+            self.send("reserve", size)
+            self.receive()
+        yield
+
+
+class Processes:
+    def __init__(self, task: Task, share: Share, count: int) -> None:
+        self._task, self._share = task, share
+        self._forking, self._running = threading.Lock(), set[int]()
+        self._lifeline, self._held_end = os.pipe()  # which the kernel closes however the command ends
+        self._idle: queue.SimpleQueue[tuple[int, _Channel]] = queue.SimpleQueue()
+        gc.freeze()  # or each worker's collector would touch, and so copy, every page
+        for _ in range(count):
+            self._idle.put(self._forked())
+
+    def perform(self, handful: list[list[Job]]) -> Iterator[list[Outcome]]:
+        """Each family's outcomes, from the next idle worker."""
+        (process, channel), is_told = self._idle.get(), False
+        for number, family in enumerate(handful):
+            try:
+                if not is_told:
+                    channel.send(*handful[number:])
+                outcomes, is_told = self._outcomes(channel), True
+            except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+                cause = self._cause_of_death(process)
+                outcomes = [Outcome(job, errors=[cause]) for job in family]
+                (process, channel), is_told = self._forked(), False
+            yield outcomes
+        self._idle.put((process, channel))
+
+    def close(self) -> None:
+        self._forking.acquire()  # for good: a thread that finds its worker dead must not start another
+        for process in self._running:
+            os.kill(process, signal.SIGKILL)
+        for process in self._running:
+            os.waitpid(process, 0)
+
+    def _outcomes(self, channel: _Channel) -> list[Outcome]:
+        with contextlib.ExitStack() as reservation:
+            while True:
+                match channel.receive():
+                    case "reserve", size:
+                        reservation.close()
+                        reservation.enter_context(self._share.budget.reserved(size))
+                        channel.send()
+                    case "advance", job, fraction:
+                        self._share.advance(job, fraction)
+                    case "print", line if self._share.print_line:
+                        self._share.print_line(line)
+                    case "raise", error:
+                        raise error
+                    case "done", outcomes:
+                        return list(outcomes)
+
+    def _cause_of_death(self, process: int) -> str:
+        with self._forking:
+            self._running.remove(process)
+            status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+        if status == -signal.SIGKILL:
+            return "its worker was killed, perhaps for lack of memory. Lower --memory or --jobs."
+        return f"its worker crashed ({signal.strsignal(-status) if status < 0 else status}). The file may be damaged."
+
+    def _forked(self) -> tuple[int, _Channel]:
+        with self._forking:
+            (orders, to_worker), (from_worker, answers) = os.pipe(), os.pipe()
+            # They stay blocked in the worker, since only the command decides when to stop.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
+            if not (process := os.fork()):
+                self._serve(self._channel(orders, answers))
+            self._running.add(process)
+            os.close(orders)
+            os.close(answers)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return process, self._channel(from_worker, to_worker)
+
+    def _channel(self, incoming: int, outgoing: int) -> _Channel:
+        return _Channel(os.fdopen(incoming, "rb"), os.fdopen(outgoing, "wb"), self._share.execution.memory // _PETTY)
+
+    def _serve(self, channel: _Channel) -> NoReturn:
+        def end_with_the_command() -> None:
+            os.read(self._lifeline, 1)
+            share.staging.abandon()
+            os._exit(1)
+
+        try:
+            os.close(self._held_end)
+            share = replace(
+                self._share,
+                budget=channel,
+                staging=Staging(),
+                advance=lambda job, fraction: channel.send("advance", job, fraction),
+                print_line=self._share.print_line and (lambda line: channel.send("print", line)),
+            )
+            threading.Thread(target=end_with_the_command, daemon=True).start()
+            while True:
+                for family in channel.receive():
+                    channel.send("done", self._task.perform(family, share))
+        except Exception as error:
+            channel.send("raise", error)
+        finally:
+            os._exit(1)

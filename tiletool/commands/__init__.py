@@ -1,0 +1,1 @@
+"""What each command makes of a job's tensors and its options."""

@@ -1,0 +1,69 @@
+"""Reducing files: each to a file or to lines of JSON, or all of them to one result."""
+
+import contextlib
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from tiletool.batch.command import Command
+from tiletool.batch.jobs import Job
+from tiletool.batch.outputs import Output
+from tiletool.batch.writing import FileSink
+from tiletool.commands.inputs import for_each_tensor
+from tiletool.commands.reduce.plan import ReduceOptions, Statistics, plan_reducing, with_values_as_asked
+from tiletool.commands.reduce.printing import PrintSink
+from tiletool.commands.reduce.totals import RunningTotal, TotalSink
+from tiletool.commands.stacks import Stack, opened_input
+from tiletool.errors import MetadataLoss, ignoring
+from tiletool.formats.opening import Opened, blaming_tensor
+from tiletool.formats.registry import GGUF, SAFETENSORS
+from tiletool.ops.decode.operation import widen
+from tiletool.ops.reduce.operation import Reducing
+from tiletool.ops.reduce.reduction import ResultKey
+from tiletool.runtime.execution import Execution
+from tiletool.tensor.sample_types import is_float
+from tiletool.tensor.stacking import stack
+from tiletool.tensor.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Reduce(Command):
+    options: ReduceOptions
+
+    @property
+    def prints(self) -> bool:
+        return True
+
+    def total(self) -> RunningTotal | None:
+        return RunningTotal() if self.options.is_across else None
+
+    def opened(self, job: Job, execution: Execution) -> AbstractContextManager[Opened]:
+        return opened_input(job, self.options.inputs, execution.memory)
+
+    def output(self, file: Opened, job: Job, execution: Execution) -> Output:
+        options, target = self.options, job.target_for(file.format) if job.output else None
+        if isinstance(file, Stack) and options.color and file.axis != "c":  # so that its members may differ in colour
+            members, axis = file.members(lambda each, origin: with_values_as_asked(each, origin, options)[0]), file.axis
+            file = Opened(file.format, {None: lambda: stack(members, axis)})
+
+        def planned(name: str | None, source: Tensor) -> tuple[str | None, Reducing, Statistics]:
+            stored = source.description
+            is_narrow = is_float(stored.dtype) and stored.dtype.itemsize == 2 and bool(stored.shape)
+            if options.is_across and is_narrow and file.format in (GGUF, SAFETENSORS):  # whose types are mixed
+                source = widen(source)
+            return name, *plan_reducing(source, (file.format, target), options, execution)
+
+        with contextlib.nullcontext() if target and not target.holds_bare_arrays else ignoring(MetadataLoss):
+            plans, items = for_each_tensor(file, planned), []
+        for name, reducing, statistics in plans:
+            keys = [self._key(name, key, len(plans)) if target else key for key in statistics.types]
+            with blaming_tensor(name):
+                items.append(statistics.item(name, reducing.tensors(), None if options.is_across else target, keys))
+        if options.is_across:
+            return Output(items, TotalSink([plan[1:] for plan in plans], job))
+        return Output(items, FileSink(job, file.format) if target else PrintSink(statistics))
+
+    def _key(self, name: str | None, op: ResultKey, tensors: int) -> str:
+        """A result's name in an .npz."""
+        if name is None or (tensors == 1 and len(self.options.ops) > 1):
+            return str(op)
+        return name if len(self.options.ops) == 1 else f"{name}/{op}"

@@ -1,0 +1,111 @@
+"""Resampling a file, or a stack of them, to one size and format or to several."""
+
+import itertools
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+
+from tiletool.batch.command import Command
+from tiletool.batch.jobs import Destination, Job, is_writable
+from tiletool.batch.naming import Template
+from tiletool.batch.outputs import Item, Output
+from tiletool.batch.writing import FileSink, check_holds
+from tiletool.commands.inputs import for_each_tensor
+from tiletool.commands.resample.plan import ResampleOptions, ResamplePlan, plan_resampling
+from tiletool.commands.resample.sizing import leaves_alone
+from tiletool.commands.stacks import Stack, opened_input
+from tiletool.errors import InputError, ignoring
+from tiletool.formats import conversion
+from tiletool.formats.encoding import Encoding
+from tiletool.formats.opening import Opened
+from tiletool.formats.registry import Format, extension_of
+from tiletool.runtime.execution import Execution
+from tiletool.tensor.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Resample(Command):
+    options: ResampleOptions
+    extensions: Sequence[str | None] = (None,)
+    template: Template | None = None
+
+    def jobs_of(self, job: Job, destination: Destination, is_alone: bool) -> Iterable[Job]:
+        if self.template is None:
+            return [job]
+        variants = list(itertools.product(self.options.sizes, self.extensions))
+        family = destination.key_of(job) if len(variants) > 1 else ""
+        jobs = [job._replace(family=family, variant=size, extension=ext or job.extension) for size, ext in variants]
+        return [self._named(each, self.template, destination.extension is None) for each in jobs]
+
+    def opened(self, job: Job, execution: Execution) -> AbstractContextManager[Opened]:
+        return opened_input(job, self.options.inputs, execution.memory // 4)
+
+    def output(self, file: Opened, job: Job, execution: Execution) -> Output:
+        options = self.options._replace(sizing=self.options.sizes[job.variant]) if job.variant else self.options
+        extension = job.extension_for(file.format)
+        if (
+            isinstance(file, Stack)
+            and leaves_alone(options.sizing, file.axis)
+            and not (file.axis == "c" and options.color)
+        ):
+            return _stacked(file, job, options, execution)
+
+        def planned(name: str | None, source: Tensor) -> tuple[Item, ResamplePlan]:
+            plan = plan_resampling(source, file.format, extension, options, execution)
+            stored, mirrored = source.description, source.orientation.reversed_axes if source.orientation else ""
+            mapping = partial(plan.geometry.mapping, stored.shape, stored.axes, mirrored)
+            return Item(name, stored.shape, _results(name, source, plan), mapping), plan
+
+        check_holds(file.format, job.target_for(file.format), len(file.tensors))
+        items, plans = zip(*for_each_tensor(file, planned), strict=True)
+        if len(plans) > 1 and any(plan.has_mask for plan in plans):
+            raise InputError("a mask is kept only with a file's one picture. Choose that with --tensor.")
+        return Output(items, FileSink(job, file.format, plans[0].encoding), any(plan.loses_location for plan in plans))
+
+    def _named(self, job: Job, template: Template, may_choose_format: bool) -> Job:
+        folder, name = os.path.split(job.output)
+        old = extension_of(name)
+        stem, ext = (name[: -len(old) - 1], name[-len(old) :]) if old else (name, "")
+        values: dict[str, object] = {"stem": stem, "ext": job.extension or ext, "size": job.variant}
+        if template.fields & {"width", "height"}:
+            with ignoring(), self.opened(job, execution := Execution()) as file:
+                result = self.output(file, job, execution).items[0].description
+            values |= {"width": result.length("x"), "height": result.length("y")}
+        name = template.filled(**values)
+        if may_choose_format and (new := extension_of(name)) != old and is_writable(new):
+            job = job._replace(extension=new)
+        return job._replace(output=os.path.join(folder, name))
+
+
+def _results(name: str | None, source: Tensor, plan: ResamplePlan) -> dict[str | None, Tensor]:
+    if not plan.has_mask:
+        return {name: plan.resampling.results([plan.result])[0]}
+    from tiletool.ops.convert.unmarking import unmarked
+
+    marked = replace(plan.result, dtype=plan.resampling.source.description.dtype)
+    samples, mask = unmarked(plan.resampling, marked, plan.result, source.description.dtype)
+    return {name: samples, "mask": mask}
+
+
+def _stacked(stack: Stack, job: Job, options: ResampleOptions, execution: Execution) -> Output:
+    """Each member is resampled on its own, so only the results need agree."""
+    from tiletool.ops.stack import stack_results
+
+    def resampled(source: Tensor, origin: Format) -> Tensor:
+        if (plan := plan_resampling(source, origin, extension, options, own)).has_mask:
+            raise InputError(
+                "a stack has no place for the mask of missing samples. Use --dtype float32, in which they are NaN."
+            )
+        if not first:
+            first.append((source.description.shape, plan.encoding))
+        return plan.resampling.results([plan.result])[0]
+
+    target, first = job.target_for(stack.format), list[tuple[tuple[int, ...], Encoding]]()
+    extension, members = job.extension_for(stack.format) or target.extensions[0], stack.members(resampled)
+    own = replace(execution, jobs=max(1, execution.jobs // len(members)))
+    result = stack_results(members, stack.axis, execution)
+    [(shape, encoding)], result = first, replace(result, description=conversion.storable(result.description, target))
+    shape = (*shape, len(members)) if stack.axis == "c" else (len(members), *shape)
+    return Output([Item(None, shape, {None: result})], FileSink(job, stack.format, encoding))

@@ -1,0 +1,81 @@
+"""Where each output sample lies on what the decoder delivers."""
+
+import functools
+from fractions import Fraction
+from typing import NamedTuple
+
+from tiletool.commands.resample.sizing import Placement, Sizing, Steps
+from tiletool.tensor.sampling import Sampling
+
+
+class Geometry(NamedTuple):
+    """The sizes of one resampling. Every shape is upright."""
+
+    shrink: int  # by the decoder, on y and x
+    decoded_shape: tuple[int, ...]
+    grid: tuple[Sampling, ...]
+    final_shape: tuple[int, ...]
+    window: tuple[slice, ...] | None  # the part of a padded result that the grid fills
+    dropped: tuple[int, ...]  # samples at the end of each axis that fill no whole bin
+
+    def changes(self, axes: str) -> dict[str, Sampling]:
+        """Where the whole result, padding included, lies on each axis that changes."""
+        changes = {}
+        for axis, (sampling, before, after) in enumerate(
+            zip(self.grid, self.decoded_shape, self.final_shape, strict=True)
+        ):
+            # A lone sample with aligned corners has no step, and stands for the whole axis.
+            placed = sampling if sampling.step else Sampling.spanning(before, 1)
+            padded = self.window[axis].start if self.window else 0
+            if not (placed.is_slice and before == after):
+                changes[axes[axis]] = Sampling(after, placed.step, placed.start - padded * placed.step)
+        return changes
+
+    def mapping(self, shape: tuple[int, ...], axes: str, mirrored: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """The scales and offsets from the input's pixel edges to the result's, whatever the decoder has shrunk."""
+        scales, offsets = [1.0] * len(shape), [0.0] * len(shape)
+        for axis, (name, length, sampling) in enumerate(zip(axes, shape, self.grid, strict=False)):
+            shrink = self.shrink if name in "yx" else 1
+            extent = Fraction(length, shrink)
+            start = sampling.start - (-extent % 1 if name in mirrored else 0)
+            start, step = (start, sampling.step) if sampling.step else (Fraction(0), extent)
+            padded = self.window[axis].start if self.window else 0
+            scales[axis], offsets[axis] = float(1 / (step * shrink)), float(padded - start / step)
+        return tuple(scales), tuple(offsets)
+
+
+# A folder has few different sizes, and fractions are slow enough to show beside a small picture's decoding.
+@functools.lru_cache(maxsize=4096)
+def geometry_of(
+    shape: tuple[int, ...], axes: str, mirrored: str, sizing: Sizing, max_shrink: int, aligns: bool
+) -> Geometry:
+    """The `mirrored` axes are reversed after decoding. With `aligns`, an axis's first and last samples stay put."""
+    placements = sizing.place(shape, axes)
+    shrink = 1 if isinstance(sizing, Steps) else max_shrink
+    while shrink > 1 and any(shape[axis] < 2 * shrink * placements[axis].resized for axis in map(axes.index, "yx")):
+        shrink //= 2
+
+    divisors = [shrink if name in "yx" else 1 for name in axes]
+    is_padded = any(placement.final > placement.resized for placement in placements)
+    window = tuple(slice(placed.padded_before, placed.padded_before + placed.kept) for placed in placements)
+    return Geometry(
+        shrink=shrink,
+        decoded_shape=tuple(-(-length // divisor) for length, divisor in zip(shape, divisors, strict=True)),
+        grid=tuple(
+            _sampling(Fraction(length, divisor), placement, name in mirrored, aligns)
+            for length, divisor, placement, name in zip(shape, divisors, placements, axes, strict=True)
+        ),
+        final_shape=tuple(placement.final for placement in placements),
+        window=window if is_padded else None,
+        dropped=tuple(placement.dropped for placement in placements),
+    )
+
+
+def _sampling(extent: Fraction, placement: Placement, is_reversed: bool, aligns: bool) -> Sampling:
+    # A shrunk axis ends in a partly covered pixel. Reversed, it starts with that pixel's empty part.
+    origin = -extent % 1 if is_reversed else 0
+    step = placement.step or (extent - placement.dropped) / placement.resized
+    if aligns:
+        aligned = Sampling.corners_aligned(int(extent), placement.resized)
+        origin, step = aligned.start, aligned.step
+    return Sampling(placement.kept, step, origin + placement.cropped_before * step)

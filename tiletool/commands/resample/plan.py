@@ -1,0 +1,340 @@
+"""What a tensor becomes under `resample`, decided and checked from its header."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from typing import Literal, NamedTuple
+
+from tiletool.commands import coloring, missing
+from tiletool.commands.background import WHITE, Background, Paint, padding_pixel, under_alpha
+from tiletool.commands.inputs import InputOptions
+from tiletool.commands.resample.geometry import Geometry, geometry_of
+from tiletool.commands.resample.sizing import PLANE, SAME_SIZE, Bins, Scale, Sizing, Spacings, Within
+from tiletool.errors import InputError, MetadataLoss, warn
+from tiletool.formats import conversion
+from tiletool.formats.encoding import Encoding
+from tiletool.formats.metadata import descriptive
+from tiletool.formats.metadata.revision import UNCHANGED, Revision
+from tiletool.formats.registry import BMP, BY_EXTENSION, JPEG, PNG, TIFF, Format
+from tiletool.ops.resample.checking import may_be_srgb
+from tiletool.ops.resample.operation import Resampling
+from tiletool.runtime.execution import Execution
+from tiletool.tensor import calibration
+from tiletool.tensor.axes import axis_name
+from tiletool.tensor.description import Description, Metadata
+from tiletool.tensor.orientation import Orientation
+from tiletool.tensor.sample_types import DType, as_sample, can_hold, full_scale, is_float, named_type
+from tiletool.tensor.sampling import Edge, Filter, Method
+from tiletool.tensor.tensor import Tensor
+
+_PICTURE_TYPES = {"uint8", "uint16"}
+_MOST_ASPECT = 10  # beyond which two resolutions are a writer's mistake, such as 72 by 1
+_NO_METADATA = Metadata()
+
+
+class ResampleOptions(NamedTuple):
+    """Everything that decides what a file becomes."""
+
+    inputs: InputOptions
+    sizes: Mapping[str, Sizing | Spacings]  # by what was typed
+    sizing: Sizing | Spacings  # the one of those that is being planned
+    filter: Filter | None  # None for the one that suits the file
+    edge: Edge
+    antialias: bool
+    aligns_corners: bool
+    dtype: str | None
+    background: Background | None
+    quality: int | None
+    is_exact: bool
+    is_linear: bool = False
+    alpha: Literal["auto", "yes", "no"] = "auto"
+    color: Literal["rgb", "gray"] | None = None
+    metadata: Literal["public", "all", "none"] = "public"  # what is kept of the descriptive kind
+
+    @property
+    def pads_see_through(self) -> bool:
+        is_see_through = isinstance(self.background, Paint) and self.background.alpha < WHITE.alpha
+        return is_see_through and isinstance(self.sizing, Within) and self.sizing.fit == "pad"
+
+    def needs_whole_pixels(self, method: Method) -> bool:
+        """Whether the arithmetic is defined on the input's own pixels, so that a decoder may not merge them first."""
+        is_exact = self.is_exact or self.is_linear or method.nodata is not None
+        return is_exact or method.keeps_labels or method.filter == "area" or not method.antialias
+
+
+class ResamplePlan(NamedTuple):
+    resampling: Resampling
+    geometry: Geometry
+    result: Description
+    encoding: Encoding
+    has_mask: bool  # if so, the kernels give floats with NaN, which become the result's integers and its mask
+    loses_location: bool
+
+
+def plan_resampling(
+    stored: Tensor, origin: Format, extension: str | None, options: ResampleOptions, execution: Execution
+) -> ResamplePlan:
+    target, inputs = BY_EXTENSION[extension] if extension else origin, options.inputs
+    method = Method(options.filter or _usual_filter(stored, target, options), options.edge, antialias=options.antialias)
+    source, nodata = missing.with_nodata(stored, inputs.nodata)
+    method = replace(method, nodata=nodata)
+    source = coloring.expanded(source, origin, target, _keeps_samples(source.description, method, options), nodata)
+    if source.mask and target.picture_types:
+        source = _with_mask_as_alpha(source, target, method)
+    expanded = source.description
+    scaled_to = None if source.mask or method.keeps_labels else _scaled_type(expanded, origin, options)
+    marked = coloring.with_alpha_as_asked(source, options.alpha)
+    source = _colored(marked, target, scaled_to, method, options)
+    decoded = source.description
+    if 0 in decoded.shape or not decoded.shape:
+        raise InputError(f"the array's shape is {decoded.shape}, so there is nothing to resample.")
+
+    orientation = source.orientation or Orientation()
+    max_shrink = 1 if options.needs_whole_pixels(method) else source.max_shrink
+    geometry = _geometry(decoded, orientation, max_shrink, target, options)
+
+    keeps_alpha = target.has_alpha and options.color is None
+    is_flattened = decoded.alpha != "none" and not keeps_alpha
+    result = _resized(decoded, geometry.final_shape, origin, is_flattened)
+    if options.alpha == "no" and expanded.alpha == "straight" and keeps_alpha:
+        # Filtered like any other band, it is still what it was.
+        result = replace(result, alpha="straight") if result.channels == decoded.channels else result
+    if calibration.is_calibrated(decoded.metadata):
+        if "c" in (changes := geometry.changes(result.axes)):
+            calibration.warn_of_mixed_scales(decoded)
+        result = replace(result, metadata=calibration.regridded(result.metadata, changes, decoded.channels))
+    if options.dtype is not None:
+        result = _retyped(result, options.dtype)
+    if has_mask := source.mask is not None and not is_float(result.dtype):
+        _check_holds_mask(source, result, target, is_flattened)
+    if source.mask is not None:
+        source, nodata = missing.in_floats(source, result.dtype), math.nan
+    result = _with_nodata(result, None if has_mask else nodata, inputs)
+
+    background = options.background
+    if marked.description.alpha != "none" and not keeps_alpha:
+        background = WHITE if background is None else background
+    padding = padding_pixel(background, result, decoded if scaled_to is None else result) if geometry.window else ()
+    if padding and has_mask and (background is None or options.pads_see_through):
+        padding = (math.nan,)
+    elif padding and options.pads_see_through and not _has_transparency(result):
+        warn("the result has no alpha, so the padding is opaque.")
+    loses_location = False
+    if result.metadata != _NO_METADATA:
+        revision = _revision(stored, decoded, result, geometry, options)
+        metadata, loses_location = descriptive.revised(result.metadata, revision, target)
+        result = replace(result, metadata=descriptive.stripped(metadata) if options.metadata == "none" else metadata)
+    if stored.description.metadata.nodata is None and stored.mask is None and "nodata" not in target.metadata:
+        result = replace(result, metadata=replace(result.metadata, nodata=None))  # there was no tag to lose
+    result = conversion.storable(result, target)
+
+    if result.alpha != "none" and not target.holds_bare_arrays and scaled_to is None:
+        _warn_of_opacity(decoded, result)
+    is_retyped = options.dtype is not None and not has_mask
+    encoding = conversion.encoding_for(decoded, origin, target, extension, options.quality, method)
+    if options.filter is None and method.filter == "nearest" and decoded.storage.compression == "lossy":
+        encoding = replace(encoding, lossless=False)  # a photograph that is only converted
+    method = replace(
+        method,
+        alpha=decoded.alpha,
+        background=under_alpha(background, decoded, scaled_to) if is_flattened else None,
+        nodata=nodata,
+        dtype=result.dtype if is_retyped else None,
+        scales_range=scaled_to is not None,
+        is_linear=options.is_linear and not method.keeps_labels and _is_srgb(decoded, source.description),
+        alpha_band=decoded.alpha_band,
+    )
+    frame = (result.shape, geometry.window) if geometry.window else None
+    resampling = Resampling(source, geometry.grid, method, execution, geometry.shrink, frame, padding)
+    return ResamplePlan(
+        resampling, geometry, result, encoding, has_mask, loses_location and options.metadata == "public"
+    )
+
+
+def _usual_filter(source: Tensor, target: Format, options: ResampleOptions) -> Filter:
+    """Measurements must not overshoot, and a map's classes must not be mixed, unless only their colours are wanted."""
+    stored = source.description
+    if options.sizing == SAME_SIZE:  # which any filter copies, but only this one with a palette's indices or fewer bits
+        return "bilinear" if options.dtype or (source.mask and target.picture_types) else "nearest"
+    is_map = stored.metadata.geo is not None or stored.metadata.nodata is not None or source.mask is not None
+    if is_map and stored.color == "palette" and "palette" in target.colors and options.color is None:
+        return "mode" if options.antialias else "nearest"
+    if isinstance(options.sizing, Bins):
+        return "area"
+    return "bilinear" if is_map or stored.holds_measurements else "lanczos"
+
+
+def _keeps_samples(stored: Description, method: Method, options: ResampleOptions) -> bool:
+    """Whether indices and levels may stay as they are stored."""
+    if options.color is not None or (options.dtype is not None and stored.is_inverted):  # which would move white
+        return False
+    return method.keeps_labels or (coloring.shows_intensities(stored) and not options.is_linear)
+
+
+def _colored(
+    source: Tensor, target: Format, scaled_to: DType | None, method: Method, options: ResampleOptions
+) -> Tensor:
+    nodata = method.nodata
+    if options.color is not None:
+        under = partial(under_alpha, options.background, scaled_to=scaled_to)
+        return coloring.with_color_as_asked(source, options.color, under, nodata)
+    source = coloring.with_colors_for(source, target, nodata, method.keeps_labels and options.sizing != SAME_SIZE)
+    return coloring.with_room_for_alpha(source, target) if options.pads_see_through and nodata is None else source
+
+
+def _with_mask_as_alpha(source: Tensor, target: Format, method: Method) -> Tensor:
+    assert source.mask is not None
+    source = coloring.with_room_for_alpha(source, PNG)
+    if source.description.alpha == "none" or method.keeps_labels:
+        raise InputError(
+            f"{target.name} has no place for the mask of missing samples. Use --format tif. {missing.WAY_OUT}"
+        )
+    return missing.filled(source, 0, source.description.dtype)
+
+
+def _check_holds_mask(source: Tensor, result: Description, target: Format, is_flattened: bool) -> None:
+    assert source.mask is not None
+    is_shared = source.mask().description.channels == 1 and result.channels == source.description.channels
+    if target is not TIFF or result.axes not in ("yx", "yxc") or not is_shared or is_flattened:
+        way_out = (
+            "Use --dtype float32, in which they are NaN" if target is TIFF else "Use --format tif or --dtype float32"
+        )
+        raise InputError(f"the result has no place for the mask of missing samples. {way_out}. {missing.WAY_OUT}")
+
+
+def _scaled_type(expanded: Description, origin: Format, options: ResampleOptions) -> DType | None:
+    """The result's type, if white is to move to the end of its range."""
+    if options.dtype is None or {expanded.dtype.name, options.dtype} != _PICTURE_TYPES:
+        return None
+    return named_type(options.dtype) if _is_picture(expanded, origin) else None
+
+
+def _has_transparency(result: Description) -> bool:
+    return result.alpha != "none" or (result.palette is not None and result.palette.shape[1] == 4)
+
+
+def _is_srgb(decoded: Description, filtered: Description) -> bool:
+    if not may_be_srgb(decoded.dtype) or filtered.dtype != decoded.dtype:
+        kind = decoded.dtype if filtered.dtype == decoded.dtype else "masked"
+        warn(f"--linear does not apply to {kind} samples, which are filtered as they are.")
+    elif decoded.color == "cmyk" or decoded.extra_bands:
+        what = "CMYK" if decoded.color == "cmyk" else f"{decoded.channels} bands that are not all colour or alpha"
+        warn(f"--linear does not apply to {what}, so the samples are filtered as they are. See --color and --alpha.")
+    else:
+        return True
+    return False
+
+
+def _geometry(
+    decoded: Description,
+    orientation: Orientation,
+    max_shrink: int,
+    target: Format,
+    options: ResampleOptions,
+) -> Geometry:
+    sizing, axes, mirrored = options.sizing, decoded.axes, orientation.reversed_axes
+    if isinstance(sizing, Spacings):
+        sizing = sizing.as_steps(calibration.spacing_of(decoded), axes)
+    for other in options.sizes.values():  # One decoding has to serve them all.
+        if isinstance(other, Within) and other != sizing and max_shrink > 1:
+            max_shrink = geometry_of(decoded.shape, axes, mirrored, other, max_shrink, options.aligns_corners).shrink
+    is_uniform = isinstance(sizing, Within) or (isinstance(sizing, Scale) and PLANE in dict(sizing.factors))
+    if is_uniform and target.picture_types and target not in (JPEG, PNG, BMP):  # which cannot state a pixel's shape
+        assert isinstance(sizing, Within | Scale)
+        sizing = replace(sizing, aspect=_aspect(decoded, orientation))
+    geometry = geometry_of(decoded.shape, axes, mirrored, sizing, max_shrink, options.aligns_corners)
+    pairs = zip(geometry.grid, geometry.decoded_shape, strict=True)
+    if not options.antialias and any(sampling.step > 2 * length for sampling, length in pairs):
+        raise InputError("one new sample is over twice as wide as the data. Use a finer --spacing.")
+    if any(geometry.dropped):
+        ends = [f"{count} on {axis_name(axis, axes)}" for axis, count in enumerate(geometry.dropped) if count]
+        warn(f"the last samples fill no whole bin and are dropped: {', '.join(ends)}.")
+    return geometry
+
+
+def _aspect(decoded: Description, orientation: Orientation) -> Fraction:
+    """An upright pixel's height over its width, by the dots per inch."""
+    x, y = decoded.metadata.dpi or (1, 1)
+    aspect = Fraction(y / x if orientation.is_transposed else x / y).limit_denominator(1000)
+    return aspect if 1.01 < max(x / y, y / x) <= _MOST_ASPECT else Fraction(1)
+
+
+def _revision(
+    source: Tensor, decoded: Description, result: Description, geometry: Geometry, options: ResampleOptions
+) -> Revision:
+    stored, axes, orientation = source.description, decoded.axes, source.orientation or Orientation()
+    grid = {
+        name: (sampling, length)
+        for name, sampling, length in zip(axes, geometry.grid, geometry.decoded_shape, strict=True)
+    }
+    plane = [grid[name] for name in "xy" if name in axes and grid[name][0].step]
+    x, y = (1 / (sampling.step * geometry.shrink) for sampling, _ in plane) if len(plane) == 2 else UNCHANGED
+    # Dots per inch stay as they are, unless oblong pixels are given another shape by more than a size's rounding.
+    aspect, slack = _aspect(decoded, orientation), Fraction(1, min(result.length("x"), result.length("y")))
+    is_reshaped = aspect != 1 and abs(x / y - 1) > slack
+    return Revision(
+        size=(result.length("x"), result.length("y")),
+        scale=(x, y),
+        dots=(x / min(x, y), y / min(x, y)) if is_reshaped else UNCHANGED,
+        orientation=source.orientation,
+        is_cropped=geometry.window is not None
+        or bool(options.inputs.selection)
+        or any(abs(length - sampling.count * sampling.step) >= 1 for sampling, length in plane),
+        is_recolored=(stored.color, stored.metadata.icc) != (decoded.color, decoded.metadata.icc),
+        keeps_private=options.metadata == "all",
+    )
+
+
+def _resized(decoded: Description, shape: tuple[int, ...], origin: Format, is_flattened: bool) -> Description:
+    """What the kernel makes of `decoded`, given the new size of each axis."""
+    if decoded.axes.endswith("c") and shape[-1] != decoded.channels:
+        if not origin.holds_bare_arrays and (decoded.color != "gray" or decoded.alpha != "none"):
+            raise InputError(
+                "the c axis holds a colour's channels, which cannot be resampled. Leave its size as it is."
+            )
+        return replace(decoded, shape=shape, color="gray")
+    if is_flattened:
+        return replace(decoded, shape=(*shape[:-1], shape[-1] - 1), alpha="none")
+    return replace(decoded, shape=shape, alpha="none" if decoded.alpha == "none" else "straight")
+
+
+def _retyped(result: Description, name: str) -> Description:
+    dtype = named_type(name)
+    if result.palette is None or dtype == result.dtype:
+        return replace(result, dtype=dtype, white=result.white if dtype == result.dtype else None)
+    if name in _PICTURE_TYPES:
+        return replace(result, dtype=dtype, palette=result.palette[: 256**dtype.itemsize])
+    warn(f"not kept with {name} samples: the palette.", MetadataLoss)
+    return replace(result, dtype=dtype, color="gray", palette=None)
+
+
+def _warn_of_opacity(decoded: Description, result: Description) -> None:
+    before, after = full_scale(decoded.dtype), full_scale(result.dtype)
+    if before != after:
+        warn(f"alpha keeps its values, in which {before} is opaque; in {result.dtype}, readers take {after} as opaque.")
+
+
+def _with_nodata(result: Description, nodata: float | None, inputs: InputOptions) -> Description:
+    if nodata is None and inputs.nodata == "tag":
+        return result
+    if nodata is None and inputs.nodata is not None and result.metadata.nodata is not None:
+        warn(
+            f"not kept: the nodata tag. --nodata replaces it with {inputs.nodata:g}, which no sample can be.",
+            MetadataLoss,
+        )
+    if nodata is not None and not can_hold(result.dtype, nodata):
+        raise InputError(f"{result.dtype} cannot hold the nodata value {nodata:g}. Use another --dtype.")
+    if nodata is not None and is_float(result.dtype) and result.dtype.itemsize == 2:
+        nodata = as_sample(nodata, result.dtype)  # readers widen these samples before they compare them with the tag
+    return replace(result, metadata=replace(result.metadata, nodata=nodata))
+
+
+def _is_picture(decoded: Description, origin: Format) -> bool:
+    """Whether its samples are shares of white, and not measurements."""
+    if origin.picture_types or origin.holds_bare_arrays:
+        return bool(origin.picture_types)
+    metadata = decoded.metadata
+    is_plain = decoded.storage.flavor == "plain" and metadata.geo is None and metadata.nodata is None
+    return is_plain and decoded.axes == "yxc" and decoded.color != "gray"

@@ -1,0 +1,1 @@
+"""The descriptive metadata that several formats share."""

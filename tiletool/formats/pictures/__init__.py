@@ -1,0 +1,1 @@
+"""Pictures, which are decoded and encoded whole."""

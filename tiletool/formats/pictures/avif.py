@@ -1,0 +1,153 @@
+"""AVIF, still or animated, through libavif: Pillow's for 8 bits, and imagecodecs' for more and for lossless coding."""
+
+import io
+import struct
+import warnings
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import Image
+from PIL.AvifImagePlugin import AvifImageFile
+
+from tiletool.errors import InputError, MetadataLoss, warn
+from tiletool.formats.encoding import Encoding
+from tiletool.formats.metadata import exif
+from tiletool.formats.pictures import animation
+from tiletool.formats.pictures.avif_boxes import Boxes
+from tiletool.formats.pictures.avif_metadata import with_metadata
+from tiletool.formats.pictures.pillow_frames import frames_in
+from tiletool.formats.registry import AVIF
+from tiletool.ops.convert.color import spread_to_rgb
+from tiletool.ops.convert.levels import at_depth
+from tiletool.tensor import color_spaces
+from tiletool.tensor.boxes import Samples
+from tiletool.tensor.description import Description, Metadata, Storage
+from tiletool.tensor.tensor import Tensor
+
+# Pillow parses the EXIF too, and would print what it dislikes there.
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
+
+_SPEED = 6
+_GAIN_MAP_BRAND = b"tmap"
+_BEST_QUALITY = 100  # which imagecodecs takes to mean lossless
+_UNSPECIFIED = 2  # as a code of primaries or of a curve
+_SRGB_CODES = {(), *((primaries, curve) for primaries in (1, _UNSPECIFIED) for curve in (13, _UNSPECIFIED))}
+
+
+def read(file: BinaryIO) -> Tensor:
+    data = file.read()
+    try:
+        boxes = Boxes(data)
+        if boxes.has(b"hvcC") and not boxes.has(b"av1C"):
+            raise InputError("this is an HEIC file, which cannot be read. Convert it first.")
+        data = boxes.without_damaged_exif()
+        picture, (bits, is_gray) = AvifImageFile(io.BytesIO(data)), boxes.coding()
+        still = Description.of_picture(
+            (picture.height, picture.width),
+            np.uint8 if bits == 8 else np.uint16,
+            "gray" if is_gray else "rgb",
+            picture.mode.endswith("A"),
+            _metadata(picture, boxes.color_space(), is_gray),
+            Storage(compression="lossless" if boxes.is_lossless() else "lossy", bits=bits),
+        )
+        rows, columns = boxes.crop(picture.height, picture.width)
+        count = picture.n_frames
+        if count == 1 and (pictures := boxes.pictures()) > 1:
+            raise InputError(f"this AVIF holds {pictures:,} separate pictures. Split it into one file for each.")
+        description = still if count == 1 else animation.animated(still, boxes.durations(count), boxes.plays())
+    except InputError:
+        raise
+    except (OSError, SyntaxError, ValueError, RuntimeError, IndexError, struct.error) as error:
+        raise InputError(f"the AVIF is damaged or of an unknown kind ({error}).") from None
+    if _GAIN_MAP_BRAND in data[: int.from_bytes(data[:4])]:
+        warn("not kept: the HDR gain map.", MetadataLoss)
+    frames = description.shape[: description.axes.index("y")]
+    shape = (*frames, rows.stop - rows.start, columns.stop - columns.start, *still.shape[2:])
+
+    def decode(_shrink: int) -> Samples:
+        samples = frames_in(picture, description, "AVIF") if bits == 8 else _decode_deep(data, description)
+        return np.ascontiguousarray(samples[:, rows, columns] if frames else samples[rows, columns])
+
+    return Tensor.whole(replace(description, shape=shape, white=None if bits == 8 else 2**bits - 1), decode)
+
+
+def _metadata(picture: Image.Image, color_space: tuple[int, ...], is_gray: bool) -> Metadata:
+    metadata = Metadata(
+        icc=picture.info.get("icc_profile", b""),
+        exif=picture.info.get("exif", b"").removeprefix(exif.PREFIX),  # with the file's rotation as its orientation
+        xmp=picture.info.get("xmp", b""),
+    )
+    if metadata.icc or color_space in _SRGB_CODES:  # In AVIF, unlike PNG, a profile overrules the codes.
+        return metadata
+    primaries, curve = color_space
+    # PNG cannot leave either unspecified, and the decoder has already undone the matrix and the range.
+    codes = bytes([1 if primaries == _UNSPECIFIED else primaries, 13 if curve == _UNSPECIFIED else curve, 0, 1])
+    icc, extra = color_spaces.of_codes("AVIF", codes, is_gray)
+    return replace(metadata, icc=icc, extras=(extra,))
+
+
+def _decode_deep(data: bytes, description: Description) -> Samples:
+    from imagecodecs import AvifError, avif_decode
+
+    try:
+        samples: Samples = avif_decode(data, numthreads=1)
+    except (AvifError, ValueError) as error:
+        raise InputError(f"the AVIF is damaged ({' '.join(str(error).split())}).") from None
+    if (samples.dtype, samples.shape) != (description.dtype, description.shape):
+        raise InputError("the AVIF's pictures differ in depth or size. Convert it first.")
+    return samples
+
+
+def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding) -> None:
+    frames, timing = animation.frames_of(samples, description), animation.timing_of(description)
+    if codes := color_spaces.codes_in(description.metadata):
+        description = replace(description, metadata=replace(description.metadata, icc=b""))
+    if len(frames) > 1 and encoding.stays_lossless:
+        if encoding.has_labels:
+            raise InputError("AVIF's coding of animations would change the labels. Use --format png or tif.")
+        warn("an animated AVIF cannot be written losslessly, so it gets the best quality. --format png is exact.")
+    quality = _BEST_QUALITY if encoding.stays_lossless else encoding.quality or AVIF.usual_quality
+    is_for_pillow = description.dtype == np.uint8 and (len(frames) > 1 or not encoding.stays_lossless)
+    if is_for_pillow:
+        encoded = _encoded(frames, description, quality, encoding.chroma)
+    else:
+        encoded = _encoded_deep_or_lossless(frames[0], description, quality, encoding.chroma)
+    boxes = Boxes(bytearray(encoded))
+    if codes:
+        boxes.set_color_space(*codes.content[:2])
+    if len(frames) > 1:
+        boxes.set_plays(timing.plays)
+    file.write(boxes.data)
+
+
+def _encoded(frames: Samples, description: Description, quality: int, chroma: str) -> bytes:
+    metadata = description.metadata
+    if description.channels == 1:
+        frames, chroma = frames[..., 0], "400"
+    else:
+        frames, metadata = spread_to_rgb(frames, description, "AVIF with alpha")
+    first, *others = map(Image.fromarray, frames)
+    options: dict[str, Any] = {"icc_profile": metadata.icc, "exif": metadata.exif, "xmp": metadata.xmp}
+    if others:
+        durations = animation.in_ticks(animation.timing_of(description), 1000, 2**32 - 1, "AVIF")
+        if 0 in durations:
+            warn("not kept in AVIF: durations of 0, which become 1 ms.", MetadataLoss)
+        options |= {"save_all": True, "append_images": others, "duration": durations}
+    # One thread, since the bytes depend on whether there are more.
+    options |= {"quality": quality, "subsampling": ":".join(chroma), "speed": _SPEED, "max_threads": 1}
+    try:
+        first.save(encoded := io.BytesIO(), "AVIF", **options)
+    except (ValueError, RuntimeError, SyntaxError) as error:
+        raise InputError(f"AVIF cannot hold the result ({error}). Use --strip, or --format png.") from None
+    return encoded.getvalue()
+
+
+def _encoded_deep_or_lossless(picture: Samples, description: Description, quality: int, chroma: str) -> bytes:
+    from imagecodecs import avif_encode
+
+    bits = min(description.storage.bits, 8 * picture.itemsize)
+    layout = f"yuv{chroma}" if description.color == "rgb" else None
+    levels = at_depth(picture, description, bits)
+    encoded = avif_encode(levels, quality, speed=_SPEED, bitspersample=bits, pixelformat=layout, numthreads=1)
+    return with_metadata(bytes(encoded), description.metadata)

@@ -1,0 +1,180 @@
+"""PNG, through libpng, at every depth, still or animated."""
+
+import logging
+import struct
+from dataclasses import replace
+from functools import partial
+from typing import BinaryIO, NamedTuple, Self
+
+import numpy as np
+from imagecodecs import PNG, PngError, png_decode, png_encode
+from numpy.typing import NDArray
+
+from tiletool.errors import InputError
+from tiletool.formats import registry
+from tiletool.formats.encoding import Encoding
+from tiletool.formats.pictures import animation, png_frames
+from tiletool.formats.pictures.png_chunks import (
+    SIGNATURE,
+    Chunks,
+    StoredChunks,
+    content_of,
+    for_decoder,
+    packed,
+    read_chunks,
+)
+from tiletool.formats.pictures.png_metadata import chunks_of, metadata_in
+from tiletool.tensor.boxes import Samples
+from tiletool.tensor.description import Color, Description, Storage
+from tiletool.tensor.tensor import Tensor
+
+# libpng's warnings are about its caller or about metadata, which is read here. What harms pixels is an error.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+
+_END = b"\0\0\0\0IEND\xaeB`\x82"
+_HEADER_END = 33
+_GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGB_ALPHA = 0, 2, 3, 4, 6
+_COLORS: dict[int, Color] = {_GRAY: "gray", _RGB: "rgb", _PALETTE: "palette", _GRAY_ALPHA: "gray", _RGB_ALPHA: "rgb"}
+_DEPTHS = {_GRAY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8), **dict.fromkeys([_RGB, _GRAY_ALPHA, _RGB_ALPHA], (8, 16))}
+_STORAGE = Storage(compression="lossless")
+# On a photograph, level 6 takes three times as long for a file 6% smaller.
+_COMPRESSION_LEVEL = 3
+
+
+class _PngHeader(NamedTuple):
+    width: int
+    height: int
+    bits: int
+    color_type: int
+    interlace: int
+
+    @classmethod
+    def of(cls, content: bytes) -> Self:
+        # PNG has one method of compression and one of filtering, and both are 0.
+        if len(content) == 13 and not any(content[10:12]):
+            header = cls(*struct.unpack(">IIBBxxB", content))
+            if header.bits in _DEPTHS.get(header.color_type, ()):
+                return header
+        raise InputError("the PNG is damaged: it has no valid header.")
+
+    def opening(self) -> bytes:
+        """The first bytes of a file with this header."""
+        return SIGNATURE + packed((b"IHDR", struct.pack(">IIBBxxB", *self)))
+
+
+def read(file: BinaryIO) -> Tensor:
+    chunks = read_chunks(file.read())
+    header = _PngHeader.of(chunks.leading.get(b"IHDR", b""))
+    size, color = (header.height, header.width), _COLORS[header.color_type]
+    metadata, key = metadata_in(chunks.described, color == "gray"), chunks.leading.get(b"tRNS", b"")
+    if len(key) != {_GRAY: 2, _RGB: 6}.get(header.color_type):  # which is then no transparent colour
+        key = b""
+    if color == "palette":
+        still = Description.of_picture(size, np.uint8, color, False, metadata, _STORAGE, _palette(chunks.leading))
+    else:
+        has_alpha = header.color_type in (_GRAY_ALPHA, _RGB_ALPHA) or bool(key)
+        dtype = np.uint16 if header.bits == 16 else np.bool_ if header.bits == 1 and not has_alpha else np.uint8
+        storage = _STORAGE._replace(clear_color=struct.unpack(f">{len(key) // 2}H", key))
+        still = Description.of_picture(size, dtype, color, has_alpha, metadata, storage)
+        if header.bits < 8 and dtype is np.uint8:
+            still = replace(still, white=2**header.bits - 1)
+    source = Tensor.whole(still, lambda _shrink: _decode(header, key, chunks.pixels, still))
+    return _animation(source, header, key, chunks) if len(chunks.leading.get(b"acTL", b"")) == 8 else source
+
+
+def _animation(stand_in: Tensor, header: _PngHeader, key: bytes, chunks: Chunks) -> Tensor:
+    from tiletool.ops.convert.blending import blended
+
+    stored, size = stand_in.description, (header.height, header.width)
+    promised, plays = struct.unpack(">II", chunks.leading[b"acTL"])
+    if not (frames := png_frames.frames_in(chunks, promised, size)):
+        return stand_in
+    # Neither a gap nor a mixture of palette entries need have a stored value.
+    has_clear_entries = stored.palette is not None and stored.palette.shape[1] == 4
+    needs_alpha = png_frames.leave_gaps(frames, size) or (has_clear_entries and any(each.is_blended for each in frames))
+    still = _with_alpha(stand_in).description if needs_alpha else stored
+    description = animation.animated(still, [frame.duration for frame in frames], plays)
+    blank = np.zeros(1, still.dtype)
+
+    def patch(frame: png_frames.Frame) -> animation.Patch:
+        own_header = header._replace(width=frame.width, height=frame.height)
+        shaped = replace(stored, shape=(own_header.height, own_header.width, *stored.shape[2:]))
+        source = Tensor.whole(shaped, lambda _shrink: _decode(own_header, key, frame.coded, stored))
+        samples = np.atleast_3d((_with_alpha(source) if needs_alpha else source).samples())
+        blend = partial(blended, still.white) if frame.is_blended and still.alpha != "none" else None
+        return animation.Patch(
+            frame.top, frame.left, samples, blend, frame.is_undone, blank if frame.is_cleared else None
+        )
+
+    return Tensor.whole(description, lambda _shrink: animation.composited(description, blank, map(patch, frames)))
+
+
+def _with_alpha(source: Tensor) -> Tensor:
+    from tiletool.ops.convert import color, levels
+
+    stored = source.description
+    if stored.palette is not None:
+        source = levels.with_palette_applied(source)
+    if source.description.alpha != "none":
+        return source
+    if stored.dtype == np.bool_:
+        source = levels.with_bits_as_bytes(source)
+    return color.with_opaque_alpha(levels.at_full_range(source) if stored.white else source)
+
+
+def _palette(contents: dict[bytes, bytes]) -> NDArray[np.uint16]:
+    entries = contents.get(b"PLTE", b"")
+    if not entries or len(entries) % 3:
+        raise InputError("the PNG is damaged: it has no valid palette.")
+    palette = np.frombuffer(entries, np.uint8).reshape(-1, 3)[:256]
+    if opacities := contents.get(b"tRNS", b"")[: len(palette)]:
+        palette = np.column_stack([palette, np.frombuffer(opacities.ljust(len(palette), b"\xff"), np.uint8)])
+    return palette.astype(np.uint16) * np.uint16(257)
+
+
+def _decode(header: _PngHeader, key: bytes, pixels: list[StoredChunks], still: Description) -> Samples:
+    """The samples as they are stored. libpng is shown only what it needs, so that nothing else can upset it."""
+    if max(header.width, header.height) > (most := registry.PNG.max_side):
+        raise InputError(f"a PNG of more than {most:,} pixels a side cannot be read. Convert it to TIFF first.")
+    if not pixels:
+        raise InputError("the PNG is damaged: it holds no picture.")
+    # The decoder always applies a palette. Told that the picture is grey, it gives the indices.
+    opening = (header if still.palette is None else header._replace(color_type=_GRAY)).opening()
+    try:
+        samples: Samples = png_decode(b"".join([opening, key and packed((b"tRNS", key)), *for_decoder(pixels), _END]))
+    except (PngError, ValueError) as error:
+        raise InputError(f"the PNG is damaged or cut short ({error}).") from None
+    if header.bits < 8:  # which the decoder stretches
+        samples >>= 8 - header.bits
+    return samples.astype(still.dtype, copy=False)
+
+
+def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding) -> None:
+    frames = animation.frames_of(samples, description)
+    chunks = list(chunks_of(description.metadata, description.color == "gray"))
+    bits = 1 if samples.dtype == np.bool_ else (description.white or 255).bit_length()
+    # The encoder knows only grey and RGB samples. Packed bits and indices are coded as grey bytes, then relabelled.
+    row_filter = PNG.FILTER.PAETH if bits == 8 and description.palette is None else PNG.FILTER.NONE
+    encoded = [bytes(png_encode(_packed_rows(rows, bits), _COMPRESSION_LEVEL, filter=row_filter)) for rows in frames]
+    header = _PngHeader.of(encoded[0][_HEADER_END - 17 : _HEADER_END - 4])
+    if bits < 8:
+        header = header._replace(width=description.length("x"), bits=bits)
+    elif description.palette is not None:
+        header = header._replace(color_type=_PALETTE)
+        palette = (description.palette >> 8).astype(np.uint8)
+        chunks.append((b"PLTE", palette[:, :3].tobytes()))
+        if palette.shape[1] == 4:
+            chunks.append((b"tRNS", palette[:, 3].tobytes()))
+    if len(frames) == 1:
+        file.writelines([header.opening(), *map(packed, chunks), memoryview(encoded[0])[_HEADER_END:]])
+        return
+    coded = [list(map(content_of, read_chunks(each).pixels)) for each in encoded]
+    chunks += png_frames.chunks_of(coded, (header.height, header.width), animation.timing_of(description))
+    file.writelines([header.opening(), *map(packed, chunks), _END])
+
+
+def _packed_rows(rows: Samples, bits: int) -> Samples:
+    if bits == 8:
+        return rows
+    digits = rows if bits == 1 else np.unpackbits(rows, axis=2)[..., -bits:]
+    return np.packbits(digits.reshape(len(rows), -1), axis=1)

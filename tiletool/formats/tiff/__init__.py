@@ -1,0 +1,1 @@
+"""TIFF, with ImageJ's, OME's and GeoTIFF's metadata."""

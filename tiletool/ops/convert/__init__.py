@@ -1,0 +1,1 @@
+"""Operations on each pixel by itself: palettes, levels, colour and masks."""

@@ -1,0 +1,70 @@
+"""What a kernel is compiled for, and how a preset's table, which serves every type and op, is fitted to that."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from tile_engine import CUDA, Level, Partitioning, Tile, host, vectors_in
+from tiletool.ops.reduce.formulas import Formulas
+from tiletool.ops.reduce.stages import Stage
+
+_MOST_LANES = 64
+_STATE_ROW_BYTES = 256 << 10
+_STATE_VECTORS = {"cpu": 12, "cuda": 16}  # The registers that the states of one vector of inputs may fill.
+
+
+class Form(NamedTuple):
+    """An extent of None is given at launch."""
+
+    layout: str
+    reduced: int | None = None
+    inner: int | None = None
+    most_lanes: int = _MOST_LANES
+    merges: bool = False  # It reads states, not samples.
+    resumes: bool = False
+    finishes: bool = False
+
+    @classmethod
+    def of(cls, stage: Stage, device: str, merges: bool, resumes: bool, finishes: bool) -> Self:
+        reduced = stage.reduced if stage.layout == "short" else None
+        inner = None if stage.steps_by_rows else stage.inner
+        # A GPU loads a vector whole only if it is aligned. Where rows are not, neighbouring threads had better take
+        # neighbouring samples than a scattered vector each.
+        row = stage.inner if stage.steps_by_rows else stage.reduced * stage.inner
+        is_one_row = stage.layout == "short" or (stage.outer == 1 and not stage.steps_by_rows)
+        most_lanes = _MOST_LANES if device == "cpu" or is_one_row else math.gcd(row, CUDA.vector_bytes)
+        return cls(stage.layout, reduced, inner, most_lanes, merges, resumes, finishes)
+
+
+def fitted(partitioning: Partitioning, form: Form, formulas: Formulas, device: str) -> Partitioning:
+    """Without a `width`, there are as many lanes as fill a vector with inputs, if their states fit in registers."""
+    target = host().target if device == "cpu" else CUDA
+    input_bytes = max(dtype.itemsize for dtype in formulas.state_types) if form.merges else formulas.sample.itemsize
+    loaded = lanes = min(form.most_lanes, target.vector_bytes // input_bytes)
+    pixel = (form.reduced or 1) * (form.inner or 1) if target is CUDA else 1  # A thread holds whole pixels at once.
+    most_states = _STATE_VECTORS[target.name] * target.vector_bytes // formulas.state_bytes
+    while lanes > 1 and math.lcm(lanes, pixel) > most_states:
+        lanes //= 2
+    tile = _with_width(partitioning.tile, lanes)
+    if form.inner is None and target is not CUDA:
+        partitioning = _with_states_in_cache(partitioning, (tile.width or lanes) * formulas.state_bytes)
+    if form.merges:  # States are few and in cache, and what a table says about fetching is meant for samples.
+        return replace(partitioning, tile=tile, stages=(), prefetched=())
+    stages = tuple(replace(stage, tile=_with_width(stage.tile, loaded)) for stage in partitioning.stages)
+    return replace(partitioning, tile=tile, stages=stages)
+
+
+def _with_states_in_cache(partitioning: Partitioning, vector_bytes: int) -> Partitioning:
+    """Long runs of each row read fastest, but large states need shorter ones."""
+    vectors = vectors_in(dict(partitioning.tile.sizes).get("inner", 1)) or 1
+    most = max(1, _STATE_ROW_BYTES // (vectors * vector_bytes))
+
+    def shortened(level: Level) -> Level:
+        counts = ((axis, min(count, most) if axis == "inner" and count else count) for axis, count in level.counts)
+        return replace(level, counts=tuple(counts)) if level.kind == "walk" else level
+
+    return replace(partitioning, levels=tuple(map(shortened, partitioning.levels)))
+
+
+def _with_width(tile: Tile, width: int) -> Tile:
+    return replace(tile, width=tile.width or width)

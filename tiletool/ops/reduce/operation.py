@@ -1,0 +1,165 @@
+"""Reducing a tensor. The source is read once, front to back, if a row of states fits in memory."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+from tiletool.errors import warn
+from tiletool.ops.decode.packed import Packed
+from tiletool.ops.reduce.arrays import partial_of, runs_of
+from tiletool.ops.reduce.dividing import Arrays, Division, joined
+from tiletool.ops.reduce.launches import launches_of
+from tiletool.ops.reduce.partial import Partial
+from tiletool.ops.reduce.plan import ReducePlan, plan_reduction
+from tiletool.ops.reduce.reduction import Overflow, Reduction, ResultKey
+from tiletool.runtime.execution import Execution
+from tiletool.runtime.executor import Computation, Executor, Piece, memory_for, pieces_of
+from tiletool.runtime.launch import Launch
+from tiletool.tensor.boxes import Box, Samples
+from tiletool.tensor.description import bare_array
+from tiletool.tensor.readers import Reader, read_all
+from tiletool.tensor.sample_types import BOOL, DType
+from tiletool.tensor.tensor import Tensor
+
+
+@dataclass
+class Reducing(Computation):
+    """It has a result for each key of `types`."""
+
+    source: Tensor
+    reduction: Reduction  # over the described axes
+    execution: Execution
+    keeps_axes: bool = False
+
+    @cached_property
+    def plan(self) -> ReducePlan:
+        source, stored = self.source, self.source.description
+        shape = source.in_stored_order(stored.shape)
+        return plan_reduction(
+            shape, stored.dtype, self._stored_reduction, source.order, self.execution.preset, self.device
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        lengths = enumerate(self.source.description.shape)
+        kept = ((1 if axis in self.reduction.axes else length, axis in self.reduction.axes) for axis, length in lengths)
+        return tuple(length for length, is_reduced in kept if self.keeps_axes or not is_reduced)
+
+    @property
+    def types(self) -> dict[ResultKey, DType]:
+        return {key: dtype for key, dtype in self.plan.formulas.types if not _is_flag(key, dtype)}
+
+    @property
+    def summary(self) -> str:
+        stored = self.source.description
+        return f"{stored.axes} {stored.shape}, to {self.shape} by {', '.join(self.reduction.ops)}"
+
+    @property
+    def is_in_order(self) -> bool:
+        return list(self.plan.to_logical) == sorted(self.plan.to_logical)
+
+    @property
+    def memory(self) -> int:
+        states = 2 * self.plan.formulas.state_bytes * math.prod(self.shape)
+        return memory_for(self.source, 2 * self.source.description.nbytes + states, self.execution)
+
+    def tensors(self) -> dict[ResultKey, Tensor]:
+        return dict(
+            zip(self.types, self.results([bare_array(self.shape, each) for each in self.types.values()]), strict=True)
+        )
+
+    def launches(self) -> list[Launch]:
+        self.plan.formulas.check_count(self.plan.samples)
+        reader = self._open() if self.source.scheme else None
+        return list(launches_of(self.plan, packed=reader if isinstance(reader, Packed) else None))
+
+    def pieces(self, executor: Executor) -> Iterator[Piece]:
+        plan = self.plan
+        plan.formulas.check_count(plan.samples)
+        if executor.helpers is None:
+            runs = runs_of(plan, self._counted(executor), self.execution, finishes=True)
+        else:
+            runs = self._divided(executor, finishes=True)
+        results = (list(without_flags(plan.by_op(arrays)).values()) for arrays in runs)
+        shape, order = plan.stored_shape, plan.to_logical
+        if self.keeps_axes:
+            shape, order = self.source.in_stored_order(self.shape), self.source.order
+        return (piece.transposed(order) for piece in pieces_of(results, shape))
+
+    def partial(self, executor: Executor) -> Partial:
+        """The unfinished states, which are held whole."""
+        if executor.helpers is None:
+            return partial_of(self._counted(executor), self._stored_reduction, self.execution, self.source.order)
+        return Partial.of(self.plan, joined(self._divided(executor, finishes=False)), "cpu", self.execution.jobs)
+
+    def rehearsal(self, most: int) -> Callable[[Execution], Computation]:
+        from tiletool.ops.rehearsal import corner_of, shortened
+
+        corner = corner_of(self.source, reader := self._open(), shortened(reader.shape, most))
+        return lambda execution: Reducing(corner, self._stored_reduction, execution)
+
+    @cached_property
+    def _stored_reduction(self) -> Reduction:
+        return replace(self.reduction, axes=tuple(sorted(self.source.order[axis] for axis in self.reduction.axes)))
+
+    def _open(self) -> Reader:
+        return self.source.open(self.execution.reading(revisits=False))
+
+    def _counted(self, executor: Executor) -> Any:
+        """A picture's array, a packed tensor, or a reader that tells how far it has got."""
+        reader = self._open()
+        return (
+            read_all(reader) if self.source.is_whole else reader if self.source.scheme else _Counted(reader, executor)
+        )
+
+    def _divided(self, executor: Executor, finishes: bool) -> Iterator[Arrays]:
+        assert executor.helpers is not None
+        division = Division.of(self.plan, executor.helpers.parts, self.execution.piece_memory, finishes)
+
+        def portions() -> Iterator[Arrays]:
+            made = executor.map(self, partial(_portion, division), division.starts, ahead=1)
+            for number, arrays in enumerate(made):
+                executor.tell(number / len(division.starts))
+                yield arrays
+
+        return (
+            executor.map(self, partial(_rest, division), [joined(portions())], 1) if division.has_rest else portions()
+        )
+
+
+def _portion(division: Division, reducing: Reducing, start: int) -> Arrays:
+    return division.portion(reducing.plan, start, reducing._open(), reducing.execution)
+
+
+def _rest(division: Division, reducing: Reducing, states: Arrays) -> Arrays:
+    return division.rest(reducing.plan, states, reducing.execution)
+
+
+def without_flags(results: dict[ResultKey, Samples]) -> dict[ResultKey, Samples]:
+    """The flags of overflow become a warning."""
+    for key, flags in results.items():
+        if isinstance(key, Overflow) and _is_flag(key, flags.dtype) and flags.any():
+            warn_of_overflow(key, results[key.op].dtype)
+    return {key: samples for key, samples in results.items() if not _is_flag(key, samples.dtype)}
+
+
+def warn_of_overflow(key: Overflow, dtype: object) -> None:
+    warn(f"some values of the {key.op} are beyond what {dtype} holds, and are wrong. A wider --dtype may hold them.")
+
+
+def _is_flag(key: ResultKey, dtype: DType) -> bool:
+    return isinstance(key, Overflow) and dtype == BOOL
+
+
+class _Counted:
+    def __init__(self, reader: Reader, executor: Executor) -> None:
+        self.shape, self.dtype = reader.shape, reader.dtype
+        self._reader, self._executor, self._done = reader, executor, 0
+
+    def read_into(self, box: Box, out: Samples) -> None:
+        self._reader.read_into(box, out)
+        self._done += out.size
+        if self._done < (total := math.prod(self.shape)):
+            self._executor.tell(self._done / total)

@@ -1,0 +1,94 @@
+"""Groups the axes of a resampling into passes, from shapes alone."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from tiletool.ops.resample.taps import Ruler
+from tiletool.runtime.presets import Preset, Table
+from tiletool.tensor.sample_types import DType
+from tiletool.tensor.sampling import Method
+
+MOST_CHANNELS = 4  # More than these are an axis like any other, along which vectors can run.
+_FEWEST_ROWS_TO_TRANSPOSE = 4
+# The inputs under one output of a fused pass. Beyond it, the smallest piece of a stream would be too large.
+_LARGEST_FUSED_CELL = 1 << 14
+
+
+class Resize(NamedTuple):
+    """A resampling of a C-ordered array. An axis that is left alone has no ruler."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    rulers: tuple[Ruler | None, ...]
+    method: Method
+    preset: Preset
+    device: str
+
+    @property
+    def out_shape(self) -> tuple[int, ...]:
+        return tuple(ruler.outputs if ruler else size for size, ruler in zip(self.shape, self.rulers, strict=True))
+
+    @property
+    def changed(self) -> list[int]:
+        return [axis for axis, ruler in enumerate(self.rulers) if ruler]
+
+    def table(self, layout: str) -> Table:
+        return self.preset.tables["resample", layout, self.device.partition(":")[0]]
+
+
+class Group(NamedTuple):
+    """The axes that one pass changes, and the preset's table that partitions it."""
+
+    layout: Literal["plane", "outer", "inner", "nearest", "mode"]
+    axes: tuple[int, ...] = ()
+
+    def as_y_and_x(self) -> dict[str, int]:
+        """The axes, by their names in a separable kernel."""
+        return dict(zip("y" if self.layout == "outer" else "yx"[2 - len(self.axes) :], self.axes, strict=False))
+
+    def viewed(self, shape: Sequence[int], channels: int) -> tuple[int, int, int]:
+        """An array of this shape as a separable kernel sees it: batch, y and x."""
+        axes = self.as_y_and_x()
+        if "y" in axes:
+            return math.prod(shape[: axes["y"]]), shape[axes["y"]], math.prod(shape[axes["y"] + 1 :]) // channels
+        if "x" in axes:
+            return 1, math.prod(shape[: axes["x"]]), shape[axes["x"]]
+        return 1, 1, math.prod(shape) // channels
+
+
+POINTWISE = Group("outer")
+
+
+def filter_groups(job: Resize, fuse: bool = True, transpose: bool = True) -> list[Group]:
+    """Those that shrink most go first, since every later one then has less to do."""
+    ratios = {axis: ruler.outputs / ruler.inputs for axis, ruler in enumerate(job.rulers) if ruler}
+    *outer, x = ratios
+    channels = math.prod(job.shape[x + 1 :])
+    if channels > MOST_CHANNELS or (job.method.alpha != "none" and channels != job.shape[-1]):
+        last = Group("outer", (x,))
+    elif fuse and x - 1 in outer and _fuses_well(ratios[x - 1], ratios[x]):
+        last = Group("plane", (outer.pop(), x))
+    elif transpose and min(math.prod(shape[:x]) for shape in (job.shape, job.out_shape)) >= _FEWEST_ROWS_TO_TRANSPOSE:
+        last = Group("plane", (x,))
+    else:
+        last = Group("inner", (x,))
+    groups = [*(Group("outer", (axis,)) for axis in outer), last]
+    return sorted(groups, key=lambda group: math.prod(ratios[axis] for axis in group.axes))
+
+
+def _fuses_well(y_ratio: float, x_ratio: float) -> bool:
+    # y is filtered first, at the full width, which is a waste if y grows much while x shrinks.
+    return not (y_ratio > 2 and x_ratio < 1) and y_ratio * x_ratio * _LARGEST_FUSED_CELL >= 1
+
+
+def label_groups(job: Resize) -> list[Group]:
+    """A mode is of the whole cell. Nearest takes each axis that changes together with the one before it."""
+    changed = job.changed
+    if job.method.filter == "mode":
+        return [Group("mode", tuple(range(changed[0], changed[-1] + 1)))]
+    groups: list[Group] = []
+    for x in reversed(changed):
+        if not (groups and x in groups[-1].axes):
+            groups.append(Group("nearest", (x - 1, x) if x else (x,)))
+    return groups

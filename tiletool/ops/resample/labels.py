@@ -1,0 +1,95 @@
+"""The filters for labels, which choose among samples and compute none."""
+
+import math
+from collections.abc import Sequence
+from functools import cache, reduce
+from typing import Literal
+
+import numpy as np
+
+from tile_engine import MIN, SUM, Array, Axis, Definition, Expr, Parameter, fold, iterate, maximum, minimum, where
+from tiletool.ops.resample.taps import Cells
+from tiletool.tensor.sample_types import DType, is_float, limits_of, loaded, stored_as
+
+
+def axis_names(rank: int) -> list[str]:
+    return [*(f"z{number}" for number in range(rank - 2)), "y", "x"]
+
+
+class _Grid:
+    """A source of `[batch, ..., y, x, c]`, stored with x and c as one run, and the axes of its result."""
+
+    def __init__(self, dtype: DType, rank: int, channels: int | None) -> None:
+        names = axis_names(rank)
+        self.batch, self.c, self.outputs = Axis("batch"), Axis("c", channels), list(map(Axis, names))
+        self.sizes = [Parameter(f"{name}.inputs", minimum=1) for name in names]
+        self.cells = list(map(Cells, names))
+        self._source = Array("source", stored_as(dtype), (self.batch, *self.sizes[:-1], self.sizes[-1] * self.c.extent))
+
+    def read(self, samples: Sequence[Expr], boundary: Literal["zero"] | None = None) -> Expr:
+        *outer, x = samples
+        return self._source.read(self.batch, *outer, x * self.c.extent + self.c, boundary=boundary)
+
+    def under_the_centre(self) -> list[Expr]:
+        return [cells.sample_at(cells.centre(output)) for cells, output in zip(self.cells, self.outputs, strict=True)]
+
+    def read_nearest(self, samples: Sequence[Expr]) -> Expr:
+        return self.read([maximum(minimum(at, size - 1), 0) for at, size in zip(samples, self.sizes, strict=True)])
+
+    def result(self, value: Expr) -> Definition:
+        return Definition("out", (self.batch, *self.outputs, self.c), value)
+
+
+@cache
+def nearest(dtype: DType, channels: int | None) -> Definition:
+    """None stands for any number of channels."""
+    grid = _Grid(dtype, 2, channels)
+    (row, column), x = grid.under_the_centre(), grid.outputs[-1]
+    return grid.result(grid.read_nearest([row, Definition("column", (x,), column)[x]]))
+
+
+@cache
+def mode(dtype: DType, rank: int, channels: int | None, has_nodata: bool) -> Definition:
+    """The value that covers most of each output's cell. A tie goes to the nearest sample, or else to the smallest."""
+    grid = _Grid(dtype, rank, channels)
+    taps = [Axis(f"{cells.name}_tap", (cells.step - 1) // cells.unit + 2) for cells in grid.cells]
+    samples, shares = [], []
+    for cells, output, tap, size in zip(grid.cells, grid.outputs, taps, grid.sizes, strict=True):
+        samples.append(sample := cells.sample_at(cells.centre(output) - cells.step) + tap)
+        shares.append(where(sample < size, cells.overlap(output, sample), 0))
+    area = reduce(Expr.__mul__, shares)
+    stored, near = grid.read(samples, "zero"), grid.read_nearest(grid.under_the_centre())
+    key, counts = _ordered(stored, dtype), area > 0
+    if has_nodata:
+        nodata = Parameter("nodata.bits", f"u{dtype.itemsize}").view(stored.dtype)
+        value, missing = loaded(stored, dtype), loaded(nodata, dtype)
+        counts &= value.ne(missing) & (value.eq(value) | missing.eq(missing))
+
+    def area_of(candidate: Expr) -> Expr:
+        return fold(SUM, taps, area, where=counts & key.eq(candidate))
+
+    def consider(candidate: Expr, best: Expr, most: Expr, unseen: Expr) -> tuple[Expr, ...]:
+        own = where(candidate.eq(_ordered(near, dtype)), 0, area_of(candidate))
+        following = fold(MIN, taps, key, where=counts & (key > candidate))
+        return following, where(own > most, candidate, best), maximum(own, most), unseen - own
+
+    # The nearest sample usually covers most of the cell. If not, the others are visited in rising order.
+    valid, near_area = fold(SUM, taps, area, where=counts), area_of(_ordered(near, dtype))
+    _, best, _, _ = iterate(
+        (key.dtype.type(limits_of(key.dtype)[0]), _ordered(near, dtype), near_area, valid - near_area),
+        consider,
+        until=lambda candidate, best, most, unseen: unseen <= most,
+        at_most=math.prod(tap.extent for tap in taps) + 1,
+    )
+    # This changes nothing, but a sum that stands outside the loop can be partitioned, and so run in vectors.
+    best = where(2 * near_area >= valid, _ordered(near, dtype), best)
+    result = _ordered(best, dtype).view(stored.dtype) if is_float(dtype) else best
+    return grid.result(where(2 * valid < fold(SUM, taps, area), nodata, result) if has_nodata else result)
+
+
+def _ordered(stored: Expr, dtype: DType) -> Expr:
+    """Floats as integers in the same order, so that NaN too is a label. Done twice, it gives the bits back."""
+    if not is_float(dtype):
+        return stored
+    bits = stored.view(f"i{dtype.itemsize}")
+    return where(bits < 0, bits ^ limits_of(np.dtype(bits.dtype))[1], bits)

@@ -1,0 +1,25 @@
+"""The kernels of a resampling, each made once."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from tile_engine import Definition, Kernel, Placeholder
+from tiletool.ops.resample.taps import Taps, Windows
+from tiletool.ops.resample.weights import AXIS, table_numbers, weight_table
+from tiletool.runtime.launch import Launch
+from tiletool.runtime.presets import Table
+from tiletool.tensor.sample_types import DType
+from tiletool.tensor.sampling import Edge, Filter
+
+
+@lru_cache(maxsize=256)
+def kernel_of(definition: Definition, table: Table, device: str, unstaged: frozenset[str] = frozenset()) -> Kernel:
+    stages = tuple(stage for stage in table.partitioning.stages if stage.source not in unstaged)
+    with table.blamed():
+        return Kernel(definition, replace(table.partitioning, stages=stages), device)
+
+
+@lru_cache(maxsize=1024)
+def weights_launch(taps: Taps, filter: Filter, edge: Edge, dtype: DType, table: Table, device: str) -> Launch:
+    kernel = kernel_of(weight_table(filter, edge, Windows(AXIS, taps.band, taps.chunks > 1), dtype), table, device)
+    return Launch(kernel, table, table_numbers(taps, filter), Placeholder(taps.table_shape, dtype))

@@ -1,0 +1,160 @@
+"""Resampling a tensor: whole if it fits in memory or is a picture, and otherwise in pieces."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tiletool.ops.resample.arrays import resample_grid
+from tiletool.ops.resample.checking import CheckedResize, on_chosen_device, passes_of, request_of
+from tiletool.runtime.device import room_on
+from tiletool.runtime.execution import Execution
+from tiletool.runtime.executor import Computation, Executor, Piece, memory_for
+from tiletool.runtime.launch import Launch
+from tiletool.tensor.boxes import Box, whole_box
+from tiletool.tensor.readers import Reader, read_all, read_box
+from tiletool.tensor.sample_types import as_stored
+from tiletool.tensor.sampling import Method, Sampling
+from tiletool.tensor.tensor import Tensor, shrunk_shape
+
+if TYPE_CHECKING:
+    from tiletool.ops.resample.streaming import Cutter
+
+# What passes may hold of each sample between them: two arrays of float64, or of float32 with its weight.
+_INTERMEDIATE_BYTES = 16
+
+
+@dataclass
+class Resampling(Computation):
+    source: Tensor
+    grid: Sequence[Sampling]
+    method: Method
+    execution: Execution
+    shrink: int = 1  # by the decoder, before the grid applies
+    frame: tuple[tuple[int, ...], Box] | None = None  # a padded result's shape, and the part of it that the grid fills
+    padding: Sequence[float] = ()
+    _is_cut_in_order = True
+
+    @property
+    def summary(self) -> str:
+        stored, shrunk = self.source.description, f", decoded at 1/{self.shrink}" if self.shrink > 1 else ""
+        return f"{stored.axes} {stored.shape}{shrunk}, to {self._shape}"
+
+    @property
+    def device(self) -> str:
+        return on_chosen_device(self._request.job, self.execution).device
+
+    @property
+    def is_in_order(self) -> bool:
+        return self._is_cut_in_order and self.frame is None and self.source.is_in_stored_order
+
+    @property
+    def memory(self) -> int:
+        return memory_for(self.source, self._whole_bytes, self.execution)
+
+    def launches(self) -> list[Launch]:
+        launches = [each.launch for each in passes_of(on_chosen_device(self._request.job, self.execution))]
+        if launches and self.source.scheme:
+            from tiletool.ops.resample.packed import sketched_on
+
+            launches[0] = sketched_on(self._reader, launches[0])
+        return launches
+
+    def pieces(self, executor: Executor) -> Iterator[Piece]:
+        if math.prod(self._shape) * self._request.dtype.itemsize > sys.maxsize:
+            raise MemoryError
+        # A quantized tensor is decoded inside the kernels, so it has to reach them as it is stored.
+        may_be_whole = self.source.scheme is None and executor.helpers is None
+        if self.source.is_whole or (may_be_whole and self._whole_bytes <= self.execution.memory):
+            return executor.map(self, Resampling._whole, [None], ahead=1)
+        from tiletool.ops.resample.streaming import PIECES_AT_ONCE
+
+        if executor.helpers is None:
+            cutter = self._cutter
+        else:  # this process only cuts the boxes, and may have no GPU
+            cutter = replace(self, execution=replace(self.execution, device="cpu"))._cutter
+            cutter.divide(executor.helpers.parts)
+        self._is_cut_in_order = cutter.in_order
+        return executor.map(self, Resampling._piece, cutter.boxes(), PIECES_AT_ONCE)
+
+    def rehearsal(self, most: int) -> Callable[[Execution], Computation]:
+        from tiletool.ops.rehearsal import corner_of, shortened
+
+        before, grid = self._input_shape, self.source.in_stored_order(self.grid)
+        larger = [max(size, sampling.count) for size, sampling in zip(before, grid, strict=True)]
+        sizes, samplings = [], []
+        for size, sampling, full, short in zip(before, grid, larger, shortened(larger, most), strict=True):
+            samplings.append(replace(sampling, count=(count := max(1, sampling.count * short // full))))
+            sizes.append(size if short == full else min(size, math.ceil(sampling.start + count * sampling.step)))
+        corner = corner_of(self.source, self._reader, sizes)
+        return lambda execution: Resampling(corner, samplings, self.method, execution)
+
+    @cached_property
+    def _input_shape(self) -> tuple[int, ...]:
+        return self.source.in_stored_order(shrunk_shape(self.source.description, self.shrink))
+
+    @cached_property
+    def _request(self) -> CheckedResize:
+        grid, dtype = self.source.in_stored_order(self.grid), self.source.description.dtype
+        return request_of(self._input_shape, dtype, grid, self.method, self.execution.preset)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self.frame[0] if self.frame else tuple(self._request.shape[axis] for axis in self.source.order)
+
+    @property
+    def _whole_bytes(self) -> int:
+        """The decoded and the resampled samples, a codec's copy of each, and what lies between."""
+        before, after = self._input_shape, self._request.shape
+        size = math.prod(before) * self.source.description.dtype.itemsize
+        size = 2 * (size + math.prod(self._shape) * self._request.dtype.itemsize)
+        return size if self.source.is_whole else size + _INTERMEDIATE_BYTES * math.prod(map(max, before, after))
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return self.source.open(self.execution.reading(revisits=True, shrink=self.shrink))
+
+    def _whole(self, _: None) -> Piece:
+        """In the order of storage, as pieces are, so that both round alike."""
+        source, canvas = self.source, np.empty(self._shape, self._request.dtype)
+        if self.frame:
+            canvas[...] = np.array(self.padding, canvas.dtype)
+        out = canvas[self.frame[1] if self.frame else ...].transpose(source.in_stored_order(range(canvas.ndim)))
+        samples = read_all(source.open(self.execution.reading(revisits=False, shrink=self.shrink)._replace(memory=0)))
+        resample_grid(samples, source.in_stored_order(self.grid), self.method, self.execution, out)
+        return Piece(whole_box(canvas.shape), [canvas])
+
+    @cached_property
+    def _cutter(self) -> "Cutter":
+        from tiletool.ops.decode.packed import Packed
+        from tiletool.ops.resample.packed import PackedBox
+        from tiletool.ops.resample.streaming import Cutter
+
+        (crop, job, shape, dtype), reader = self._request, self._reader
+        job = on_chosen_device(job, self.execution)
+        is_fused = isinstance(reader, Packed) and bool(passes_of(job))
+
+        def read(box: Box) -> Any:
+            moved = tuple(
+                slice(cut.start + own.start, cut.start + own.stop) for cut, own in zip(crop, box, strict=True)
+            )
+            return (
+                PackedBox(reader, moved)
+                if is_fused and isinstance(reader, Packed)
+                else as_stored(read_box(reader, moved))
+            )
+
+        memory = self.execution.piece_memory
+        if (room := room_on(job.device, needed := min(memory, self._whole_bytes))) < needed:
+            memory = room
+        return Cutter(job, (shape, dtype), read, memory, self.execution.jobs)
+
+    def _piece(self, box: Box) -> Piece:
+        whole, samples = self._cutter.piece(box)
+        box, arrays = Piece(whole, [samples]).transposed(self.source.order)
+        starts = [part.start for part in self.frame[1]] if self.frame else [0] * len(box)
+        return Piece(tuple(slice(at + own.start, at + own.stop) for own, at in zip(box, starts, strict=True)), arrays)

@@ -1,0 +1,1 @@
+"""Running tensors: devices, launches, presets, and the executor that pulls pieces through."""

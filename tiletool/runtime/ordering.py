@@ -1,0 +1,91 @@
+"""Putting a result's pieces in the order in which they are written, whatever the order in which they come."""
+
+import itertools
+import math
+import struct
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from tiletool.runtime.raw import bytes_of, read_at
+from tiletool.runtime.temporary import blaming_temporary_folder, discard, temporary_file
+from tiletool.tensor.boxes import Box, Samples, box_within, shape_of, whole_box
+from tiletool.tensor.sample_types import DType
+
+_MIN_SLAB = 256 << 10
+_NO_BLOCK = -1
+
+
+class Sorter:
+    """Takes boxes of an array in any order, and then gives the array front to back, a slab at a time.
+
+    An array of several slabs waits in a temporary file. Each box is cut along the slabs as it arrives, so the file is
+    written once and read once, in large blocks, even when the array is being transposed.
+    """
+
+    def __init__(self, shape: tuple[int, ...], dtype: DType, slab_size: int, padding: Sequence[float] = ()) -> None:
+        """`padding` has a value for each entry of the last axis, or one for all. It fills what no box covers."""
+        self._shape, self._dtype = shape, dtype
+        self._padding = np.broadcast_to(np.array(padding, dtype), shape) if padding else None
+        room = max(slab_size, _MIN_SLAB) // dtype.itemsize
+        self._slab = tuple(
+            max(1, min(length, room // max(1, math.prod(shape[axis + 1 :])))) for axis, length in enumerate(shape)
+        )
+        self._whole = self._blank(whole_box(shape)) if math.prod(shape) <= room else None
+        # A list of the blocks could outgrow memory, so each starts with its box and the position of its slab's last.
+        self._heading = struct.Struct(f"{1 + 2 * len(shape)}q")
+        self._latest: dict[tuple[int, ...], int] = {}  # by slab
+        self._size = 0
+        self._file: BinaryIO | None = None
+
+    def add(self, box: Box, samples: Samples) -> None:
+        if self._whole is not None:
+            self._whole[box] = samples
+            return
+        if self._file is None:
+            self._file = temporary_file()
+            weakref.finalize(self, discard, self._file)
+        touched = (range(p.start // size, -(-p.stop // size)) for p, size in zip(box, self._slab, strict=True))
+        with blaming_temporary_folder():
+            for place in itertools.product(*touched):
+                slab = self._box_of(place)
+                both = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, slab, strict=True))
+                ends = (end for part in box_within(both, slab) for end in (part.start, part.stop))
+                heading = self._heading.pack(self._latest.get(place, _NO_BLOCK), *ends)
+                self._latest[place] = self._size
+                self._size += self._file.write(heading)
+                self._size += self._file.write(bytes_of(np.ascontiguousarray(samples[box_within(both, box)])))
+            self._file.flush()
+
+    def runs(self) -> Iterator[Samples]:
+        if self._whole is not None:
+            yield self._whole
+            return
+        counts = (range(-(-length // size)) for length, size in zip(self._shape, self._slab, strict=True))
+        for place in itertools.product(*counts):
+            slab = self._blank(self._box_of(place))
+            position = self._latest.pop(place, _NO_BLOCK)
+            while position != _NO_BLOCK:
+                position = self._read_block(position, slab)
+            yield slab
+
+    def _read_block(self, position: int, slab: Samples) -> int:
+        """Returns the position of the slab's block before this one."""
+        assert self._file is not None
+        read_at(self._file.fileno(), position, heading := memoryview(bytearray(self._heading.size)))
+        previous, *ends = self._heading.unpack(heading)
+        target = slab[tuple(map(slice, ends[::2], ends[1::2]))]
+        block = target if target.flags.c_contiguous else np.empty(target.shape, self._dtype)
+        read_at(self._file.fileno(), position + len(heading), bytes_of(block))
+        if block is not target:
+            target[...] = block
+        return int(previous)
+
+    def _box_of(self, place: Sequence[int]) -> Box:
+        sizes = zip(place, self._slab, self._shape, strict=True)
+        return tuple(slice(index * size, min((index + 1) * size, length)) for index, size, length in sizes)
+
+    def _blank(self, box: Box) -> Samples:
+        return np.empty(shape_of(box), self._dtype) if self._padding is None else self._padding[box].copy()

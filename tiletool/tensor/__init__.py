@@ -1,0 +1,1 @@
+"""What every layer above shares: a lazy tensor, its description, and views of it."""

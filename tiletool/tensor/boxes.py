@@ -1,0 +1,63 @@
+"""Boxes: the rectangular parts in which a tensor is read, computed and written."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Box: TypeAlias = tuple[slice, ...]  # A slice for each axis, with a start and a stop, and no step.
+Samples: TypeAlias = NDArray[Any]
+Runs: TypeAlias = Iterable[Samples]  # C-contiguous arrays of any shape that, laid end to end, are a C-ordered array
+
+
+def shape_of(box: Box) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in box)
+
+
+def boxes_of(shape: Sequence[int], start: int, stop: int) -> Iterator[Box]:
+    """The fewest boxes that cover a run of flat indices, in order."""
+    if not shape:
+        yield ()
+        return
+    row = math.prod(shape[1:])
+    while start < stop:
+        index, offset = divmod(start, row)
+        if not offset and (rows := (stop - start) // row):
+            yield slice(index, index + rows), *(slice(0, size) for size in shape[1:])
+            start += rows * row
+        else:
+            end = min(row, offset + stop - start)
+            yield from ((slice(index, index + 1), *box) for box in boxes_of(shape[1:], offset, end))
+            start += end - offset
+
+
+def whole_box(shape: Sequence[int]) -> Box:
+    return tuple(slice(0, size) for size in shape)
+
+
+def box_within(inner: Box, outer: Box) -> Box:
+    """Where `inner` lies in an array that holds just `outer`."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
+
+
+def boxes_in_order(shape: Sequence[int], most: int, steps: Sequence[int] = ()) -> Iterator[Box]:
+    """Boxes of up to `most` samples that follow each other in C order. They start at multiples of `steps`, if given."""
+    if not shape or 0 in shape:
+        yield from [()] * (not shape)
+        return
+    row, step = math.prod(shape[1:]), steps[0] if steps else 1
+    if row > most and step == 1:
+        for index in range(shape[0]):
+            yield from ((slice(index, index + 1), *box) for box in boxes_in_order(shape[1:], most, steps[1:]))
+        return
+    rows = max(1, most // row // step) * step
+    for start in range(0, shape[0], rows):
+        yield slice(start, min(shape[0], start + rows)), *whole_box(shape[1:])
+
+
+def halves(box: Box, axis: int) -> tuple[Box, Box]:
+    start, stop = box[axis].start, box[axis].stop
+    middle = start + (stop - start) // 2
+    lower, upper = ((*box[:axis], part, *box[axis + 1 :]) for part in (slice(start, middle), slice(middle, stop)))
+    return lower, upper
