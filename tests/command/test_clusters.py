@@ -10,6 +10,7 @@ from pathlib import Path
 import distributed
 import numpy as np
 import pytest
+import tifffile
 
 from tests.command.running import TILETOOL, contents, files_in, lines, messages, noise, reduce, run, save
 from tests.command.stalling import STREAMING, Stall, started, unfinished_in, wait_until
@@ -109,6 +110,24 @@ def test_one_huge_array_is_divided_and_gives_the_same_bytes(cluster, tmp_path, a
     save(tmp_path / "in/fortran.npy", np.asfortranarray(FLOATS).astype(">f4"))
     process = same_here_and_there(cluster, tmp_path, f"{arguments} --memory 1M")
     assert ("saturated" in process.stderr) == ("int8" in arguments)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "resample ../in/tiled.tif -o out --size 99,60 --format npy,tif",
+        "reduce ../in/tiled.tif --select z=::2 --op sum,max --axis y -o out.npz",
+        "resample ../in/planes --stack z --size 99 -o out.tif",
+        "reduce ../in/planes --stack z --op std --axis z -o out.npy",
+        "decode ../in/named.npz -o out.safetensors --dtype float16",
+    ],
+)
+def test_any_huge_input_that_is_read_in_boxes_is_divided(cluster, tmp_path, arguments):
+    for number, plane in enumerate(FLOATS):
+        save(tmp_path / f"in/planes/{number}.npy", plane)
+    tifffile.imwrite(tmp_path / "in/tiled.tif", FLOATS, tile=(64, 64), compression="zlib", metadata={"axes": "ZYX"})
+    np.savez(tmp_path / "in/named.npz", first=FLOATS, second=FLOATS[0])
+    same_here_and_there(cluster, tmp_path, f"{arguments} --memory 1M")
 
 
 def test_across_merges_whole_files_and_the_parts_of_a_huge_one(cluster, tmp_path):

@@ -10,8 +10,6 @@ import pytest
 
 import tiletool
 from tests.reduce.expected import BFLOAT16, OPS, assert_matches, expected, samples
-from tiletool.ops.reduce.arrays import result_types
-from tiletool.ops.reduce.reduction import Reduction
 
 VOLUME = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 OF_NOTHING = {"sum": 0, "prod": 1, "norm": 0, "count_nonzero": 0, "any": False, "all": True, "argmin": -1, "argmax": -1}
@@ -104,8 +102,8 @@ def test_dtype_sets_the_results_type(values, op, dtype, wanted):
 
 
 def test_a_dtype_for_a_mean_leaves_indices_and_counts_alone():
-    types = result_types(Reduction(("mean", "argmax", "count_nonzero", "any"), (), dtype="float16"), np.uint8)
-    assert [dtype.name for dtype in types.values()] == ["float16", "int64", "int64", "bool"]
+    results = tiletool.reduce(np.ones(3, np.uint8), ["mean", "argmax", "count_nonzero", "any"], dtype="float16")
+    assert [result.dtype.name for result in results.values()] == ["float16", "int64", "int64", "bool"]
 
 
 @pytest.mark.parametrize(

@@ -87,12 +87,12 @@ def _absolute(folder: str, job: Job) -> Job:
 
 
 def _huge(jobs: Iterable[Job], memory: int, slots: int) -> set[Job]:
-    total, large = 0, {}
-    for job in jobs:
+    total, large = 0, dict[Job, int]()
+    for family in families(jobs):
         with contextlib.suppress(OSError, InputError):  # it fails by name when its turn comes
-            total += (size := sum(map(os.path.getsize, job.files)))
+            total += (size := sum(map(os.path.getsize, (job := family[0]).files)))
             if size > memory and (job.stacked or job.parts or not _is_picture(job.input)):
-                large[job] = size
+                large |= dict.fromkeys(family, size)
     return {job for job, size in large.items() if size * max(2, slots) >= _UNFAIR * total}
 
 

@@ -7,23 +7,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from tiletool.ops.reduce.budget import plan_budget
 from tiletool.ops.reduce.cascade import Cascade
 from tiletool.ops.reduce.feeds import read_ahead, slices_of, storage_order
-from tiletool.ops.reduce.formulas import Formulas
 from tiletool.ops.reduce.partial import Partial
 from tiletool.ops.reduce.plan import ReducePlan, plan_reduction
 from tiletool.ops.reduce.reduction import Reduction, ResultKey
 from tiletool.runtime.device import Device, device_named
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.readers import ArrayReader, Reader
-from tiletool.tensor.sample_types import DType, named_type
-
-
-def result_types(reduction: Reduction, dtype: DTypeLike) -> dict[ResultKey, DType]:
-    return dict(Formulas.of(reduction, named_type(dtype))[0].types)
 
 
 def reduce_array(array: Any, reduction: Reduction, execution: Execution) -> dict[ResultKey, Any]:
