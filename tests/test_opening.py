@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 
 import tiletool
@@ -60,6 +61,21 @@ def test_info_is_what_the_command_prints(path):
     for function in (tiletool.info, tiletool.open):
         with pytest.raises(ValueError, match=f"{path.name}: the content is not"):
             function(path)
+
+
+def test_a_file_that_has_changed_is_not_read(path):
+    lazy = tiletool.open(path)
+    with path.open("ab") as file:
+        file.write(b"more")
+    with pytest.raises(ValueError, match="has changed since it was opened"):
+        tiletool.reduce(lazy, "max")
+
+
+def test_a_mask_follows_its_slice(tmp_path):
+    layout = {"width": 9, "height": 8, "count": 1, "dtype": "uint8", "transform": rasterio.Affine(10, 0, 0, 0, -10, 0)}
+    with rasterio.open(tmp_path / "a.tif", "w", **layout) as file:
+        file.write_mask(valid := noise(8, 9) > 99)
+    np.testing.assert_array_equal(np.asarray(tiletool.open(tmp_path / "a.tif")[2:, 1].mask) != 0, valid[2:, 1])
 
 
 def test_one_of_several_tensors_is_named(tmp_path):

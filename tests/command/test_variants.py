@@ -59,6 +59,18 @@ def test_a_template_names_the_outputs_and_a_name_is_no_template(photos, tmp_path
     assert opened(tmp_path / "out/12x8/a.webp").format == "WEBP"
 
 
+def test_sizes_that_a_small_picture_caps_alike_give_one_file(photos, tmp_path):
+    resample(photos / "a.png", tmp_path / "out", "--size 30,80,90 --no-enlarge --name {stem}-{width}.{ext}")
+    assert files_in(tmp_path / "out") == ["a-30.png", "a-60.png"]
+
+
+def test_every_output_of_a_refused_input_gives_the_true_cause(photos, tmp_path):
+    assert (
+        resample(photos / "a.png", tmp_path / "out", "--size 8,9 --select x=99", status=1).stderr.count("no index 99")
+        == 2
+    )
+
+
 def test_each_output_is_resumed_on_its_own(photos, tmp_path):
     resample(photos, tmp_path / "out", "--size 30,12 --resume")
     before = contents(tmp_path / "out")
@@ -82,7 +94,10 @@ def test_an_inputs_outputs_stay_in_one_shard(tmp_path):
     ("options", "message"),
     [
         ("-o out --size 8,9 --name {stem}.{ext}", "would both be written to out/a.png"),
-        ("-o out --size 80,90 --no-enlarge --name {stem}-{width}.{ext}", "would both be written to out/a-60.png"),
+        ("-o out --size 30x9,30x8 --fit pad --name {stem}-{width}.{ext}", "would both be written to out/a-30.png"),
+        ("-o out --name {stem}.png --format jpg", "would not hold .png"),
+        ("-o out --name {stem}.jxl", "would not hold .jxl"),
+        ("-o out --name {stem:>{width}}.png", "there is no {stem:>{width}}"),
         ("-o out --name ../{stem}.png", "no file within the output folder"),
         ("-o out --name /{stem}.png", "no file within the output folder"),
         ("-o out --name {stem.upper}.png", "there is no {stem.upper}"),

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import rasterio
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
 from tests.command.running import files_in, lines, noise, opened, reduce, resample, run, save
 
@@ -119,6 +119,56 @@ def test_pictures_of_any_size_and_colour_stack_if_their_results_agree(tmp_path):
     assert [(Path(line["input"]).name, line["index"]) for line in report] == [("b.jpg", 0), ("a.png", 1)]
     expected = [np.load(tmp_path / "each" / name) for name in ("b.npy", "a.npy")]
     np.testing.assert_array_equal(np.load(tmp_path / "all.npy"), expected)
+
+
+def test_the_report_gives_the_places_in_a_selected_stack(tmp_path):
+    for number in range(3):
+        save(tmp_path / f"in/{number}.npy", np.full((2, 2), number))
+    report = lines(resample(tmp_path / "in", tmp_path / "out.npy", "--stack n --select n=2+0 --report -"))
+    assert [(Path(line["input"]).stem, line["index"]) for line in report] == [("2", 0), ("0", 1)]
+    assert np.load(tmp_path / "out.npy")[:, 0, 0].tolist() == [2, 0]
+
+
+def test_stacked_bands_keep_their_names_and_scales(tmp_path):
+    layout = {"width": 5, "height": 4, "count": 1, "dtype": "uint8", "transform": rasterio.Affine(10, 0, 0, 0, -10, 0)}
+    for name in ("red", "nir"):
+        with rasterio.open(tmp_path / f"{name}.tif", "w", crs="EPSG:32633", **layout) as file:
+            file.write(noise(1, 4, 5))
+            file.descriptions, file.scales = [name], [0.5]
+    run("resample", "red.tif", "nir.tif", "--stack", "c", "-o", "both.tif", cwd=tmp_path)
+    with rasterio.open(tmp_path / "both.tif") as file:
+        assert (file.descriptions, file.scales) == (("red", "nir"), (0.5, 0.5))
+
+
+def test_pictures_that_do_not_fit_together_are_not_decoded_for_every_box(tmp_path):
+    planes = noise(20, 150, 200)
+    for number, plane in enumerate(planes):
+        save(tmp_path / f"in/{number}.png", plane)
+    script = "import sys; sys.addaudithook(lambda event, values: event == 'open' and print(values[0], flush=True))"
+    options = ["reduce", "in", "--stack", "c", "--op", "max", "--axis", "c", "--memory", "128K", "-o", "out.npy"]
+    command = [sys.executable, "-c", f"{script}; from tiletool.cli import main; main()", *options]
+    assert (
+        subprocess.check_output(command, cwd=tmp_path, text=True).splitlines().count("in/7.png") == 3
+    )  # once for its header
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), planes.max(0))
+
+
+def test_picked_frames_keep_their_durations(tmp_path):
+    first, *others = map(Image.fromarray, noise(4, 8, 8))
+    first.save(tmp_path / "a.gif", save_all=True, append_images=others, duration=[100, 200, 300, 400], loop=3)
+    resample(tmp_path / "a.gif", tmp_path / "b.gif", "--select t=3+1")
+    with Image.open(tmp_path / "b.gif") as result:
+        assert result.info["loop"] == 3
+        assert [frame.info["duration"] for frame in ImageSequence.Iterator(result)] == [400, 200]
+
+
+def test_colour_pictures_become_channels_only_as_grey(tmp_path):
+    paths = [save(tmp_path / f"{size}.png", np.full((4, 5, 3), size, np.uint8)) for size in (10, 20)]
+    options = [*paths, "--stack", "c", "--op", "max", "--axis", "y,x"]
+    assert "an axis c already" in run("reduce", *options, "--select", "c=0", status=1).stderr
+    assert lines(run("reduce", *options, "--color", "gray"))[0]["max"] == [10, 20]
+    run("resample", *paths, "--stack", "c", "--color", "gray", "-o", tmp_path / "out.npy")
+    assert np.load(tmp_path / "out.npy")[0, 0].tolist() == [10, 20]
 
 
 def test_orientation_comes_before_the_selection(tmp_path):

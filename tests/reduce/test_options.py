@@ -152,7 +152,10 @@ def test_mixed_sizes_compile_once(kernel_cache):
 
 @pytest.mark.parametrize(
     ("code", "module"),
-    [("import tiletool.ops.reduction", "numpy"), ("import tiletool; tiletool.reduce([1.0], 'sum')", "ml_dtypes")],
+    [
+        ("import tiletool.ops.reduce.reduction", "numpy"),
+        ("import tiletool; tiletool.reduce([1.0], 'sum')", "ml_dtypes"),
+    ],
 )
 def test_libraries_load_only_when_needed(code, module):
     check = f"{code}; import sys; sys.exit({module!r} in sys.modules)"

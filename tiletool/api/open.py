@@ -5,18 +5,18 @@ import operator
 import os
 import weakref
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tiletool.batch.discovery import Discovery, Input, Sources
 from tiletool.batch.jobs import Job
+from tiletool.batch.records import stamp_of
 from tiletool.commands.inputs import InputOptions, opened_file
-from tiletool.errors import InputError, blaming
+from tiletool.errors import InputError, UsageError, blaming
 from tiletool.formats.opening import blaming_tensor
-from tiletool.formats.sidecars import sidecars_of
 from tiletool.runtime.executor import Executor
 from tiletool.tensor.boxes import Samples
 from tiletool.tensor.selection import Pick, select
@@ -26,17 +26,33 @@ from tiletool.tuning.choice import choose_execution
 
 def open(path: str | os.PathLike[str], tensor: str | None = None) -> "LazyArray":
     """A file's tensor, upright, of which nothing is read until it is used. A bad file raises ValueError."""
-    held = contextlib.ExitStack()
-    with blaming(os.fspath(path)):
-        _, found = held.enter_context(one_tensor(os.fspath(path), tensor, InputOptions()))
-    # Every slice refers to this function, so the file stays open as long as one of them lasts.
-    weakref.finalize(opener := partial(found.open), held.close)
-    return LazyArray(replace(found, open=opener), os.fspath(path))
+    if not isinstance(tensor, str | None):
+        raise UsageError(f"tensor must be one name, not {tensor!r}.")
+    file = _OpenFile(os.fspath(path))
+    with file.being_read():
+        return LazyArray(file.held.enter_context(one_tensor(file.path, tensor, InputOptions()))[1], file)
+
+
+class _OpenFile:
+    """It is closed with the last array that refers to it."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.held, self._absolute = path, contextlib.ExitStack(), os.path.abspath(path)  # noqa: PTH100
+        self._stamp = stamp_of(self._absolute, path)
+        weakref.finalize(self, self.held.close)
+
+    @contextlib.contextmanager
+    def being_read(self) -> Iterator[None]:
+        with blaming(self.path):
+            yield
+            if stamp_of(self._absolute, self.path) not in (self._stamp, None):
+                raise InputError("it has changed since it was opened. Open it again.")
 
 
 @contextlib.contextmanager
 def one_tensor(path: str, name: str | None, options: InputOptions) -> Iterator[tuple[str | None, Tensor]]:
-    job = Job(path, "", None, sidecars=sidecars_of(path))
+    [entry] = [Input(path, "")] if Path(path).is_dir() else Discovery(Sources((path,)), None).inputs
+    job = Job(entry.path, "", None, sidecars=entry.sidecars)
     with opened_file(job, options._replace(tensors=() if name is None else (name,))) as file:
         if len(file.tensors) != 1:
             raise InputError(f"there are {len(file.tensors):,} tensors to choose among. Name one.")
@@ -49,13 +65,18 @@ def one_tensor(path: str, name: str | None, options: InputOptions) -> Iterator[t
 class LazyArray:
     """Slicing reads nothing. `np.asarray` reads the samples, and `resample` and `reduce` stream them."""
 
-    def __init__(self, tensor: Tensor, path: str) -> None:
-        self.tensor, self.path, description = tensor, path, tensor.description
+    def __init__(self, tensor: Tensor, file: _OpenFile) -> None:
+        self.tensor, self.file, description = tensor, file, tensor.description
         self.shape, self.dtype, self.axes = description.shape, description.dtype, description.axes
         self.ndim, self.nodata = len(self.shape), description.metadata.nodata
 
+    @property
+    def mask(self) -> Self | None:
+        """0 where samples are missing. It has no `c` axis if all the bands share it."""
+        return None if self.tensor.mask is None else type(self)(self.tensor.mask(), self.file)
+
     def __repr__(self) -> str:
-        return f"<{self.path}: {self.axes} {self.shape} {self.dtype}>"
+        return f"<{self.file.path}: {self.axes} {self.shape} {self.dtype}>"
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -63,7 +84,7 @@ class LazyArray:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Samples:
         if copy is False:
             raise ValueError("a file's samples cannot be had without a copy.")
-        with blaming(self.path):
+        with self.file.being_read():
             return np.asarray(Executor().array(self.tensor, choose_execution("cpu")), dtype)
 
     def __getitem__(self, key: Any) -> Self:
@@ -72,10 +93,13 @@ class LazyArray:
             keys[place : place + 1] = [slice(None)] * (self.ndim + 1 - len(keys))
         if len(keys) > self.ndim:
             raise IndexError(f"there are {len(keys)} indices for {self.ndim} axes.")
-        return type(self)(select(self.tensor, dict(enumerate(map(_pick, keys, self.shape)))), self.path)
+        return type(self)(select(self.tensor, dict(enumerate(map(_pick, keys, self.shape)))), self.file)
 
 
 def _pick(key: Any, length: int) -> Pick:
     if isinstance(key, bool) or (isinstance(key, slice) and key.step is not None and key.step < 0):
         raise IndexError(f"a lazy array takes integers, `...` and slices with a positive step, not {key!r}.")
-    return range(length)[key if isinstance(key, slice) else operator.index(key)]
+    if not isinstance(key, slice) and not -length <= operator.index(key) < length:
+        raise IndexError(f"there is no index {key} on an axis of {length}.")
+    picked: Pick = range(length)[key]
+    return picked

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tiletool.api import is_cupy, is_lazy
-from tiletool.errors import UsageError, blaming
+from tiletool.errors import UsageError
 from tiletool.ops.reduce.arrays import reduce_array
 from tiletool.ops.reduce.formulas import requested_type
 from tiletool.ops.reduce.reduction import Op, Reduction, ResultKey
@@ -63,7 +63,7 @@ def _streamed(source: Any, reduction: Reduction, execution: Execution) -> dict[R
     from tiletool.ops.reduce.operation import Reducing
     from tiletool.runtime.executor import Executor
 
-    with blaming(source.path):
+    with source.file.being_read():
         results = Reducing(source.tensor, reduction, execution).tensors()
         return {op: Executor().array(each, execution) for op, each in results.items()}
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from tile_engine import unknown_name
 from tiletool.api import is_cupy, is_lazy
-from tiletool.errors import UsageError, blaming
+from tiletool.errors import UsageError
 from tiletool.ops.resample.arrays import resample_grid
 from tiletool.tensor.sample_types import DType, named_type
 from tiletool.tensor.sampling import Alpha, Edge, Filter, Method, Sampling
@@ -60,7 +60,7 @@ def resample(
     result = bare_array(tuple(sampling.count for sampling in grid), out_type or a.dtype)
     if out is not None and (out.shape != result.shape or named_type(out.dtype) != result.dtype):
         raise UsageError(f"out must be {result.dtype} {result.shape}, not {out.dtype} {out.shape}.")
-    with blaming(a.path):
+    with a.file.being_read():
         return Executor().array(Resampling(a.tensor, grid, method, execution).results([result])[0], execution, out)
 
 

@@ -16,7 +16,10 @@ class Template(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         try:
-            fields = frozenset(field for _, field, _, _ in string.Formatter().parse(text) if field is not None)
+            parts = string.Formatter().parse(text)
+            fields = frozenset(
+                f"{field}:{form}" if "{" in (form or "") else field for _, field, form, _ in parts if field is not None
+            )
             if fields - _EXAMPLE.keys():
                 raise ValueError(f"there is no {{{min(fields - _EXAMPLE.keys())}}}")
             (template := cls(text, fields)).filled(**_EXAMPLE)

@@ -1,7 +1,7 @@
 """What is known of a job once it has ended, and how a bad one fails alone."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -38,6 +38,7 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)  # for standard output, and not printed yet
     facts: list[Facts] = field(default_factory=list)
+    stacked: Sequence[str] = ()  # the inputs of a stack that are in the result, in order
     device: str | None = None
     loses_location: bool = False
     contribution: Contribution | None = None

@@ -25,7 +25,7 @@ class Report:
 
     def add(self, outcome: Outcome) -> None:
         entry = _entry(outcome) | ({"exists": outcome.job.has_output} if self._is_preview else {})
-        members = [entry | {"input": each.input, "index": index} for index, each in enumerate(outcome.job.stacked)]
+        members = [entry | {"input": path, "index": index} for index, path in enumerate(outcome.stacked)]
         line = "\n".join(json.dumps(each, allow_nan=False) for each in members or [entry])
         if self.is_printed:
             self._print_line(line)

@@ -90,7 +90,7 @@ class Task:
 
         with concerning(opening), self.command.opened(place(family[0]), share.execution) as file:
             for outcome in outcomes:
-                outcome.warnings += opening.warnings
+                outcome.warnings, outcome.stacked = list(opening.warnings), file.stacked
                 with concerning(outcome):
                     self._make(file, place(outcome.job), share, outcome, check_inputs)
         for outcome in outcomes:

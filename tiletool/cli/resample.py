@@ -113,6 +113,8 @@ def resample(
     formats = ",".join(format_names).split(",") if format_names else [None]
     extensions = list(dict.fromkeys(Destination.parse(output, each).extension for each in formats))
     destination = Destination.parse(output, formats[0])
+    if stack and (name or len(sizes) * len(extensions) > 1):
+        raise UsageError("--stack gives one result. Give one size and format, and name the file with -o.")
     template = _template(name, list(sizes), len(extensions), destination)
 
     from tiletool.batch.planning import Request
@@ -153,7 +155,7 @@ def _template(text: str | None, sizes: list[str], formats: int, destination: Des
         return None
     if destination.kind in ("file", "stream"):
         what = "--name names" if text is not None else "several sizes or formats are"
-        raise UsageError(f"{what} files in a folder, and -o {destination.path} is not one. End it with /.")
+        raise UsageError(f"{what} files in a folder, and -o {destination.path} is not one.")
     template = Template.parse(("{stem}-{size}.{ext}" if len(sizes) > 1 else "{stem}.{ext}") if text is None else text)
     if "size" in template.fields and sizes == [""]:
         raise UsageError(f"--name {text} has {{size}}, and no size is given. Use {{width}} and {{height}}.")

@@ -1,7 +1,6 @@
 """How every command sees a file: with its axes named, upright, and selected."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -42,7 +41,7 @@ def opened_file(job: Job, options: InputOptions, memory: int = 0) -> Iterator[Op
 
     def seen(read: Callable[[], Tensor]) -> Callable[[], Tensor]:
         if job.family:
-            return functools.cache(lambda: read_once(_seen(read, file.format, options), memory))
+            return _once(lambda: read_once(_seen(read, file.format, options), memory))
         return partial(_seen, read, file.format, options)
 
     with opened(job.input, options.tensors if job.tensor is None else [job.tensor], job.sidecars) as file:
@@ -65,6 +64,22 @@ def for_each_tensor(file: Opened, plan: Callable[[str | None, Tensor], T], way_o
     return plans
 
 
+def _once(read: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    """A header is read from the start of its file, so a failure must not be tried again either."""
+    results: list[Tensor | InputError] = []
+
+    def remembered() -> Tensor:
+        try:
+            results[:] = results or [read()]
+        except InputError as error:
+            results.append(error)
+        if isinstance(results[0], InputError):
+            raise results[0]
+        return results[0]
+
+    return remembered
+
+
 def _seen(read: Callable[[], Tensor], origin: Format, options: InputOptions) -> Tensor:
     tensor = read() if options.interpret is None else options.interpret(read())
     if options.axes is not None:
@@ -85,7 +100,7 @@ def _seen(read: Callable[[], Tensor], origin: Format, options: InputOptions) -> 
 def _check_readable(tensor: Tensor, max_pixels: int) -> None:
     """Refuse, before any work, a scheme that is not supported and what is too large to decode whole."""
     if tensor.scheme:
-        tensor.open(Reading())
+        tensor.open(Reading())  # which reads no sample
     description, is_whole = tensor.description, tensor.is_whole
     height, width = map(description.length, "yx") if is_whole else tensor.segment
     if is_whole and not height * width:

@@ -13,9 +13,9 @@ from tiletool.errors import InputError, blaming
 from tiletool.formats.metadata import descriptive
 from tiletool.formats.opening import Opened, blaming_tensor
 from tiletool.formats.registry import Format
+from tiletool.ops.stack.view import Member, stack
 from tiletool.tensor.axes import Choice, by_number
 from tiletool.tensor.selection import Pick, pick_of, picks_of, select
-from tiletool.tensor.stacking import Member, stack
 from tiletool.tensor.tensor import Tensor
 
 MemberConversion = Callable[[Tensor, Format], Tensor]
@@ -51,6 +51,8 @@ def _opened_stack(job: Job, options: InputOptions) -> Iterator[Opened]:
         files, chosen = _Files(options._replace(selection=()), held), job.stacked
         with blaming(chosen[0].input), files.opened(chosen[0]) as (first, origin):
             axes = first.description.axes + axis if axis == "c" else axis + first.description.axes
+        if axes.count(axis) > 1 and options.selection:
+            raise InputError(f"its files have an axis {axis} already, so --select could mean either. Stack on another.")
         pick: Pick = range(len(chosen))
         for number, choice in by_number(options.selection, axes, "--select").items():
             if axes[number] == axis:
@@ -60,10 +62,16 @@ def _opened_stack(job: Job, options: InputOptions) -> Iterator[Opened]:
         if isinstance(pick, int):
             with blaming(chosen[pick].input):
                 tensor = held.enter_context(opened(chosen[pick], lambda tensor, _: tensor))
-            yield Opened(origin, {None: lambda: tensor})
+            yield Opened(origin, {None: lambda: tensor}, stacked=[chosen[pick].input])
         else:
             chosen = tuple(chosen[index] for index in pick)
-            yield Stack(origin, {None: lambda: stack(members(lambda tensor, _: tensor), axis)}, axis, members)
+            yield Stack(
+                origin,
+                {None: lambda: stack(members(lambda tensor, _: tensor), axis)},
+                axis,
+                members,
+                stacked=[each.input for each in chosen],
+            )
 
 
 class _Files:

@@ -5,7 +5,7 @@ import fnmatch
 import heapq
 import io
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -26,6 +26,7 @@ _MOST_NAMES_COMPARED = 200
 class Opened:
     format: Format
     tensors: dict[str | None, Callable[[], Tensor]]  # each one's reader, by its name if the format has names
+    stacked: Sequence[str] = field(default=(), kw_only=True)  # the inputs that it is made of, in order
 
     def only(self, name: str | None) -> "Opened":
         return replace(self, tensors={name: self.tensors[name]})

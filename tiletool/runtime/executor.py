@@ -6,7 +6,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -103,10 +103,16 @@ class Result:
     def _reader(self) -> Reader:
         description, file = self.siblings[self.number], temporary_file()
         weakref.finalize(self, discard, file)
-        with blaming_temporary_folder():
-            file.writelines(map(bytes_of, Executor().runs(Tensor(description, self), self.computation.execution)))
-            file.flush()
-        return RawReader(file.fileno(), 0, description.shape, description.dtype)
+        return copied_to(file, Tensor(description, self), self.computation.execution)
+
+
+def copied_to(file: BinaryIO, tensor: Tensor, execution: Execution) -> Reader:
+    """Append its samples to a temporary file, from which any box can be read."""
+    start = file.tell()
+    with blaming_temporary_folder():
+        file.writelines(map(bytes_of, Executor().runs(tensor, execution)))
+        file.flush()
+    return RawReader(file.fileno(), start, tensor.description.shape, tensor.description.dtype)
 
 
 def result_of(tensor: Tensor, execution: Execution) -> Result:

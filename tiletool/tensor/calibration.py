@@ -106,7 +106,10 @@ def regridded(metadata: Metadata, changes: Mapping[str, Sampling | None], bands:
         y, x = (changes.get(axis, Sampling.spanning(1, 1)) for axis in "yx")
         geo = geo.moved(y, x) if y and x else None
         if geo is None:
-            warn("not kept: georeferencing, which needs y and x. --keepdims keeps it.", MetadataLoss)
+            warn(
+                "not kept: georeferencing, which needs y and x. --keepdims keeps it, as does a slice such as y=3:4.",
+                MetadataLoss,
+            )
     timing = metadata.timing
     if timing and "t" in changes:
         timing = _retimed(timing, changes["t"])
@@ -174,6 +177,17 @@ def with_channels_picked(metadata: Metadata, picked: Sequence[int]) -> Metadata:
         gdal += (item.replace(f' sample="{old}"', f' sample="{new}"', 1) for item in own)
     channels = tuple(metadata.channels[channel] for channel in picked) if len(metadata.channels) > max(picked) else ()
     return replace(metadata, channels=channels, gdal=tuple(gdal), imagej=settings)
+
+
+def with_channels_joined(metadata: Metadata, bands: Sequence[Metadata]) -> Metadata:
+    """Each of `bands` is that of one channel, which keeps its name and settings."""
+    gdal = [item for item in metadata.gdal if " sample=" not in item]
+    for number, band in enumerate(bands):
+        own = (item for item in band.gdal if ' sample="0"' in item and 'role="colorinterp"' not in item)
+        gdal += (item.replace(' sample="0"', f' sample="{number}"', 1) for item in own)
+    channels = tuple(band.channels[0] if band.channels else {} for band in bands)
+    imagej = without(metadata.imagej, _IMAGEJ_BY_CHANNEL)
+    return replace(metadata, gdal=tuple(gdal), channels=channels if any(channels) else (), imagej=imagej)
 
 
 def without_channels(metadata: Metadata) -> Metadata:

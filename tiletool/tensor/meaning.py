@@ -19,7 +19,7 @@ _COLORS = {
     "lab": "Lab",
     "palette": "indices into a palette",
 }
-_BY_COLOR, _BY_HAND = "Give --color rgb, gray or index", "Convert them to one scale"
+_BY_COLOR, _BY_HAND = "Give --color", "Convert them to one scale"
 _ON_ONE_GRID = "Put them on one grid"
 
 

@@ -9,7 +9,7 @@ from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from tiletool.errors import InputError
+from tiletool.errors import InputError, MetadataLoss, warn
 from tiletool.tensor import calibration
 from tiletool.tensor.axes import Axis, Choice, axis_name, by_number
 from tiletool.tensor.boxes import Box, Samples, box_within, halves, shape_of
@@ -135,8 +135,14 @@ def _described(stored: Description, picks: Sequence[Pick]) -> Description:
             changes[name] = Sampling(len(pick), Fraction(pick.step), pick.start + Fraction(1 - pick.step, 2))
         elif not isinstance(pick, range):
             changes[name] = None
+            if isinstance(pick, tuple) and name in stored.metadata.spacing:
+                warn(f"not kept: the spacing on {name}, whose indices are a list.", MetadataLoss)
     kept = [(name, len(pick)) for name, pick in zip(stored.axes, picks, strict=True) if not isinstance(pick, int)]
     metadata = calibration.regridded(stored.metadata, changes, stored.channels)
+    if (timing := stored.metadata.timing) and isinstance(
+        frames := dict(zip(stored.axes, picks, strict=True)).get("t"), tuple
+    ):
+        metadata = replace(metadata, timing=timing._replace(durations=tuple(timing.durations[each] for each in frames)))
     return replace(
         stored, axes="".join(name for name, _ in kept), shape=tuple(size for _, size in kept), metadata=metadata
     )

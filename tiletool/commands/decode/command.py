@@ -74,7 +74,7 @@ class Decode(Command):
             return Item(name, source.description.shape, {name: decoded(source, file.format)})
 
         if isinstance(file, Stack):
-            from tiletool.ops.stack import stack_results
+            from tiletool.ops.stack.operation import stack_results
 
             result = stack_results(file.members(decoded), file.axis, execution)
             return Output([Item(None, result.description.shape, {None: result})], FileSink(job, file.format))

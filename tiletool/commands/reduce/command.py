@@ -2,7 +2,7 @@
 
 import contextlib
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tiletool.batch.command import Command
 from tiletool.batch.jobs import Job
@@ -19,9 +19,9 @@ from tiletool.formats.registry import GGUF, SAFETENSORS
 from tiletool.ops.decode.operation import widen
 from tiletool.ops.reduce.operation import Reducing
 from tiletool.ops.reduce.reduction import ResultKey
+from tiletool.ops.stack.view import stack
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.sample_types import is_float
-from tiletool.tensor.stacking import stack
 from tiletool.tensor.tensor import Tensor
 
 
@@ -41,9 +41,14 @@ class Reduce(Command):
 
     def output(self, file: Opened, job: Job, execution: Execution) -> Output:
         options, target = self.options, job.target_for(file.format) if job.output else None
-        if isinstance(file, Stack) and options.color and file.axis != "c":  # so that its members may differ in colour
-            members, axis = file.members(lambda each, origin: with_values_as_asked(each, origin, options)[0]), file.axis
-            file = Opened(file.format, {None: lambda: stack(members, axis)})
+        if (
+            isinstance(file, Stack) and options.color and (file.axis, options.color) != ("c", "rgb")
+        ):  # so that its members may differ in colour
+            members, axis = (
+                file.members(lambda each, origin: with_values_as_asked(each, origin, self.options)[0]),
+                file.axis,
+            )
+            file, options = Opened(file.format, {None: lambda: stack(members, axis)}), replace(options, color=None)
 
         def planned(name: str | None, source: Tensor) -> tuple[str | None, Reducing, Statistics]:
             stored = source.description

@@ -16,11 +16,11 @@ from tiletool.commands.inputs import for_each_tensor
 from tiletool.commands.resample.plan import ResampleOptions, ResamplePlan, plan_resampling
 from tiletool.commands.resample.sizing import leaves_alone
 from tiletool.commands.stacks import Stack, opened_input
-from tiletool.errors import InputError, ignoring
+from tiletool.errors import InputError, UsageError, ignoring
 from tiletool.formats import conversion
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.opening import Opened
-from tiletool.formats.registry import Format, extension_of
+from tiletool.formats.registry import BY_EXTENSION, Format, extension_of
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.tensor import Tensor
 
@@ -37,7 +37,9 @@ class Resample(Command):
         variants = list(itertools.product(self.options.sizes, self.extensions))
         family = destination.key_of(job) if len(variants) > 1 else ""
         jobs = [job._replace(family=family, variant=size, extension=ext or job.extension) for size, ext in variants]
-        return [self._named(each, self.template, destination.extension is None) for each in jobs]
+        # Sizes that a small picture caps alike give one file twice.
+        named = (self._named(each, self.template, destination.extension is None) for each in jobs)
+        return {(each.output, each.extension, size): each for each, size in named}.values()
 
     def opened(self, job: Job, execution: Execution) -> AbstractContextManager[Opened]:
         return opened_input(job, self.options.inputs, execution.memory // 4)
@@ -48,7 +50,7 @@ class Resample(Command):
         if (
             isinstance(file, Stack)
             and leaves_alone(options.sizing, file.axis)
-            and not (file.axis == "c" and options.color)
+            and (file.axis, options.color) != ("c", "rgb")
         ):
             return _stacked(file, job, options, execution)
 
@@ -64,19 +66,26 @@ class Resample(Command):
             raise InputError("a mask is kept only with a file's one picture. Choose that with --tensor.")
         return Output(items, FileSink(job, file.format, plans[0].encoding), any(plan.loses_location for plan in plans))
 
-    def _named(self, job: Job, template: Template, may_choose_format: bool) -> Job:
+    def _named(self, job: Job, template: Template, may_choose_format: bool) -> tuple[Job, object]:
+        """With its size: the true one, if the name needs that."""
         folder, name = os.path.split(job.output)
         old = extension_of(name)
         stem, ext = (name[: -len(old) - 1], name[-len(old) :]) if old else (name, "")
         values: dict[str, object] = {"stem": stem, "ext": job.extension or ext, "size": job.variant}
+        size: object = job.variant
         if template.fields & {"width", "height"}:
+            if os.path.exists(job.input) and not (os.path.isfile(job.input) or os.path.isdir(job.input)):
+                raise InputError("--name needs its size first, and a pipe is read only once. Use {size}.")
             with ignoring(), self.opened(job, execution := Execution()) as file:
                 result = self.output(file, job, execution).items[0].description
             values |= {"width": result.length("x"), "height": result.length("y")}
+            size = result.shape
         name = template.filled(**values)
-        if may_choose_format and (new := extension_of(name)) != old and is_writable(new):
+        if (new := extension_of(name)) not in ("", own := job.extension or old):
+            if not is_writable(new) or not (may_choose_format or BY_EXTENSION[new] is BY_EXTENSION[own]):
+                raise UsageError(f"--name gives {name}, which would not hold .{new}. End it with .{{ext}}.")
             job = job._replace(extension=new)
-        return job._replace(output=os.path.join(folder, name))
+        return job._replace(output=os.path.join(folder, name)), size
 
 
 def _results(name: str | None, source: Tensor, plan: ResamplePlan) -> dict[str | None, Tensor]:
@@ -91,7 +100,7 @@ def _results(name: str | None, source: Tensor, plan: ResamplePlan) -> dict[str |
 
 def _stacked(stack: Stack, job: Job, options: ResampleOptions, execution: Execution) -> Output:
     """Each member is resampled on its own, so only the results need agree."""
-    from tiletool.ops.stack import stack_results
+    from tiletool.ops.stack.operation import stack_results
 
     def resampled(source: Tensor, origin: Format) -> Tensor:
         if (plan := plan_resampling(source, origin, extension, options, own)).has_mask:

@@ -120,7 +120,7 @@ def _flavor(description: Description, encoding: Encoding) -> str:
     name = {"ome": "OME", "imagej": "ImageJ", "plain": "a plain"}
     if flavor != "plain" and (obstacle := (ome if flavor == "ome" else imagej).obstacle(description)):
         has_plane = "y" in description.axes and "x" in description.axes
-        way_out = "--dtype and --axes" if has_plane else "--keepdims"
+        way_out = "--dtype and --axes" if has_plane else "--keepdims, or a slice such as y=3:4,"
         if encoding.forces_ome:
             raise InputError(f"OME-TIFF cannot hold {obstacle}. See {way_out}, or use --format tif.")
         warn(f"{name[flavor]} cannot hold {obstacle}, so the result is a plain TIFF. See {way_out}.")

@@ -24,10 +24,10 @@ def reduce_array(array: Any, reduction: Reduction, execution: Execution) -> dict
     array, reduction, logical_order = _as_stored(array, reduction, range(array.ndim))
     is_resident = not isinstance(array, np.ndarray)
     device = execution.home_of(array) if is_resident else execution.one_pass_device
-    job = plan_reduction(array.shape, array.dtype, reduction, logical_order, execution.preset, device)
-    job.formulas.check_count(job.samples)
-    results = _whole(job, array, execution, finishes=True, is_resident=is_resident)
-    return {op: job.logical(result) for op, result in job.by_op(results).items()}
+    plan = plan_reduction(array.shape, array.dtype, reduction, logical_order, execution.preset, device)
+    plan.formulas.check_count(plan.samples)
+    results = _whole(plan, array, execution, finishes=True, is_resident=is_resident)
+    return {op: plan.logical(result) for op, result in plan.by_op(results).items()}
 
 
 def partial_of(
@@ -40,16 +40,16 @@ def partial_of(
     order = tuple(range(len(source.shape)) if logical_order is None else logical_order)
     if isinstance(source, np.ndarray):
         source, reduction, order = _as_stored(source, reduction, order)
-    job = plan_reduction(
+    plan = plan_reduction(
         tuple(source.shape), source.dtype, reduction, order, execution.preset, execution.one_pass_device
     )
-    return Partial.of(job, _whole(job, source, execution, finishes=False), job.device, execution.jobs)
+    return Partial.of(plan, _whole(plan, source, execution, finishes=False), plan.device, execution.jobs)
 
 
 def _as_stored(
     array: Any, reduction: Reduction, logical_order: Sequence[int]
 ) -> tuple[Any, Reduction, tuple[int, ...]]:
-    """The same job, with the axes renumbered in the order of storage."""
+    """The same plan, with the axes renumbered in the order of storage."""
     order = storage_order(array)
     if order == tuple(range(array.ndim)):
         return array, reduction, tuple(logical_order)
@@ -57,31 +57,31 @@ def _as_stored(
     return array.transpose(order), replace(reduction, axes=axes), tuple(map(order.index, logical_order))
 
 
-def _whole(job: ReducePlan, source: Any, execution: Execution, finishes: bool, is_resident: bool = False) -> list[Any]:
+def _whole(plan: ReducePlan, source: Any, execution: Execution, finishes: bool, is_resident: bool = False) -> list[Any]:
     """Flat arrays of all the results, or all the states."""
-    types = job.output_types(finishes)
-    if job.device != "cpu" and not is_resident:
-        arrays, done = [np.empty(job.results, dtype) for dtype in types], 0
-        for pieces in runs_of(job, source, execution, finishes):
+    types = plan.output_types(finishes)
+    if plan.device != "cpu" and not is_resident:
+        arrays, done = [np.empty(plan.results, dtype) for dtype in types], 0
+        for pieces in runs_of(plan, source, execution, finishes):
             for array, piece in zip(arrays, pieces, strict=True):
                 array[done : done + len(piece)] = piece
             done += len(pieces[0])
         return arrays
-    device = device_named(job.device, is_resident)
+    device = device_named(plan.device, is_resident)
     with device.active():
         if is_resident:
             with source.device:
                 source = sys.modules["cupy"].ascontiguousarray(source)
-        arrays = [device.empty([job.results], dtype) for dtype in types]
-        for _ in _cascade(job, source, execution, device, finishes, is_resident).pieces(finishes, into=arrays):
+        arrays = [device.empty([plan.results], dtype) for dtype in types]
+        for _ in _cascade(plan, source, execution, device, finishes, is_resident).pieces(finishes, into=arrays):
             pass
     return arrays
 
 
-def runs_of(job: ReducePlan, source: Any, execution: Execution, finishes: bool) -> Iterator[list[Any]]:
-    device = device_named(job.device)
+def runs_of(plan: ReducePlan, source: Any, execution: Execution, finishes: bool) -> Iterator[list[Any]]:
+    device = device_named(plan.device)
     with device.active():
-        pieces = _cascade(job, source, execution, device, finishes).pieces(finishes)
+        pieces = _cascade(plan, source, execution, device, finishes).pieces(finishes)
     while True:
         with device.active():  # Not across the yield, where the caller's own CuPy calls would land on our stream.
             arrays = list(map(device.download, next(pieces, [])))
@@ -91,13 +91,13 @@ def runs_of(job: ReducePlan, source: Any, execution: Execution, finishes: bool) 
 
 
 def _cascade(
-    job: ReducePlan, source: Any, execution: Execution, device: Device, finishes: bool, is_resident: bool = False
+    plan: ReducePlan, source: Any, execution: Execution, device: Device, finishes: bool, is_resident: bool = False
 ) -> Cascade:
     is_array = isinstance(source, np.ndarray)
     is_dense = is_resident or (
         is_array and source.flags.c_contiguous and source.flags.aligned and source.dtype.isnative
     )
-    is_in_place = is_resident or (is_dense and job.device == "cpu")
-    budget = plan_budget(job, device, execution.piece_memory, is_in_place, finishes)
+    is_in_place = is_resident or (is_dense and plan.device == "cpu")
+    budget = plan_budget(plan, device, execution.piece_memory, is_in_place, finishes)
     feed = partial(slices_of, source) if is_dense else partial(read_ahead, ArrayReader(source) if is_array else source)
-    return Cascade(job, range(job.results), budget, device, execution.jobs, feed)
+    return Cascade(plan, range(plan.results), budget, device, execution.jobs, feed)

@@ -18,15 +18,15 @@ class Budget(NamedTuple):
     peak_bytes: int
 
 
-def plan_budget(job: ReducePlan, device: Device, memory: int, is_in_place: bool, finishes: bool) -> Budget:
+def plan_budget(plan: ReducePlan, device: Device, memory: int, is_in_place: bool, finishes: bool) -> Budget:
     """Within `memory`, or less if the device is short of it. Samples that are `is_in_place` take none."""
-    budget = _within(job, memory, is_in_place, finishes)
+    budget = _within(plan, memory, is_in_place, finishes)
     room = device.room(budget.peak_bytes)
-    return _within(job, room, is_in_place, finishes) if room < budget.peak_bytes else budget
+    return _within(plan, room, is_in_place, finishes) if room < budget.peak_bytes else budget
 
 
-def _within(job: ReducePlan, memory: int, is_in_place: bool, finishes: bool) -> Budget:
-    formulas, stages = job.formulas, job.stages
+def _within(plan: ReducePlan, memory: int, is_in_place: bool, finishes: bool) -> Budget:
+    formulas, stages = plan.formulas, plan.stages
     state_bytes, result_bytes = formulas.state_bytes, sum(dtype.itemsize for _, dtype in formulas.types)
     # The pieces: two of samples, one of each stage's states, and two of results.
     piece = min(_LARGEST_PIECE, int(memory * (1 - _SHARE_FOR_CARRIED_STATES)) // (len(stages) + 4))

@@ -1,4 +1,4 @@
-"""Runs a job: each stage asks the one before for a piece at a time, and the first asks for samples."""
+"""Runs a plan: each stage asks the one before for a piece at a time, and the first asks for samples."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -23,15 +23,15 @@ class Cascade:
 
     def __init__(
         self,
-        job: ReducePlan,
+        plan: ReducePlan,
         outputs: range,
         budget: Budget,
         device: Device,
         jobs: int,
         feed: Callable[[Iterator[range]], Pieces],
     ) -> None:
-        self._job, self._outputs, self._budget, self._device, self._jobs = job, outputs, budget, device, jobs
-        self._last = len(job.stages) - 1
+        self._job, self._outputs, self._budget, self._device, self._jobs = plan, outputs, budget, device, jobs
+        self._last = len(plan.stages) - 1
         self._samples = feed(run for part in self._parts() for run in self._sample_runs(self._last, part))
 
     def pieces(self, finishes: bool, into: Sequence[Any] | None = None) -> Iterator[list[Any]]:
@@ -54,11 +54,11 @@ class Cascade:
         return _spans(self._outputs, self._budget.outputs)
 
     def _finished(self, part: range, target: Callable[[range], list[Any]]) -> Iterator[list[Any]]:
-        job, states = self._job, self._states(self._last, part)
-        launcher = finishing_kernel(job.formulas, job.preset, job.device)
+        plan, states = self._job, self._states(self._last, part)
+        launcher = finishing_kernel(plan.formulas, plan.preset, plan.device)
         for run in _spans(part, self._budget.results):
             inputs = [state[run.start - part.start : run.stop - part.start] for state in states]
-            launcher.kernel.run(launcher.arguments(inputs, results := target(run), job.numbers), jobs=self._jobs)
+            launcher.kernel.run(launcher.arguments(inputs, results := target(run), plan.numbers), jobs=self._jobs)
             yield results
 
     def _sample_runs(self, level: int, outputs: range) -> Iterator[range]:
@@ -82,16 +82,19 @@ class Cascade:
 
 
 def fold_cut(
-    job: ReducePlan, level: int, cut: Cut, inputs: Sequence[Any], outputs: Sequence[Any], finishes: bool, jobs: int
+    plan: ReducePlan, level: int, cut: Cut, inputs: Sequence[Any], outputs: Sequence[Any], finishes: bool, jobs: int
 ) -> None:
     """All the arrays are flat. The cut's outputs go at the start of `outputs`."""
-    stage, launcher = job.stages[level], job.launcher(level, cut.first > 0, finishes, isinstance(inputs[0], View))
+    stage, launcher = plan.stages[level], plan.launcher(level, cut.first > 0, finishes, isinstance(inputs[0], View))
     chunks = max(1, -(-cut.rows // stage.chunk))
     outputs = [array[: cut.batch * chunks * cut.width].reshape(cut.batch, chunks, cut.width) for array in outputs]
     for rows, kept, shape in launch_shapes(stage, cut):
         sources = [_rows_of(array, cut, rows, shape, launcher.input_shape(shape)) for array in inputs]
         targets = [array[:, kept].reshape(without_reduced(shape)) for array in outputs]
-        kernel, arguments = launcher.kernel, launcher.arguments(sources, targets, job.numbers_for(level, cut, shape[2]))
+        kernel, arguments = (
+            launcher.kernel,
+            launcher.arguments(sources, targets, plan.numbers_for(level, cut, shape[2])),
+        )
         if isinstance(sources[0], View):
             kernel, arguments = decoding(kernel, arguments, sources[0])
         kernel.run(arguments, jobs=jobs)

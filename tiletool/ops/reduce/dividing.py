@@ -33,31 +33,36 @@ class Division(NamedTuple):
     finishes: bool  # Whether it ends in results, and not in states.
 
     @classmethod
-    def of(cls, job: ReducePlan, parts: int, memory: int, finishes: bool) -> Self:
+    def of(cls, plan: ReducePlan, parts: int, memory: int, finishes: bool) -> Self:
         """The latest stage that gives this many portions, of those whose states fit in memory together."""
         options = [
-            cls(level, range(0, stage.outputs, _step(job, level, parts, memory)), stage is not job.stages[-1], finishes)
-            for level, stage in enumerate(job.stages)
-            if stage is job.stages[-1] or stage.outputs * job.formulas.state_bytes <= memory // 4
+            cls(
+                level,
+                range(0, stage.outputs, _step(plan, level, parts, memory)),
+                stage is not plan.stages[-1],
+                finishes,
+            )
+            for level, stage in enumerate(plan.stages)
+            if stage is plan.stages[-1] or stage.outputs * plan.formulas.state_bytes <= memory // 4
         ]
         return max(options, key=lambda each: (min(len(each.starts), parts), each.level))
 
-    def portion(self, job: ReducePlan, start: int, source: Reader, execution: Execution) -> Arrays:
-        finishes, early = self.finishes and not self.has_rest, replace(job, stages=job.stages[: self.level + 1])
+    def portion(self, plan: ReducePlan, start: int, source: Reader, execution: Execution) -> Arrays:
+        finishes, early = self.finishes and not self.has_rest, replace(plan, stages=plan.stages[: self.level + 1])
         outputs = range(start, min(start + self.starts.step, self.starts.stop))
-        with (device := device_named(job.device)).active():
+        with (device := device_named(plan.device)).active():
             budget = plan_budget(early, device, execution.piece_memory, False, finishes)
             cascade = Cascade(early, outputs, budget, device, execution.jobs, partial(read_ahead, source))
             return joined(list(map(device.download, arrays)) for arrays in cascade.pieces(finishes))
 
-    def rest(self, job: ReducePlan, states: Arrays, execution: Execution) -> Arrays:
+    def rest(self, plan: ReducePlan, states: Arrays, execution: Execution) -> Arrays:
         """What the later stages make of all the portions."""
-        with (device := device_named(job.device)).active():
+        with (device := device_named(plan.device)).active():
             arrays = list(map(device.upload, states))
-            for level, stage in list(enumerate(job.stages))[self.level + 1 :]:
-                finishes = self.finishes and level == len(job.stages) - 1
-                inputs, arrays = arrays, [device.empty([stage.outputs], dtype) for dtype in job.output_types(finishes)]
-                fold_cut(job, level, stage.whole, inputs, arrays, finishes, execution.jobs)
+            for level, stage in list(enumerate(plan.stages))[self.level + 1 :]:
+                finishes = self.finishes and level == len(plan.stages) - 1
+                inputs, arrays = arrays, [device.empty([stage.outputs], dtype) for dtype in plan.output_types(finishes)]
+                fold_cut(plan, level, stage.whole, inputs, arrays, finishes, execution.jobs)
             return list(map(device.download, arrays))
 
 
@@ -65,13 +70,13 @@ def joined(pieces: Iterable[Sequence[Samples]]) -> Arrays:
     return [np.concatenate(arrays) for arrays in zip(*pieces, strict=True)]
 
 
-def _step(job: ReducePlan, level: int, parts: int, memory: int) -> int:
-    first, stage = job.stages[0], job.stages[level]
+def _step(plan: ReducePlan, level: int, parts: int, memory: int) -> int:
+    first, stage = plan.stages[0], plan.stages[level]
     samples_per_input = len(first.whole.inputs) // len(stage.whole.inputs)
     narrowest = min(stage.inner, math.ceil(_SHORTEST_READ / samples_per_input))
-    most = min(memory // 8, _LARGEST_PORTION) // job.formulas.state_bytes
+    most = min(memory // 8, _LARGEST_PORTION) // plan.formulas.state_bytes
     step = min(max(math.ceil(stage.outputs / parts), narrowest), most)
     # Whole rows of as many stages as can be. Channels are compiled in, and are never cut.
-    rows = (each.inner for each in job.stages[: level + 1] if each.inner <= max(step, MOST_CHANNELS))
+    rows = (each.inner for each in plan.stages[: level + 1] if each.inner <= max(step, MOST_CHANNELS))
     unit = max(rows, default=1)
     return max(1, step // unit) * unit

@@ -1,4 +1,4 @@
-"""A job's launches without data: for its plan, its generated source, and the check of a preset."""
+"""A plan's launches without data: for its plan, its generated source, and the check of a preset."""
 
 from collections.abc import Iterator
 
@@ -29,18 +29,18 @@ _TRIALS = {
 }
 
 
-def launches_of(job: ReducePlan, resumes: bool = False, packed: Packed | None = None) -> Iterator[Launch]:
+def launches_of(plan: ReducePlan, resumes: bool = False, packed: Packed | None = None) -> Iterator[Launch]:
     """The launches that take each stage's input whole."""
-    formulas = job.formulas
-    for level, stage in enumerate(job.stages):
-        finishes = level == len(job.stages) - 1 and not resumes
-        launcher = job.launcher(level, resumes and stage.steps_by_rows, finishes, bool(packed) and not level)
+    formulas = plan.formulas
+    for level, stage in enumerate(plan.stages):
+        finishes = level == len(plan.stages) - 1 and not resumes
+        launcher = plan.launcher(level, resumes and stage.steps_by_rows, finishes, bool(packed) and not level)
         read = formulas.state_types if level else [stored_as(formulas.sample)]
         for _, _, shape in launch_shapes(stage, stage.whole):
             inputs = [Placeholder(launcher.input_shape(shape), dtype) for dtype in read]
-            outputs = [Placeholder(without_reduced(shape), dtype) for dtype in job.output_types(finishes)]
+            outputs = [Placeholder(without_reduced(shape), dtype) for dtype in plan.output_types(finishes)]
             kernel = launcher.kernel
-            arguments = launcher.arguments(inputs, outputs, job.numbers_for(level, stage.whole, shape[2]))
+            arguments = launcher.arguments(inputs, outputs, plan.numbers_for(level, stage.whole, shape[2]))
             if packed and not level and 0 not in shape:
                 kernel, arguments = decoding(kernel, arguments, sketched(packed, inputs[0].shape))
             yield Launch(kernel, launcher.table, arguments)
@@ -51,9 +51,9 @@ def trial_launches(preset: Preset, layout: str, target: str) -> list[Launch]:
     shape, packed = _TRIALS.get(layout.removeprefix("packed_"), _TRIALS["short"]), None
     if layout.startswith("packed_"):
         packed = Packed.of(shape, {"codes": Part("", ArrayReader(np.broadcast_to(single.type(), shape)))}, elements)
-    job = plan_reduction(shape, single, Reduction(("sum",), (1,)), (0, 1, 2), preset, target)
+    plan = plan_reduction(shape, single, Reduction(("sum",), (1,)), (0, 1, 2), preset, target)
     if layout == "finish":
-        launcher = finishing_kernel(job.formulas, preset, target)
+        launcher = finishing_kernel(plan.formulas, preset, target)
         arguments = launcher.arguments([Placeholder((_LARGE,), double)], [Placeholder((_LARGE,), single)], {})
         return [Launch(launcher.kernel, launcher.table, arguments)]
-    return list(launches_of(job, resumes=job.stages[0].steps_by_rows, packed=packed))
+    return list(launches_of(plan, resumes=plan.stages[0].steps_by_rows, packed=packed))

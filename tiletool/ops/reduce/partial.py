@@ -30,11 +30,11 @@ class Partial:
     masked_type: str | None = None  # Of samples that were widened, to have a value for the masked ones.
 
     @classmethod
-    def of(cls, job: ReducePlan, states: Sequence[np.ndarray[Any, Any]], device: str, jobs: int) -> Self:
+    def of(cls, plan: ReducePlan, states: Sequence[np.ndarray[Any, Any]], device: str, jobs: int) -> Self:
         """`states` are flat, in the order of storage. It is merged and finished on `device`."""
-        logical = [job.logical(state) for state in states]
+        logical = [plan.logical(state) for state in states]
         flat = tuple(state.ravel() for state in logical)
-        return cls(logical[0].shape, flat, job.samples, job.formulas, dict(job.numbers), job.preset, device, jobs)
+        return cls(logical[0].shape, flat, plan.samples, plan.formulas, dict(plan.numbers), plan.preset, device, jobs)
 
     def __getstate__(self) -> dict[str, Any]:
         """For another machine, which may have no GPU. A copy of the formulas leaves their cached expressions behind."""

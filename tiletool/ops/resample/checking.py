@@ -69,7 +69,7 @@ def _with_whole_numbers_under(limit: int, sampling: Sampling, size: int) -> Samp
     """A step from one calibration to another can have any number of digits. The nearest with few enough stands in."""
     if sampling.step.denominator <= 8 * max(sampling.count, size):
         return sampling
-    most = max(sampling.count, min(limit // math.ceil(sampling.step), _FINEST_RULER // (2 * size)))
+    most = max(sampling.count, min(limit // math.ceil(sampling.step), _FINEST_RULER // (2 * size or 1)))
     return replace(sampling, step=sampling.step.limit_denominator(most))
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiletool.errors import blaming
+from tiletool.ops.stack.view import Member, stack
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor, Piece, pieces_of, result_of
 from tiletool.runtime.launch import Launch
-from tiletool.tensor.stacking import Member, stack
 from tiletool.tensor.tensor import Tensor
 
 

@@ -2,15 +2,20 @@
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from tiletool.errors import InputError, MetadataLoss, blaming, warn
+from tiletool.runtime.execution import Execution
+from tiletool.runtime.executor import copied_to
+from tiletool.runtime.temporary import discard, temporary_file
+from tiletool.tensor import calibration
 from tiletool.tensor.boxes import Box, Samples
 from tiletool.tensor.description import Description
 from tiletool.tensor.meaning import Meaning, aspects_of, aspects_of_layout
@@ -28,7 +33,7 @@ class Member(NamedTuple):
 
 def stack(members: Sequence[Member], axis: str, visit: Callable[[Tensor], None] = lambda _: None) -> Tensor:
     """Along a new first axis, or a last one if that is `c`. `visit` sees each member as its header is checked."""
-    meaning, profiles, codec_bytes = Meaning(), set(), 0
+    meaning, profiles, are_placed, bands, codec_bytes = Meaning(), set(), set(), [], 0
     first = mask = None
     for member in members:
         with blaming(member.name), member.opened() as tensor:
@@ -41,11 +46,17 @@ def stack(members: Sequence[Member], axis: str, visit: Callable[[Tensor], None] 
             visit(tensor)
             first, mask = first or own, mask or (tensor.mask().description if tensor.mask else None)
             profiles.add(hash(own.metadata.icc))
+            are_placed.add(own.metadata.geo is not None)
+            bands += [own.metadata] if axis == "c" else []
             codec_bytes = max(codec_bytes, tensor.codec_bytes + 2 * own.nbytes * tensor.is_whole)
     assert first is not None
     if len(profiles) > 1:
         warn("not kept: the ICC profiles, which differ. --color rgb converts through each.", MetadataLoss)
         first = first.with_metadata(icc=b"")
+    if len(are_placed) > 1:
+        warn("only some of the inputs are georeferenced, and the stack is as the first.", MetadataLoss)
+    if bands:
+        first = replace(first, metadata=calibration.with_channels_joined(first.metadata, bands))
     place = len(first.shape) if axis == "c" else 0
     description = _described(first, axis, place, len(members))
     masks = [Member(member.name, partial(_mask_of, member, mask)) for member in members if mask]
@@ -63,7 +74,7 @@ def _described(first: Description, axis: str, place: int, count: int) -> Descrip
     stacked = replace(first.with_metadata(imagej=settings), shape=shape, axes=axes)
     if axis != "c":
         return stacked
-    return replace(stacked.with_metadata(icc=b"", channels=()), color="rgb" if count == 3 else "gray", palette=None)
+    return replace(stacked.with_metadata(icc=b""), color="rgb" if count == 3 else "gray", palette=None)
 
 
 @contextlib.contextmanager
@@ -76,7 +87,7 @@ def _mask_of(member: Member, like: Description) -> Iterator[Tensor]:
 
 
 class _Stacked:
-    """The latest members stay open, since the next box usually starts in them."""
+    """The latest members stay open. One that has to be decoded a second time is kept in a temporary file."""
 
     def __init__(self, members: Sequence[Member], place: int, description: Description, reading: Reading) -> None:
         self.shape, self.dtype = description.shape, description.dtype
@@ -84,6 +95,8 @@ class _Stacked:
         self._most = min(_MOST_OPEN, max(1, reading.memory * len(members) // max(1, description.nbytes)))
         self._reading = reading._replace(memory=reading.memory // self._most, revisits=True)
         self._open: dict[int, tuple[contextlib.ExitStack, Reader]] = {}
+        self._closed: dict[int, Reader | None] = {}  # with the reader of its copy
+        self._copies: BinaryIO | None = None
 
     def read_into(self, box: Box, out: Samples) -> None:
         within, numbers = box[: self._place] + box[self._place + 1 :], box[self._place]
@@ -93,9 +106,22 @@ class _Stacked:
                     np.moveaxis(out, self._place, 0)[place] = read_box(self._reader(number), within)
 
     def _reader(self, number: int) -> Reader:
+        if copy := self._closed.get(number):
+            return copy
         if number not in self._open:
             if len(self._open) == self._most:
-                self._open.pop(next(iter(self._open)))[0].close()
+                self._open.pop(oldest := next(iter(self._open)))[0].close()
+                self._closed[oldest] = None
             tensor = (held := contextlib.ExitStack()).enter_context(self._members[number].opened())
+            if number in self._closed and (tensor.is_whole or any(tensor.segment)):
+                with held:
+                    self._closed[number] = copy = self._copied(tensor)
+                return copy
             self._open[number] = held, tensor.open_as_described(self._reading)
         return self._open[number][1]
+
+    def _copied(self, tensor: Tensor) -> Reader:
+        if self._copies is None:
+            self._copies = temporary_file()
+            weakref.finalize(self, discard, self._copies)
+        return copied_to(self._copies, tensor, Execution(memory=4 * self._reading.memory))
