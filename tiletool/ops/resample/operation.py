@@ -112,7 +112,10 @@ class Resampling(Computation):
         before, after = self._input_shape, self._request.shape
         size = math.prod(before) * self.source.description.dtype.itemsize
         size = 2 * (size + math.prod(self._shape) * self._request.dtype.itemsize)
-        return size if self.source.is_whole else size + _INTERMEDIATE_BYTES * math.prod(map(max, before, after))
+        if self.source.is_whole:
+            return size
+        tables = max((each.table_bytes for each in passes_of(self._request.job)), default=0)
+        return size + tables + _INTERMEDIATE_BYTES * math.prod(map(max, before, after))
 
     @cached_property
     def _reader(self) -> Reader:

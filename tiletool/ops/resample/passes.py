@@ -39,6 +39,15 @@ class Pass:
         dtype, values = self.spec.source
         return math.prod(self.job.shape) // self.spec.channels * values * dtype.itemsize
 
+    @property
+    def table_bytes(self) -> int:
+        """Of its weights, at most. On a long axis they outweigh the samples."""
+        return sum(8 * math.prod(taps.table_shape) for _, taps in self.taps)
+
+    @property
+    def read_bytes(self) -> int:
+        return self.source_bytes + self.table_bytes
+
     def piece(self, box: Box) -> PartialPass:
         """The same pass for a box of its result. The box may leave out trailing axes, which are then whole."""
         reads, makes, rulers, taps = list(box), list(box), list(self.job.rulers), dict(self.taps)

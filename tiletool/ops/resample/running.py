@@ -47,4 +47,5 @@ def _table(launch: Launch) -> Any:
     return table
 
 
-_small_table, _kept_table = lru_cache(maxsize=1024)(_table), lru_cache(maxsize=32)(_table)
+# No budget counts these, and every worker has its own.
+_small_table, _kept_table = lru_cache(maxsize=256)(_table), lru_cache(maxsize=8)(_table)

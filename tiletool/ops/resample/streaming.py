@@ -87,10 +87,10 @@ class Cutter:
 
     def _parts(self, each: Pass, box: Box) -> Iterator[Box]:
         """Halves a box until what the pass reads for it fits, along the outermost axis on which that helps most."""
-        size = each.piece(box).part.source_bytes
+        size = each.piece(box).part.read_bytes
         if size > self._budget:
             options = [halves(box, axis) for axis, length in enumerate(shape_of(box)) if length > 1]
-            shares = [max(each.piece(half).part.source_bytes for half in pair) / size for pair in options]
+            shares = [max(each.piece(half).part.read_bytes for half in pair) / size for pair in options]
             if (chosen := _first_good(shares, good=0.7)) is not None and (shares[chosen] < 0.9 or size > self._limit):
                 for half in options[chosen]:
                     yield from self._parts(each, half)
@@ -119,8 +119,7 @@ class Cutter:
     def _check_smallest_pieces(self) -> None:
         for each in self._passes:
             part = each.piece((slice(0, 1),) * self._rank).part
-            tables = sum(math.prod(taps.table_shape) * 8 for _, taps in part.taps)
-            if (needed := part.source_bytes + tables) > self._limit:
+            if (needed := part.read_bytes) > self._limit:
                 enough = -(-needed * (PIECES_AT_ONCE + 1) >> 20)
                 raise InputError(
                     f"each output sample is made from {part.source_bytes:,} bytes, which must be in memory together."

@@ -1,0 +1,41 @@
+"""Resident memory stays under `--memory` plus 250 MB, in all processes together."""
+
+import contextlib
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+from tests.command.running import TILETOOL, noise, save
+from tests.command.test_processes import workers_of
+
+
+def resident(process):
+    """A page that processes share counts once."""
+    total = 0
+    with contextlib.suppress(OSError, TypeError):  # as one ends
+        for pid in [process.pid, *workers_of(process)]:
+            total += int(re.search(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)[1]) << 10
+    return total
+
+
+def check_promise(source, options, megabytes):
+    arguments = [source, "-o", source.parent / "out", *options.split(), "--memory", f"{megabytes}M", "-q"]
+    peak = 0
+    with subprocess.Popen([TILETOOL, "resample", *arguments]) as process:
+        while process.poll() is None:
+            peak = max(peak, resident(process))
+            time.sleep(0.02)
+    assert process.returncode == 0
+    assert 0 < peak < (megabytes << 20) + 250e6
+
+
+def copies(path, count):
+    for number in range(1, count):
+        os.link(path, path.with_stem(str(number)))
+    return path.parent
+
+
+def test_weights_count_on_a_long_axis(tmp_path):
+    check_promise(save(tmp_path / "in/line.npy", noise(1, 20_000_000)).parent, "--shape 1=7400001", 64)
