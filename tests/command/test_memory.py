@@ -5,8 +5,12 @@ import os
 import re
 import subprocess
 import time
+import tracemalloc
 from pathlib import Path
 
+import tifffile
+
+import tiletool
 from tests.command.running import TILETOOL, noise, save
 from tests.command.test_processes import workers_of
 
@@ -39,3 +43,17 @@ def copies(path, count):
 
 def test_weights_count_on_a_long_axis(tmp_path):
     check_promise(save(tmp_path / "in/line.npy", noise(1, 20_000_000)).parent, "--shape 1=7400001", 64)
+
+
+def test_a_stack_does_not_keep_each_pages_tags(tmp_path):
+    def peak_for(pages):
+        tifffile.imwrite(path := tmp_path / f"{pages}.tif", noise(pages, 16, 16), metadata=None)
+        tracemalloc.start()
+        try:
+            tiletool.info(path)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak_for(2)  # which imports the reader
+    assert peak_for(1000) < 1000 * 1500

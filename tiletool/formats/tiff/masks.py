@@ -9,6 +9,8 @@ def mask_pages(tiff: TiffFile, series: TiffPageSeries) -> list[TiffPage]:
     """The mask of each of the series' pages that has one. As in GDAL, a mask of another size is none."""
     if series.kind != "generic" and len(series) > 1:  # ImageJ and OME have no masks, and may have a million pages
         return []
+    if len(series) == len(tiff.pages) and not any(page and page.subifds for page in series):  # no page is left over
+        return []
     masks = []
     for page in (each.aspage() for each in series.pages if each is not None and each.parent is tiff):
         fitting = (other for other in _companions(tiff, page) if other.is_mask and _fits(other, page))

@@ -2,13 +2,15 @@
 
 import contextlib
 import html
+import itertools
 import json
 import math
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from tifffile import TiffFile, TiffPage, TiffPageSeries
+from tifffile import TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from tiletool.errors import InputError, warn
 from tiletool.formats.metadata.exif import ORIENTATION
@@ -50,11 +52,11 @@ def series_in(tiff: TiffFile) -> list[TiffPageSeries]:
         for array in arrays:
             _check_one_palette(array)
         return arrays
-    pages = _contents([_behind_preview(page.aspage()) for page in tiff.pages if page.shape])
+    runs = _runs(_contents(_behind_preview(page.aspage()) for page in tiff.pages if page.shape))
     # When an ImageJ stack ends early, tifffile falls back on the pages that it can find.
-    if (planes := len(pages)) < (promised := _promised_planes(tiff)):
+    if (planes := sum(map(len, runs))) < (promised := _promised_planes(tiff)):
         raise InputError(f"the TIFF is damaged or cut short (it promises {promised:,} planes, and has {planes:,}).")
-    return _runs(pages)
+    return runs
 
 
 def _described_arrays(tiff: TiffFile) -> list[TiffPageSeries]:
@@ -80,8 +82,8 @@ def _described_arrays(tiff: TiffFile) -> list[TiffPageSeries]:
             return [] if page.samplesperpixel == 1 and arrays[0].size < _promised_planes(tiff) * page.size else arrays
         case "shaped":
             # tifffile takes any smaller page of the right proportions for an overview, marked as one or not.
-            return _contents([level for series in arrays for level in series.levels if not level.keyframe.is_subifd])
-    return _contents(vendors.scans_among(arrays))
+            return list(_contents(level for each in arrays for level in each.levels if not level.keyframe.is_subifd))
+    return list(_contents(vendors.scans_among(arrays)))
 
 
 def _is_written_page_by_page(tiff: TiffFile) -> bool:
@@ -124,22 +126,37 @@ def _behind_preview(page: TiffPage) -> TiffPage:
     return next((other for other in under if not (other.is_reduced or other.is_mask)), page)
 
 
-def _runs(pages: list[TiffPage]) -> list[TiffPageSeries]:
-    runs: list[list[TiffPage]] = []
+def _runs(pages: Iterable[TiffPage]) -> list[TiffPageSeries]:
+    runs: list[list[TiffPage | TiffFrame]] = []
     for page in pages:
-        if runs and _continues(runs[-1][0], page):
-            runs[-1].append(page)
+        if runs and _continues(first := runs[-1][0].aspage(), page):
+            runs[-1].append(_without_tags(page, first))
         else:
             runs.append([page])
     return list(map(stacked, runs))
 
 
-def _contents(parts: list[PageOrSeries]) -> list[PageOrSeries]:
+def _without_tags(page: TiffPage, first: TiffPage) -> TiffFrame:
+    """Only where its samples lie. Tags take kilobytes a page, and a stack may have a million."""
+    frame = TiffFrame(
+        page.parent,
+        page.treeindex,
+        offset=page.offset,
+        keyframe=first,
+        dataoffsets=page.dataoffsets,
+        databytecounts=page.databytecounts,
+    )
+    frame.subifds, frame.jpegtables = page.subifds, page.jpegtables
+    return frame
+
+
+def _contents(parts: Iterable[PageOrSeries]) -> Iterator[PageOrSeries]:
     """Without overviews and masks."""
-    if not parts:
+    if (first := next(rest := iter(parts), None)) is None:
         raise InputError("the TIFF is damaged (no page has a size).")
-    first, *others = [part for part in parts if not part.keyframe.is_reduced] or parts[:1]
-    return [first, *(part for part in others if not part.keyframe.is_mask)]
+    full = (part for part in itertools.chain([first], rest) if not part.keyframe.is_reduced)
+    yield next(full, first)
+    yield from (part for part in full if not part.keyframe.is_mask)
 
 
 def _continues(first: TiffPage, page: TiffPage) -> bool:
@@ -156,7 +173,7 @@ def _palette_of(page: TiffPage) -> bytes | None:
     return None if page.colormap is None else page.colormap.tobytes()
 
 
-def stacked(pages: list[TiffPage]) -> TiffPageSeries:
+def stacked(pages: Sequence[TiffPage | TiffFrame]) -> TiffPageSeries:
     first = pages[0]
     shape, axes = ((len(pages), *first.shape), "I" + first.axes) if len(pages) > 1 else (first.shape, first.axes)
     return TiffPageSeries(pages, shape, first.dtype, axes, kind="generic")
