@@ -8,6 +8,7 @@ import time
 import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import tifffile
 
 import tiletool
@@ -57,3 +58,8 @@ def test_a_stack_does_not_keep_each_pages_tags(tmp_path):
 
     peak_for(2)  # which imports the reader
     assert peak_for(1000) < 1000 * 1500
+
+
+def test_a_progressive_jpegs_coefficients_count(tmp_path):
+    picture = save(tmp_path / "in/0.jpg", np.zeros((4000, 5000, 3), np.uint8), progressive=True, subsampling=0)
+    check_promise(copies(picture, 5), "--size 500 -j 5", 128)

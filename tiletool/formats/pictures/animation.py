@@ -49,6 +49,11 @@ def composited(description: Description, blank: Samples, patches: Iterable[Patch
     return frames.reshape(description.shape)
 
 
+def canvas_bytes(description: Description) -> int:
+    """What a decoder that goes frame by frame takes beside its result: about four copies of one frame, as RGBA."""
+    return 16 * description.length("y") * description.length("x") * description.dtype.itemsize
+
+
 def frames_of(samples: Samples, description: Description) -> Samples:
     """A picture as `tyxc`, whichever of those axes it has."""
     return samples.reshape(_frames_shape(description))

@@ -69,7 +69,8 @@ def read(file: BinaryIO) -> Tensor:
         samples = frames_in(picture, description, "AVIF") if bits == 8 else _decode_deep(data, description)
         return np.ascontiguousarray(samples[:, rows, columns] if frames else samples[rows, columns])
 
-    return Tensor.whole(replace(description, shape=shape, white=None if bits == 8 else 2**bits - 1), decode)
+    cropped = replace(description, shape=shape, white=None if bits == 8 else 2**bits - 1)
+    return Tensor.whole(cropped, decode, codec_bytes=animation.canvas_bytes(description))
 
 
 def _metadata(picture: Image.Image, color_space: tuple[int, ...], is_gray: bool) -> Metadata:

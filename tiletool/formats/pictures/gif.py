@@ -54,7 +54,7 @@ def read(file: BinaryIO) -> Tensor:
         )
         return animation.composited(description, blank, _patches(gif, description))
 
-    return Tensor.whole(description, decode)
+    return Tensor.whole(description, decode, codec_bytes=animation.canvas_bytes(description))
 
 
 def _colors(palette: bytes, transparent: int | None) -> Samples:

@@ -14,7 +14,13 @@ import simplejpeg
 from tiletool.errors import InputError, MetadataLoss, truncated, warn
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.pictures.jpeg_metadata import metadata_in, with_metadata
-from tiletool.formats.pictures.jpeg_segments import FrameHeader, read_header, through_last_scan, with_height_in_header
+from tiletool.formats.pictures.jpeg_segments import (
+    FrameHeader,
+    coefficient_bytes,
+    read_header,
+    through_last_scan,
+    with_height_in_header,
+)
 from tiletool.formats.registry import JPEG
 from tiletool.ops.convert.levels import at_depth
 from tiletool.tensor.boxes import Samples
@@ -58,14 +64,17 @@ def read(file: BinaryIO) -> Tensor:
     description = Description.of_picture(size, dtype, _COLORS[frame.components], False, metadata, storage)
     if frame.bits not in (8, 16):
         description = replace(description, white=2**frame.bits - 1)
+    held = len(data) + coefficient_bytes(data, frame)
     # libjpeg cannot shrink a lossless picture, and simplejpeg would have it overrun a buffer of the smaller size.
     if frame.is_lossless or frame.bits != 8:
         return Tensor.whole(
-            description, lambda _shrink: _decode_if_whole(partial(_decode_any_depth, frame), data, frame)
+            description,
+            lambda _shrink: _decode_if_whole(partial(_decode_any_depth, frame), data, frame),
+            codec_bytes=held,
         )
     # The decoders are asked for a size, and below 8 pixels a size does not tell them which factor is meant.
     max_shrink = _MAX_SHRINK if min(size) >= _MAX_SHRINK else 1
-    return Tensor.whole(description, partial(_decode, data, frame), max_shrink)
+    return Tensor.whole(description, partial(_decode, data, frame), max_shrink, held)
 
 
 def _decode(data: bytes, frame: FrameHeader, shrink: int) -> Samples:

@@ -64,6 +64,13 @@ def read_header(data: bytes) -> tuple[FrameHeader, list[Segment]]:
     return frames[0], described
 
 
+def coefficient_bytes(data: bytes, frame: FrameHeader) -> int:
+    """What libjpeg holds of a progressive picture until its last scan, however much it shrinks it."""
+    factors = data[frame.position + 7 : frame.position + 7 + 3 * frame.components : 3]
+    blocks = [(each >> 4) * (each & 0xF) for each in factors]
+    return 2 * frame.height * frame.width * sum(blocks) // max([1, *blocks]) * frame.is_progressive
+
+
 def with_height_in_header(data: bytes, frame: FrameHeader) -> tuple[bytes, FrameHeader]:
     """A scanner may state the height only after the first scan, where libjpeg does not look for it."""
     for marker, start, end in _segments(data):

@@ -63,7 +63,7 @@ class _PngHeader(NamedTuple):
 
 
 def read(file: BinaryIO) -> Tensor:
-    chunks = read_chunks(file.read())
+    chunks = read_chunks(data := file.read())
     header = _PngHeader.of(chunks.leading.get(b"IHDR", b""))
     size, color = (header.height, header.width), _COLORS[header.color_type]
     metadata, key = metadata_in(chunks.described, color == "gray"), chunks.leading.get(b"tRNS", b"")
@@ -78,7 +78,7 @@ def read(file: BinaryIO) -> Tensor:
         still = Description.of_picture(size, dtype, color, has_alpha, metadata, storage)
         if header.bits < 8 and dtype is np.uint8:
             still = replace(still, white=2**header.bits - 1)
-    source = Tensor.whole(still, lambda _shrink: _decode(header, key, chunks.pixels, still))
+    source = Tensor.whole(still, lambda _shrink: _decode(header, key, chunks.pixels, still), codec_bytes=len(data))
     return _animation(source, header, key, chunks) if len(chunks.leading.get(b"acTL", b"")) == 8 else source
 
 
@@ -106,7 +106,8 @@ def _animation(stand_in: Tensor, header: _PngHeader, key: bytes, chunks: Chunks)
             frame.top, frame.left, samples, blend, frame.is_undone, blank if frame.is_cleared else None
         )
 
-    return Tensor.whole(description, lambda _shrink: animation.composited(description, blank, map(patch, frames)))
+    held = stand_in.codec_bytes + animation.canvas_bytes(description)
+    return Tensor.whole(description, lambda _: animation.composited(description, blank, map(patch, frames)), 1, held)
 
 
 def _with_alpha(source: Tensor) -> Tensor:

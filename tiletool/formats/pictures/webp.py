@@ -39,7 +39,7 @@ def read(file: BinaryIO) -> Tensor:
     height, width, has_alpha = _frame(chunks)
     storage = Storage(compression="lossless" if b"VP8L" in chunks else "lossy")
     description = Description.of_picture((height, width), np.uint8, "rgb", has_alpha, metadata, storage)
-    return Tensor.whole(description, partial(_decode, data, has_alpha))
+    return Tensor.whole(description, partial(_decode, data, has_alpha), codec_bytes=len(data) + 2 * height * width)
 
 
 def _animation(data: bytes, chunks: dict[bytes, memoryview], metadata: Metadata) -> Tensor:
@@ -52,7 +52,8 @@ def _animation(data: bytes, chunks: dict[bytes, memoryview], metadata: Metadata)
     still = Description.of_picture(size, np.uint8, "rgb", bool(canvas[0] & _ALPHA_FLAG), metadata, storage)
     durations = [Fraction(_number(frame[12:15]), 1000) for frame in frames]
     description = animation.animated(still, durations, _number(chunks[b"ANIM"][4:6]))
-    return Tensor.whole(description, partial(_decode_frames, data, description))
+    held = 2 * len(data) + animation.canvas_bytes(description)
+    return Tensor.whole(description, partial(_decode_frames, data, description), codec_bytes=held)
 
 
 def _decode_frames(data: bytes, description: Description, _shrink: int) -> Samples:
