@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 
 import tiletool
-from tests.command.running import TILETOOL, noise, save
+from tests.command.running import TILETOOL, noise, save, waves
 from tests.command.test_processes import workers_of
 
 
@@ -63,3 +63,8 @@ def test_a_stack_does_not_keep_each_pages_tags(tmp_path):
 def test_a_progressive_jpegs_coefficients_count(tmp_path):
     picture = save(tmp_path / "in/0.jpg", np.zeros((4000, 5000, 3), np.uint8), progressive=True, subsampling=0)
     check_promise(copies(picture, 5), "--size 500 -j 5", 128)
+
+
+def test_an_encoder_counts(tmp_path):
+    picture = save(tmp_path / "in/0.jpg", waves(100, 100))
+    check_promise(copies(picture, 5), "--scale 14 --format avif -j 5", 128)

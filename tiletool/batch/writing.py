@@ -31,8 +31,11 @@ class FileSink(Sink):
                 raise InputError(f"GDAL would apply another file's {sidecar} to {output}. Choose another name.")
 
     def memory(self, items: Sequence[Item]) -> int:
-        target = self.job.target_for(self.origin)
-        return target.encoder_bytes * items[0].description.nbytes * bool(target.picture_types)
+        target, picture = self.job.target_for(self.origin), items[0].description
+        if not target.picture_types:
+            return 0
+        is_exact = self.encoding is None or self.encoding.lossless or picture.alpha != "none"
+        return target.encoder_bytes[is_exact] * picture.nbytes * max(1, 3 // picture.channels)  # grey may become RGB
 
     def take(self, items: Sequence[Item], delivery: Delivery) -> None:
         job, target = self.job, self.job.target_for(self.origin)

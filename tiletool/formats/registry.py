@@ -42,7 +42,8 @@ class Format:
     usual_quality: int = (
         0  # if it is lossy; each looks like JPEG's, to a point of SSIMULACRA 2 in benchmarks/quality.py
     )
-    encoder_bytes: int = 3  # what writing a picture takes, for each of its bytes
+    # What writing a picture takes for each of its bytes: usually, and with alpha or lossless coding.
+    encoder_bytes: tuple[int, int] = (3, 3)
 
     def __reduce__(self) -> tuple[Callable[[str], "Format"], tuple[str]]:
         """Formats are compared by identity, in any process."""
@@ -113,6 +114,7 @@ WEBP = Format(
     picture_types=("uint8",),
     max_side=16_383,
     usual_quality=96,
+    encoder_bytes=(3, 13),
 )
 AVIF = Format(
     name="AVIF",
@@ -125,6 +127,7 @@ AVIF = Format(
     picture_types=("uint8",),
     max_side=16_384,  # libavif reads no more pixels than this square has
     usual_quality=85,
+    encoder_bytes=(16, 16),
 )
 GIF = Format(
     name="GIF",
@@ -136,6 +139,7 @@ GIF = Format(
     metadata=frozenset({"icc", "xmp", "timing"}),
     picture_types=("uint8",),
     max_side=65_535,
+    encoder_bytes=(12, 12),
 )
 BMP = Format(
     name="BMP",
