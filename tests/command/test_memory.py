@@ -68,3 +68,7 @@ def test_a_progressive_jpegs_coefficients_count(tmp_path):
 def test_an_encoder_counts(tmp_path):
     picture = save(tmp_path / "in/0.jpg", waves(100, 100))
     check_promise(copies(picture, 5), "--scale 14 --format avif -j 5", 128)
+
+
+def test_workers_count_and_give_back_what_they_free(tmp_path):
+    check_promise(copies(save(tmp_path / "in/0.jpg", waves(2000, 2000)), 32), "--size 1900 -j 32", 64)

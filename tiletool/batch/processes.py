@@ -4,7 +4,9 @@ A worker only reads and writes files. Whatever is printed, counted or recorded g
 """
 
 import contextlib
+import ctypes
 import gc
+import importlib
 import os
 import pickle
 import queue
@@ -18,15 +20,26 @@ from tiletool.batch.jobs import Job
 from tiletool.batch.outcomes import Outcome
 from tiletool.batch.staging import Staging
 from tiletool.batch.task import Share, Task
+from tiletool.runtime.execution import Execution
+
+# glibc keeps what a process frees, and the budget is about to give that to another.
+_trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
 
 _STOPPING = {signal.SIGINT, signal.SIGTERM}
-_PETTY = 8  # A need under this part of a worker's share is not worth waiting for the command's answer.
+_PETTY = 4 << 20  # A need of fewer bytes is not worth waiting for the command's answer.
+_WORKER_BYTES = 26 << 20  # of an idle worker that has compiled kernels
+_FREE_WORKERS = 5  # which fit in what is promised beyond --memory
+
+
+def affordable(workers: int, execution: Execution) -> tuple[int, Execution]:
+    """As many of the workers as half of the memory pays for, and what they leave for their files."""
+    workers = min(workers, _FREE_WORKERS + execution.memory // 2 // _WORKER_BYTES)
+    return workers, replace(execution, memory=execution.memory - max(0, workers - _FREE_WORKERS) * _WORKER_BYTES)
 
 
 class _Channel(NamedTuple):
     incoming: BinaryIO
     outgoing: BinaryIO
-    petty_size: int
 
     def send(self, *message: Any) -> None:
         self.outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
@@ -38,10 +51,12 @@ class _Channel(NamedTuple):
     @contextlib.contextmanager
     def reserved(self, size: int) -> Iterator[None]:
         """In a worker, this stands for the command's budget."""
-        if size > self.petty_size:
-            self.send("reserve", size)
-            self.receive()
-        yield
+        with contextlib.ExitStack() as stack:
+            if size > _PETTY:
+                self.send("reserve", size)
+                self.receive()
+                stack.callback(_trim_heap, 0)
+            yield
 
 
 class Processes:
@@ -50,6 +65,7 @@ class Processes:
         self._forking, self._running = threading.Lock(), set[int]()
         self._lifeline, self._held_end = os.pipe()  # which the kernel closes however the command ends
         self._idle: queue.SimpleQueue[tuple[int, _Channel]] = queue.SimpleQueue()
+        importlib.import_module("llvmlite.binding")  # once, so that the workers share its pages
         gc.freeze()  # or each worker's collector would touch, and so copy, every page
         for _ in range(count):
             self._idle.put(self._forked())
@@ -115,7 +131,7 @@ class Processes:
         return process, self._channel(from_worker, to_worker)
 
     def _channel(self, incoming: int, outgoing: int) -> _Channel:
-        return _Channel(os.fdopen(incoming, "rb"), os.fdopen(outgoing, "wb"), self._share.execution.memory // _PETTY)
+        return _Channel(os.fdopen(incoming, "rb"), os.fdopen(outgoing, "wb"))
 
     def _serve(self, channel: _Channel) -> NoReturn:
         def end_with_the_command() -> None:

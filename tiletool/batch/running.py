@@ -27,6 +27,11 @@ def run_here(task: Task, jobs: Spool[Job], execution: Execution, ledger: Ledger,
     """Work on files side by side. With `in_order`, outcomes follow the jobs' order, whatever the number of workers."""
     count = sum(1 for _ in families(jobs))
     workers = max(1, min(execution.jobs, count))
+    # CUDA does not survive a fork, and its one device is better shared by threads.
+    if forks := count > 1 and not execution.device.startswith("cuda"):
+        from tiletool.batch.processes import Processes, affordable
+
+        workers, execution = affordable(workers, execution)
     sequencer = Sequencer(min(execution.memory // 8, _MOST_WAITING))
 
     def record(outcomes: list[Outcome]) -> None:
@@ -45,10 +50,7 @@ def run_here(task: Task, jobs: Spool[Job], execution: Execution, ledger: Ledger,
         share = replace(
             share, advance=ledger.console.advance, print_line=ledger.console.print_line if workers == 1 else None
         )
-        # CUDA does not survive a fork, and its one device is better shared by threads.
-        if count > 1 and not execution.device.startswith("cuda"):
-            from tiletool.batch.processes import Processes
-
+        if forks:
             perform = stack.enter_context(contextlib.closing(Processes(task, share, workers))).perform
         else:
             perform = partial(map, partial(task.perform, share=share))
