@@ -1,12 +1,13 @@
 """Worker processes: one that dies takes one file along, and none outlives the command."""
 
 import os
+import resource
 import signal
 from pathlib import Path
 
 import pytest
 
-from tests.command.running import noise, outputs_in, save
+from tests.command.running import noise, outputs_in, reduce, save
 from tests.command.stalling import STREAMING, Stall, started, unfinished_in, wait_until
 
 
@@ -53,3 +54,8 @@ def test_no_worker_outlives_the_command(tmp_path, stall, number):
             if number == signal.SIGKILL:  # which leaves the workers to notice
                 wait_until(lambda: not any(map(is_running, workers)))
             assert not any(map(is_running, workers)) and not unfinished_in(tmp_path / "out")
+
+
+def test_more_workers_than_the_limit_on_files_allows_are_refused(tmp_path, stall):
+    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))}
+    assert "Lower --jobs" in reduce(tmp_path / "in", "--op max -j 20", status=2, **limit).stderr

@@ -20,6 +20,7 @@ from tiletool.batch.jobs import Job
 from tiletool.batch.outcomes import Outcome
 from tiletool.batch.staging import Staging
 from tiletool.batch.task import Share, Task
+from tiletool.errors import UsageError
 from tiletool.runtime.execution import Execution
 
 # glibc keeps what a process frees, and the budget is about to give that to another.
@@ -67,8 +68,12 @@ class Processes:
         self._idle: queue.SimpleQueue[tuple[int, _Channel]] = queue.SimpleQueue()
         importlib.import_module("llvmlite.binding")  # once, so that the workers share its pages
         gc.freeze()  # or each worker's collector would touch, and so copy, every page
-        for _ in range(count):
-            self._idle.put(self._forked())
+        try:
+            for _ in range(count):
+                self._idle.put(self._forked())
+        except OSError as error:
+            self.close()
+            raise UsageError(f"cannot start {count} workers: {error.strerror}. Lower --jobs.") from None
 
     def perform(self, handful: list[list[Job]]) -> Iterator[list[Outcome]]:
         """Each family's outcomes, from the next idle worker."""
