@@ -4,13 +4,15 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from tiletool.batch.command import Total
 from tiletool.batch.jobs import Job
 from tiletool.batch.outcomes import Outcome, failing_alone
-from tiletool.batch.records import Records
-from tiletool.batch.report import Report
+
+if TYPE_CHECKING:
+    from tiletool.batch.command import Total
+    from tiletool.batch.records import Records
+    from tiletool.batch.report import Report
 
 
 class Console(Protocol):

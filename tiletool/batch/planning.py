@@ -4,10 +4,9 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tiletool.batch.collisions import check_outputs
-from tiletool.batch.command import Command
 from tiletool.batch.discovery import Discovery, Input, Sources, identity_of
 from tiletool.batch.jobs import Destination, Job, Shard
 from tiletool.batch.outcomes import Outcome, cause_of
@@ -15,12 +14,15 @@ from tiletool.batch.tables import Index, Spool
 from tiletool.errors import UsageError
 from tiletool.formats.registry import FORMAT_NAMES, STANDARD_STREAM
 
+if TYPE_CHECKING:
+    from tiletool.batch.command import Command
+
 
 @dataclass(frozen=True)
 class Request:
     """What a command's own options ask for."""
 
-    command: Command
+    command: "Command"
     destination: Destination
     stacks: bool = False  # whether all the inputs are one job's
     name: str = ""  # of the command

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from tiletool.batch.jobs import WRITABLE, Destination
-from tiletool.batch.naming import Template
 from tiletool.cli import options as shared
 from tiletool.cli.options import INPUT, OUTPUT, option
 from tiletool.cli.sizes import parse_sizes
@@ -13,6 +12,7 @@ from tiletool.errors import UsageError
 from tiletool.tensor.sampling import Edge, Filter
 
 if TYPE_CHECKING:
+    from tiletool.batch.naming import Template
     from tiletool.batch.planning import Request
 
 _BIN_FILTERS = ("area", "mode", "nearest")
@@ -150,12 +150,14 @@ def resample(
     return Request(Resample(options, extensions, template), destination, stacks=stack is not None)
 
 
-def _template(text: str | None, sizes: list[str], formats: int, destination: Destination) -> Template | None:
+def _template(text: str | None, sizes: list[str], formats: int, destination: Destination) -> "Template | None":
     if text is None and len(sizes) == formats == 1:
         return None
     if destination.kind in ("file", "stream"):
         what = "--name names" if text is not None else "several sizes or formats are"
         raise UsageError(f"{what} files in a folder, and -o {destination.path} is not one.")
+    from tiletool.batch.naming import Template
+
     template = Template.parse(("{stem}-{size}.{ext}" if len(sizes) > 1 else "{stem}.{ext}") if text is None else text)
     if "size" in template.fields and sizes == [""]:
         raise UsageError(f"--name {text} has {{size}}, and no size is given. Use {{width}} and {{height}}.")

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from tiletool.batch.jobs import Job
 from tiletool.batch.outcomes import cause_of
@@ -13,10 +14,11 @@ from tiletool.errors import InputError, blaming
 from tiletool.formats.metadata import descriptive
 from tiletool.formats.opening import Opened, blaming_tensor
 from tiletool.formats.registry import Format
-from tiletool.ops.stack.view import Member, stack
 from tiletool.tensor.axes import Choice, by_number
-from tiletool.tensor.selection import Pick, pick_of, picks_of, select
 from tiletool.tensor.tensor import Tensor
+
+if TYPE_CHECKING:
+    from tiletool.ops.stack.view import Member
 
 MemberConversion = Callable[[Tensor, Format], Tensor]
 
@@ -26,7 +28,12 @@ class Stack(Opened):
     """Its format is the first member's."""
 
     axis: str
-    members: Callable[[MemberConversion], list[Member]]  # each as it is converted on its own
+    members: Callable[[MemberConversion], list["Member"]]  # each as it is converted on its own
+
+    def converted(self, convert: MemberConversion) -> Opened:
+        from tiletool.ops.stack.view import stack
+
+        return Opened(self.format, {None: lambda: stack(self.members(convert), self.axis)})
 
 
 def opened_input(job: Job, options: InputOptions, memory: int) -> contextlib.AbstractContextManager[Opened]:
@@ -36,6 +43,9 @@ def opened_input(job: Job, options: InputOptions, memory: int) -> contextlib.Abs
 @contextlib.contextmanager
 def _opened_stack(job: Job, options: InputOptions) -> Iterator[Opened]:
     """The selection is applied to each member, so that they need agree only in what is selected."""
+    from tiletool.ops.stack.view import Member, stack
+    from tiletool.tensor.selection import Pick, pick_of, picks_of, select
+
     assert options.stack is not None
     axis, within = options.stack, list[tuple[int, Choice]]()
 

@@ -26,7 +26,7 @@ ENDINGS = (NOTES, MASK, OVERVIEWS, *UNREAD, *{ending for extension in _RASTERS f
 def sidecars_of(path: str) -> tuple[str, ...]:
     """Those that there are of its notes, its mask and its world files."""
     stem, extension = os.path.splitext(path)  # noqa: PTH122
-    if (extension := extension[1:].lower()) not in _RASTERS:
+    if (extension := extension[1:].lower()) not in _RASTERS or _has_none_beside(path):
         return ()
     notes = [name for name in _in_any_case(path, NOTES) if name == path + NOTES]
     return *notes, *_in_any_case(path, MASK), *_in_any_case(stem, *_world_endings(extension), *UNREAD)
@@ -34,6 +34,8 @@ def sidecars_of(path: str) -> tuple[str, ...]:
 
 def stale_sidecars(output: str) -> list[str]:
     """What GDAL would wrongly apply to a new file of this name, and no other file needs."""
+    if _has_none_beside(output):
+        return []
     found = [name for name in sidecars_of(output) if not name.lower().endswith(UNREAD)]
     return [
         name for name in (*found, *_in_any_case(output, OVERVIEWS, MASK + OVERVIEWS)) if not is_shared(name, output)
@@ -47,6 +49,14 @@ def is_shared(sidecar: str, output: str) -> bool:
         return not sidecar.startswith(output) and Path(sidecar.rpartition(".")[0]).exists()
     others = (path.lower() for path in _namesakes(sidecar) if path != output)
     return any(ending in _world_endings(path) for path in others if not path.endswith((*ENDINGS, ".prj", ".")))
+
+
+def _has_none_beside(path: str) -> bool:
+    """As in most folders, whose files then cost nothing more."""
+    try:
+        return not _listing_of(path[: path.rfind(os.sep) + 1]).current()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
 
 
 def _in_any_case(start: str, *endings: str) -> Iterator[str]:

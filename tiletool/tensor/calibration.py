@@ -1,6 +1,5 @@
 """Keeping a stack's and a map's metadata true when its axes are turned, resampled or reduced."""
 
-import html
 import itertools
 import re
 from collections.abc import Mapping, Sequence
@@ -44,7 +43,11 @@ def channel_names(description: Description) -> list[str]:
     """From OME, ImageJ or GDAL. One that has none is empty."""
     metadata, bands = description.metadata, by_band(description.metadata, "description")
     named = [channel.get("Name", "") for channel in metadata.channels]
-    return named or [html.unescape(bands.get(band, "")) for band in range(description.length("c")) if bands]
+    if named or not bands:
+        return named
+    import html
+
+    return [html.unescape(bands.get(band, "")) for band in range(description.length("c"))]
 
 
 def value_terms(description: Description) -> list[str]:

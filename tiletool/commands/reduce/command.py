@@ -16,10 +16,8 @@ from tiletool.commands.stacks import Stack, opened_input
 from tiletool.errors import MetadataLoss, ignoring
 from tiletool.formats.opening import Opened, blaming_tensor
 from tiletool.formats.registry import GGUF, SAFETENSORS
-from tiletool.ops.decode.operation import widen
 from tiletool.ops.reduce.operation import Reducing
 from tiletool.ops.reduce.reduction import ResultKey
-from tiletool.ops.stack.view import stack
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.sample_types import is_float
 from tiletool.tensor.tensor import Tensor
@@ -41,19 +39,17 @@ class Reduce(Command):
 
     def output(self, file: Opened, job: Job, execution: Execution) -> Output:
         options, target = self.options, job.target_for(file.format) if job.output else None
-        if (
-            isinstance(file, Stack) and options.color and (file.axis, options.color) != ("c", "rgb")
-        ):  # so that its members may differ in colour
-            members, axis = (
-                file.members(lambda each, origin: with_values_as_asked(each, origin, self.options)[0]),
-                file.axis,
-            )
-            file, options = Opened(file.format, {None: lambda: stack(members, axis)}), replace(options, color=None)
+        if isinstance(file, Stack) and options.color and (file.axis, options.color) != ("c", "rgb"):
+            # Each member is converted on its own, so that they may differ in colour.
+            file = file.converted(lambda member, origin: with_values_as_asked(member, origin, self.options)[0])
+            options = replace(options, color=None)
 
         def planned(name: str | None, source: Tensor) -> tuple[str | None, Reducing, Statistics]:
             stored = source.description
             is_narrow = is_float(stored.dtype) and stored.dtype.itemsize == 2 and bool(stored.shape)
             if options.is_across and is_narrow and file.format in (GGUF, SAFETENSORS):  # whose types are mixed
+                from tiletool.ops.decode.operation import widen
+
                 source = widen(source)
             return name, *plan_reducing(source, (file.format, target), options, execution)
 

@@ -17,7 +17,7 @@ from tiletool.runtime.executor import Computation, Executor, Piece, memory_for
 from tiletool.runtime.launch import Launch
 from tiletool.tensor.boxes import Box, whole_box
 from tiletool.tensor.readers import Reader, read_all, read_box
-from tiletool.tensor.sample_types import as_stored
+from tiletool.tensor.sample_types import DType, as_stored, named_type
 from tiletool.tensor.sampling import Method, Sampling
 from tiletool.tensor.tensor import Tensor, shrunk_shape
 
@@ -65,7 +65,7 @@ class Resampling(Computation):
         return launches
 
     def pieces(self, executor: Executor) -> Iterator[Piece]:
-        if math.prod(self._shape) * self._request.dtype.itemsize > sys.maxsize:
+        if math.prod(self._shape) * self._dtype.itemsize > sys.maxsize:
             raise MemoryError
         # A quantized tensor is decoded inside the kernels, so it has to reach them as it is stored.
         may_be_whole = self.source.scheme is None and executor.helpers is None
@@ -104,14 +104,21 @@ class Resampling(Computation):
 
     @property
     def _shape(self) -> tuple[int, ...]:
-        return self.frame[0] if self.frame else tuple(self._request.shape[axis] for axis in self.source.order)
+        counts = [sampling.count for sampling in self.grid]
+        if self.method.background is not None:  # which takes the place of alpha
+            counts[-1] -= 1
+        return self.frame[0] if self.frame else tuple(counts)
+
+    @property
+    def _dtype(self) -> DType:
+        return named_type(self.method.dtype or self.source.description.dtype)
 
     @property
     def _whole_bytes(self) -> int:
         """The decoded and the resampled samples, a codec's copy of each, and what lies between."""
-        before, after = self._input_shape, self._request.shape
+        before, after = self._input_shape, self.source.in_stored_order(sampling.count for sampling in self.grid)
         size = math.prod(before) * self.source.description.dtype.itemsize
-        size = 2 * (size + math.prod(self._shape) * self._request.dtype.itemsize)
+        size = 2 * (size + math.prod(self._shape) * self._dtype.itemsize)
         if self.source.is_whole:
             return size
         tables = max((each.table_bytes for each in passes_of(self._request.job)), default=0)
@@ -123,7 +130,7 @@ class Resampling(Computation):
 
     def _whole(self, _: None) -> Piece:
         """In the order of storage, as pieces are, so that both round alike."""
-        source, canvas = self.source, np.empty(self._shape, self._request.dtype)
+        source, canvas = self.source, np.empty(self._shape, self._dtype)
         if self.frame:
             canvas[...] = np.array(self.padding, canvas.dtype)
         out = canvas[self.frame[1] if self.frame else ...].transpose(source.in_stored_order(range(canvas.ndim)))
