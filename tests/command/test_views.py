@@ -115,6 +115,9 @@ def test_pictures_of_any_size_and_colour_stack_if_their_results_agree(tmp_path):
     paths = [save(tmp_path / "b.jpg", noise(90, 70, 3)), save(tmp_path / "a.png", noise(40, 50))]
     options = ["--size", 16, "--fit", "cover", "--color", "rgb"]
     run("resample", *paths, *options, "--format", "npy", "-o", tmp_path / "each")
+    assert (
+        b"2 inputs, the first yxc (90, 70, 3)" in run("resample", *paths, *options, "--stack", "n", "--explain").stdout
+    )
     report = lines(run("resample", *paths, *options, "--stack", "n", "-o", tmp_path / "all.npy", "--report", "-"))
     assert [(Path(line["input"]).name, line["index"]) for line in report] == [("b.jpg", 0), ("a.png", 1)]
     expected = [np.load(tmp_path / "each" / name) for name in ("b.npy", "a.npy")]

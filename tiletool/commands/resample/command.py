@@ -46,6 +46,8 @@ class Resample(Command):
 
     def output(self, file: Opened, job: Job, execution: Execution) -> Output:
         options = self.options._replace(sizing=self.options.sizes[job.variant]) if job.variant else self.options
+        if job.stacked and not (job.output or job.extension):  # a plan alone, which its members' format must not refuse
+            job = job._replace(extension="tif")
         extension = job.extension_for(file.format)
         if (
             isinstance(file, Stack)
