@@ -176,8 +176,7 @@ def with_channels_picked(metadata: Metadata, picked: Sequence[int]) -> Metadata:
         settings["Ranges"] = tuple(end for channel in picked for end in ends[2 * channel : 2 * channel + 2])
     gdal = [item for item in metadata.gdal if " sample=" not in item]
     for new, old in enumerate(picked):
-        own = (item for item in metadata.gdal if f' sample="{old}"' in item and 'role="colorinterp"' not in item)
-        gdal += (item.replace(f' sample="{old}"', f' sample="{new}"', 1) for item in own)
+        gdal += _items_of_band(metadata, old, new)
     channels = tuple(metadata.channels[channel] for channel in picked) if len(metadata.channels) > max(picked) else ()
     return replace(metadata, channels=channels, gdal=tuple(gdal), imagej=settings)
 
@@ -186,11 +185,16 @@ def with_channels_joined(metadata: Metadata, bands: Sequence[Metadata]) -> Metad
     """Each of `bands` is that of one channel, which keeps its name and settings."""
     gdal = [item for item in metadata.gdal if " sample=" not in item]
     for number, band in enumerate(bands):
-        own = (item for item in band.gdal if ' sample="0"' in item and 'role="colorinterp"' not in item)
-        gdal += (item.replace(' sample="0"', f' sample="{number}"', 1) for item in own)
+        gdal += _items_of_band(band, 0, number)
     channels = tuple(band.channels[0] if band.channels else {} for band in bands)
     imagej = without(metadata.imagej, _IMAGEJ_BY_CHANNEL)
     return replace(metadata, gdal=tuple(gdal), channels=channels if any(channels) else (), imagej=imagej)
+
+
+def _items_of_band(metadata: Metadata, old: int, new: int) -> list[str]:
+    """GDAL's items for one band, under its new number. Its colour role does not come along."""
+    own = (item for item in metadata.gdal if f' sample="{old}"' in item and 'role="colorinterp"' not in item)
+    return [item.replace(f' sample="{old}"', f' sample="{new}"', 1) for item in own]
 
 
 def without_channels(metadata: Metadata) -> Metadata:

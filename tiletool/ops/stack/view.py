@@ -70,8 +70,7 @@ def stack(members: Sequence[Member], axis: str, visit: Callable[[Tensor], None] 
 
 def _described(first: Description, axis: str, place: int, count: int) -> Description:
     shape, axes = (*first.shape[:place], count, *first.shape[place:]), first.axes[:place] + axis + first.axes[place:]
-    settings = {key: value for key, value in first.metadata.imagej.items() if key not in ("Labels", "Info")}
-    stacked = replace(first.with_metadata(imagej=settings), shape=shape, axes=axes)
+    stacked = replace(first, shape=shape, axes=axes)
     if axis != "c":
         return stacked
     return replace(stacked.with_metadata(icc=b""), color="rgb" if count == 3 else "gray", palette=None)
