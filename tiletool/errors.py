@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 
 
 class UsageError(ValueError):
@@ -27,7 +27,7 @@ def _tell_python(caveat: Caveat) -> None:
         warnings.warn(caveat, stacklevel=2)
 
 
-_listener: ContextVar[Callable[[Caveat], None]] = ContextVar("listener", default=_tell_python)
+_listener: ContextVar[Callable[[Caveat], object]] = ContextVar("listener", default=_tell_python)
 
 
 def warn(message: str, kind: type[Caveat] = Caveat) -> None:
@@ -37,16 +37,8 @@ def warn(message: str, kind: type[Caveat] = Caveat) -> None:
 @contextlib.contextmanager
 def listening(listener: Callable[[Caveat], object]) -> Iterator[None]:
     """Inside, warnings go to `listener`, which may pass them on by `warn`."""
-    outer = _listener.get()
-
-    def hear(caveat: Caveat) -> None:
-        token = _listener.set(outer)
-        try:
-            listener(caveat)
-        finally:
-            _listener.reset(token)
-
-    token = _listener.set(hear)
+    outer = copy_context()
+    token = _listener.set(lambda caveat: outer.copy().run(listener, caveat))
     try:
         yield
     finally:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from tiletool.runtime.execution import Execution
 from tiletool.runtime.launch import Launch
 from tiletool.runtime.ordering import Sorter
 from tiletool.runtime.raw import RawReader, bytes_of
-from tiletool.runtime.temporary import blaming_temporary_folder, discard, temporary_file
+from tiletool.runtime.temporary import blaming_temporary_folder, temporary_file
 from tiletool.runtime.threads import in_turns
 from tiletool.tensor.boxes import Box, Samples, boxes_in_order, boxes_of, shape_of
 from tiletool.tensor.description import Description
@@ -101,8 +100,7 @@ class Result:
 
     @functools.cached_property
     def _reader(self) -> Reader:
-        description, file = self.siblings[self.number], temporary_file()
-        weakref.finalize(self, discard, file)
+        description, file = self.siblings[self.number], temporary_file(self)
         return copied_to(file, Tensor(description, self), self.computation.execution)
 
 

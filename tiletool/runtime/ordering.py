@@ -3,14 +3,12 @@
 import itertools
 import math
 import struct
-import weakref
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
 
 import numpy as np
 
 from tiletool.runtime.raw import bytes_of, read_at
-from tiletool.runtime.temporary import blaming_temporary_folder, discard, temporary_file
+from tiletool.runtime.temporary import blaming_temporary_folder, temporary_file
 from tiletool.tensor.boxes import Box, Samples, box_within, shape_of, whole_box
 from tiletool.tensor.sample_types import DType
 
@@ -38,15 +36,13 @@ class Sorter:
         self._heading = struct.Struct(f"{1 + 2 * len(shape)}q")
         self._latest: dict[tuple[int, ...], int] = {}  # by slab
         self._size = 0
-        self._file: BinaryIO | None = None
+        if self._whole is None:
+            self._file = temporary_file(self)
 
     def add(self, box: Box, samples: Samples) -> None:
         if self._whole is not None:
             self._whole[box] = samples
             return
-        if self._file is None:
-            self._file = temporary_file()
-            weakref.finalize(self, discard, self._file)
         touched = (range(p.start // size, -(-p.stop // size)) for p, size in zip(box, self._slab, strict=True))
         with blaming_temporary_folder():
             for place in itertools.product(*touched):
@@ -73,7 +69,6 @@ class Sorter:
 
     def _read_block(self, position: int, slab: Samples) -> int:
         """Returns the position of the slab's block before this one."""
-        assert self._file is not None
         read_at(self._file.fileno(), position, heading := memoryview(bytearray(self._heading.size)))
         previous, *ends = self._heading.unpack(heading)
         target = slab[tuple(map(slice, ends[::2], ends[1::2]))]

@@ -10,13 +10,12 @@ import math
 import os
 import sys
 import threading
-import weakref
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from tiletool.errors import InputError, truncated
-from tiletool.runtime.temporary import CHUNK, blaming_temporary_folder, discard, temporary_file
+from tiletool.runtime.temporary import CHUNK, blaming_temporary_folder, temporary_file
 from tiletool.tensor.boxes import Box, Samples
 
 # Up to this many bytes, reading a row's unwanted part costs less than a system call for each wanted part.
@@ -128,8 +127,7 @@ class PipeReader:
         """Make what has not been read yet available in any order, any number of times."""
         if self._spooled is None:
             self._lost, size = self._consumed, math.prod(self.shape) * self.dtype.itemsize
-            chunk, file = memoryview(bytearray(CHUNK)), temporary_file()
-            weakref.finalize(self, discard, file)
+            chunk, file = memoryview(bytearray(CHUNK)), temporary_file(self)
             with blaming_temporary_folder():
                 file.seek(self._lost)  # which leaves a hole, and takes no room
                 while part := chunk[: size - self._consumed]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import weakref
 from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
@@ -20,12 +21,15 @@ def blaming_temporary_folder() -> Iterator[None]:
         ) from None
 
 
-def temporary_file() -> BinaryIO:
+def temporary_file(owner: object = None) -> BinaryIO:
+    """If it has an `owner`, it is closed when that is freed."""
     import tempfile  # slow to import, and most runs need none
 
     with blaming_temporary_folder():
         file = tempfile.TemporaryFile(prefix="tiletool-")  # noqa: SIM115
     named(file.raw)
+    if owner is not None:
+        weakref.finalize(owner, discard, file)
     return file
 
 

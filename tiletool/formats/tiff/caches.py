@@ -1,14 +1,13 @@
 """The latest decoded strips or tiles of a TIFF, since the next box usually starts in those where the last one ended."""
 
 import threading
-import weakref
 from collections import OrderedDict
 from typing import BinaryIO
 
 import numpy as np
 
 from tiletool.runtime.raw import RawReader, bytes_of
-from tiletool.runtime.temporary import blaming_temporary_folder, discard, temporary_file
+from tiletool.runtime.temporary import blaming_temporary_folder, temporary_file
 from tiletool.tensor.boxes import Box, Samples, shape_of
 
 SegmentKey = tuple[int, int]  # the page, and the segment in it
@@ -59,8 +58,7 @@ class OnDisk:
             if key in self._latest:
                 return
             if self._file is None:
-                self._file = temporary_file()
-                weakref.finalize(self, discard, self._file)
+                self._file = temporary_file(self)
             start = self._file.seek(self._free.pop() if self._free else self._latest.popitem(last=False)[1].start)
             self._file.write(bytes_of(np.ascontiguousarray(segment)))
             self._file.flush()

@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -14,7 +13,7 @@ import numpy as np
 from tiletool.errors import InputError, MetadataLoss, blaming, warn
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import copied_to
-from tiletool.runtime.temporary import discard, temporary_file
+from tiletool.runtime.temporary import temporary_file
 from tiletool.tensor import calibration
 from tiletool.tensor.boxes import Box, Samples
 from tiletool.tensor.description import Description
@@ -121,6 +120,5 @@ class _Stacked:
 
     def _copied(self, tensor: Tensor) -> Reader:
         if self._copies is None:
-            self._copies = temporary_file()
-            weakref.finalize(self, discard, self._copies)
+            self._copies = temporary_file(self)
         return copied_to(self._copies, tensor, Execution(memory=4 * self._reading.memory))
