@@ -209,6 +209,37 @@ def test_a_window_of_a_map_stays_where_it_was(tmp_path):
         np.testing.assert_array_equal(file.read(), (bands * valid)[[3, 2, 1], 5:15, 3:])
 
 
+def masked_raster(path, bands, kind):
+    """Writes it with no mask, with one that the bands share, inside or beside it, or with one for each band."""
+    count, height, width = bands.shape
+    layout = {"width": width, "height": height, "count": count, "dtype": "uint8", "photometric": "minisblack"}
+    layout["transform"] = rasterio.Affine(10, 0, 0, 0, -10, 0)
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=kind == "inside"), rasterio.open(path, "w", **layout) as file:
+        file.write(bands)
+        if kind in ("inside", "beside"):
+            file.write_mask(bands[0] > 100)
+    if kind == "by band":
+        with rasterio.open(f"{path}.msk", "w", driver="GTiff", **layout) as file:
+            file.write(np.where(bands > 100, 255, 0).astype(np.uint8))
+            file.update_tags(**{f"INTERNAL_MASK_FLAGS_{band + 1}": 0 for band in range(count)})
+    return path
+
+
+@pytest.mark.parametrize(
+    ("axis", "count", "kinds"),
+    [("c", 1, ["inside", "none", "beside"]), ("t", 2, ["none", "inside", "by band", "beside"])],
+)
+def test_a_stack_keeps_the_mask_of_each_raster(tmp_path, axis, count, kinds):
+    rasters, expected = np.random.default_rng(0).integers(0, 256, (len(kinds), count, 20, 30), np.uint8), []
+    for number, kind in enumerate(kinds):
+        with rasterio.open(masked_raster(tmp_path / f"{number}.tif", rasters[number], kind)) as file:
+            expected.append(file.read(masked=True))
+            assert np.ma.is_masked(expected[-1]) == (kind != "none")
+    paths, mean = sorted(tmp_path.glob("*.tif")), np.ma.stack(expected).mean(0).data
+    run("reduce", *paths, "--stack", axis, "--op", "mean", "--axis", axis, "-o", tmp_path / "mean.npy")
+    np.testing.assert_allclose(np.load(tmp_path / "mean.npy"), np.moveaxis(mean, 0, -1).squeeze(), rtol=1e-6)
+
+
 def test_decoding_stays_fused_under_a_selection(tmp_path):
     [stored] = (tensor for tensor in gguf.GGUFReader(MODEL).tensors if tensor.name == WEIGHT)
     values, options = gguf.dequantize(stored.data, stored.tensor_type), f"--tensor {WEIGHT} --select y=3:9"

@@ -23,6 +23,15 @@ def _fill(_channel: Expr, pixel: Pixel, mask: Pixel, dtype: DType) -> Expr:
     return where(mask.own.astype(np.bool_), pixel.own.astype(dtype), Parameter("marker", dtype))
 
 
+def is_unmasked(mask: NDArray[Any], channels: int) -> NDArray[Any]:
+    """A mask of any type as booleans, for so many channels. It has as many, or one that they share."""
+    return map_pixels(_is_unmasked, [mask], channels)
+
+
+def _is_unmasked(_channel: Expr, mask: Pixel) -> Expr:
+    return mask.own.astype(np.bool_)
+
+
 def snap(samples: NDArray[Any], nodata: float) -> NDArray[Any]:
     """Floats, with `nodata` in place of those that GDAL takes for it."""
     return map_pixels(_snap, [samples], samples.shape[-1], nodata=nodata)

@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from tiletool.errors import InputError, MetadataLoss, blaming, warn
+from tiletool.ops.convert.masking import is_unmasked
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import copied_to
 from tiletool.runtime.temporary import temporary_file
@@ -19,7 +20,8 @@ from tiletool.tensor.boxes import Box, Samples
 from tiletool.tensor.description import Description
 from tiletool.tensor.meaning import Meaning, aspects_of, aspects_of_layout
 from tiletool.tensor.pointwise import converted
-from tiletool.tensor.readers import ArrayReader, Reader, read_box
+from tiletool.tensor.readers import Reader, read_box
+from tiletool.tensor.sample_types import BOOL
 from tiletool.tensor.tensor import Reading, Tensor
 
 _MOST_OPEN = 16
@@ -43,7 +45,9 @@ def stack(members: Sequence[Member], axis: str, visit: Callable[[Tensor], None] 
                 )
             meaning.agree(aspects_of_layout(own) | aspects_of(own, own.axes))
             visit(tensor)
-            first, mask = first or own, mask or (tensor.mask().description if tensor.mask else None)
+            first = first or own
+            if tensor.mask and (mask is None or mask.axes != own.axes):  # one for each band outranks a shared one
+                mask = tensor.mask().description
             profiles.add(hash(own.metadata.icc))
             are_placed.add(own.metadata.geo is not None)
             bands += [own.metadata] if axis == "c" else []
@@ -77,11 +81,10 @@ def _described(first: Description, axis: str, place: int, count: int) -> Descrip
 
 @contextlib.contextmanager
 def _mask_of(member: Member, like: Description) -> Iterator[Tensor]:
+    """Members' masks may be missing, or differ in type, or be shared by the bands of only some."""
     with member.opened() as tensor:
-        mask = tensor.mask() if tensor.mask else None
-        described = Description(mask.description.shape if mask else like.shape, np.dtype(np.bool_), like.axes)
-        valid = Tensor(described, lambda _: ArrayReader(np.broadcast_to(True, like.shape)))
-        yield converted(mask, described, lambda samples: samples.astype(np.bool_)) if mask else valid
+        mask = tensor.mask() if tensor.mask else Tensor.of(np.broadcast_to(True, like.shape))
+        yield converted(mask, Description(like.shape, BOOL, like.axes), partial(is_unmasked, channels=like.channels))
 
 
 class _Stacked:
