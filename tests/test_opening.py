@@ -78,6 +78,15 @@ def test_a_mask_follows_its_slice(tmp_path):
     np.testing.assert_array_equal(np.asarray(tiletool.open(tmp_path / "a.tif")[2:, 1].mask) != 0, valid[2:, 1])
 
 
+@pytest.mark.parametrize("function", [tiletool.open, tiletool.decode])
+def test_a_wrong_tensor_is_refused_without_naming_an_option(tmp_path, function):
+    np.save(tmp_path / "a.npy", VOLUME)
+    with pytest.raises(ValueError, match=r"a\.npy: tensors are chosen by their names, and this .* has none"):
+        function(tmp_path / "a.npy", "first")
+    with pytest.raises(ValueError, match="tensor must be one name"):
+        function(tmp_path / "a.npy", ["first"])
+
+
 def test_one_of_several_tensors_is_named(tmp_path):
     np.savez(tmp_path / "a.npz", first=VOLUME, second=VOLUME[0])
     np.testing.assert_array_equal(tiletool.open(tmp_path / "a.npz", "second"), VOLUME[0])

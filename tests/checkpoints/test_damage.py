@@ -13,7 +13,7 @@ import pytest
 from tests.checkpoints import building
 from tests.checkpoints.building import listing, normal, q8_0, write_gguf, write_header
 from tiletool.errors import InputError
-from tiletool.formats.checkpoints.files import FileReader
+from tiletool.formats.checkpoints.files import Entry
 from tiletool.formats.opening import opened
 from tiletool.ops.decode.packed import Packed
 from tiletool.tensor.boxes import whole_box
@@ -81,7 +81,7 @@ def is_readable(path):
 def check_within(tensor, file_size):
     assert math.prod(tensor.shape) <= 8 * file_size
     for stored in [part.stored for part in tensor.parts.values()] if isinstance(tensor, Packed) else [tensor]:
-        if isinstance(stored, FileReader):
+        if isinstance(stored, Entry):
             assert 0 < stored.start <= file_size - math.prod(stored.shape) * stored.dtype.itemsize
             read_box(stored, whole_box(stored.shape))
     if isinstance(tensor, Packed):

@@ -14,6 +14,7 @@ from tests.checkpoints.building import decoded, dequantized, integers, listing, 
 from tiletool.errors import InputError
 from tiletool.formats.checkpoints import gguf as reader
 from tiletool.formats.checkpoints import gguf_header
+from tiletool.formats.checkpoints.entry_types import TYPES
 from tiletool.ops.decode.ggml import BY_TYPE_ID
 from tiletool.runtime.temporary import CHUNK
 
@@ -45,7 +46,7 @@ def test_block_sizes_are_ggmls():
     ours = {kind: (block.name, block.values, block.size) for kind, block in BY_TYPE_ID.items()}
     for kind, (values, size) in gguf.GGML_QUANT_SIZES.items():
         if kind in gguf_header.PLAIN_TYPES:
-            assert (values, size) == (1, gguf_header.PLAIN_TYPES[kind][1])
+            assert (gguf_header.PLAIN_TYPES[kind], 1, TYPES[kind.name][1]) == (kind.name, values, size)
         elif kind.name != "Q8_1":  # The package has 40 bytes, from when ggml kept its two scales as float32.
             assert ours[kind] == (kind.name, values, size)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tiletool.ops.decode import ggml
 from tiletool.ops.decode.packed import Packed, Part
-from tiletool.ops.decode.raw import RawTerms, packed_array
+from tiletool.ops.decode.raw import packed_array
 from tiletool.tensor.readers import ArrayReader
 
 WIDTHS = {"q8": 8, "q4": 4, "q2": 2, "u8": 8, "u4": 4, "u2": 2, "e4m3": 8, "e5m2": 8, "e2m1": 4}
@@ -48,8 +48,9 @@ def random_packed(shape, block, scheme="q4", seed=0):
     rng = np.random.default_rng(seed)
     words, grid = random_words(rng, shape, scheme), grid_of(shape, block)
     scales, zeros = rng.normal(size=grid).astype(np.float16), rng.integers(-3, 4, grid, np.int8)
-    codes, *terms = (Part("part", ArrayReader(array)) for array in (words, scales, zeros))
-    packed = packed_array(codes, scheme, RawTerms(terms[0], 0.3, terms[1]), block, shape[-1])
+    codes, *parts = (Part("part", ArrayReader(array)) for array in (words, scales, zeros))
+    terms = {"scales": parts[0], "global_scale": 0.3, "zero_point": parts[1]}
+    packed = packed_array(codes, scheme, terms, block, shape[-1])
     fields = fields_of(words, scheme, shape[-1])
     return packed, (fields - spread(zeros, block, shape)) * (spread(scales, block, shape) * np.float32(0.3))
 

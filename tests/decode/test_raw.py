@@ -117,7 +117,7 @@ def test_an_empty_array():
         ({"block": 0}, "at least 1"),
         ({"block": 2.5}, "whole lengths"),
         ({"length": "15"}, "length must be an integer"),
-        ({"tensor": 3}, "one name"),
+        ({"tensor": 3}, "no tensors to choose among"),
         ({"scales": np.ma.ones((4, 1))}, "has a mask"),
         ({"length": 14}, "from 15 to 16"),
         ({"table": np.ones(15)}, "15 entries, and must have 16"),

@@ -24,7 +24,6 @@ from tiletool.ops.decode.packed import Part
 from tiletool.ops.decode.schemes import RAW_SCHEMES, FloatName, RawScheme
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Executor
-from tiletool.tensor.description import bare_array
 from tiletool.tensor.readers import ArrayReader
 from tiletool.tensor.sample_types import DType, is_supported, named_type
 from tiletool.tensor.tensor import Tensor
@@ -54,8 +53,6 @@ def decode(
     """
     if out is not None and not isinstance(out, np.ndarray) and not is_cupy(out):
         raise UsageError(f"out must be an array, not {type(out).__name__}.")
-    if not isinstance(tensor, str | None):
-        raise UsageError(f"tensor must be one name, not {tensor!r}.")
     wanted = _float_type(dtype, out)
     terms = {"scales": scales, "global_scale": global_scale, "zero_point": zero_point, "table": table}
     raw = _raw_options(scheme, terms, block, length)
@@ -72,8 +69,7 @@ def decode(
         elif raw is None or tensor is not None:
             raise UsageError("an array needs a scheme, and has no tensors to choose among.")
         else:
-            reader = _part("the array", source).stored
-            name, stored = None, Tensor(bare_array(reader.shape, reader.dtype), lambda _: reader)
+            name, stored = None, Tensor.of(_array("the array", source))
         decoding = decoding_of(stored := quantized(stored, raw), name is not None, wanted, execution)
         return _decoded(stored, decoding, out, resident, [source, *terms.values()])
 
@@ -97,8 +93,8 @@ def _raw_options(scheme: RawScheme | None, terms: dict[str, Any], block: Any, le
         raise UsageError(unknown_name("scheme", scheme, RAW_SCHEMES))
     if not isinstance(length, int | np.integer | None):
         raise UsageError(f"length must be an integer, not {length!r}.")
-    given_terms = {name: _term(name, value) for name, value in terms.items()}
-    return RawOptions(scheme, **given_terms, block=_block(block), length=length)
+    given_terms = {name: _term(name, value) for name, value in terms.items() if value is not None}
+    return RawOptions(scheme, given_terms, _block(block), length)
 
 
 def _block(block: Any) -> tuple[int, ...] | None:
@@ -110,23 +106,23 @@ def _block(block: Any) -> tuple[int, ...] | None:
     return tuple(map(int, lengths))
 
 
-def _term(name: str, value: Any) -> Any:
+def _term(name: str, value: Any) -> str | float | Part:
     if isinstance(value, str | os.PathLike):
-        return os.fspath(value)
+        return str(os.fspath(value))
     if isinstance(value, numbers.Real) and name != "table":
         return float(value)
-    return None if value is None else _part(name, value)
+    return Part(name, ArrayReader(_array(name, value)))
 
 
-def _part(name: str, value: Any) -> Part:
+def _array(name: str, value: Any) -> Any:
     if is_cupy(value):
         with value.device:
-            return Part(name, ArrayReader(sys.modules["cupy"].ascontiguousarray(value)))
+            return sys.modules["cupy"].ascontiguousarray(value)
     if isinstance(value, np.ma.MaskedArray):
         raise UsageError(f"{name} has a mask, which would be lost. Fill it first, with `filled`.")
     if not is_supported((array := np.asarray(value)).dtype):
         raise UsageError(f"{name} must be integers or floats, not {array.dtype}.")
-    return Part(name, ArrayReader(array))
+    return array
 
 
 def _decoded(source: Tensor, decoding: Decoding | None, out: Any, resident: Any, inputs: Sequence[Any]) -> Any:

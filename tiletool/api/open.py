@@ -16,7 +16,6 @@ from tiletool.batch.jobs import Job
 from tiletool.batch.records import stamp_of
 from tiletool.commands.inputs import InputOptions, opened_file
 from tiletool.errors import InputError, UsageError, blaming
-from tiletool.formats.opening import blaming_tensor
 from tiletool.runtime.executor import Executor
 from tiletool.tensor.boxes import Samples
 from tiletool.tensor.selection import Pick, select
@@ -26,8 +25,6 @@ from tiletool.tuning.choice import choose_execution
 
 def open(path: str | os.PathLike[str], tensor: str | None = None) -> "LazyArray":
     """A file's tensor, upright, of which nothing is read until it is used. A bad file raises ValueError."""
-    if not isinstance(tensor, str | None):
-        raise UsageError(f"tensor must be one name, not {tensor!r}.")
     file = _OpenFile(os.fspath(path))
     with file.being_read():
         return LazyArray(file.held.enter_context(one_tensor(file.path, tensor, InputOptions()))[1], file)
@@ -51,15 +48,12 @@ class _OpenFile:
 
 @contextlib.contextmanager
 def one_tensor(path: str, name: str | None, options: InputOptions) -> Iterator[tuple[str | None, Tensor]]:
+    if not isinstance(name, str | None):
+        raise UsageError(f"tensor must be one name, not {name!r}.")
     [entry] = [Input(path, "")] if Path(path).is_dir() else Discovery(Sources((path,)), None).inputs
     job = Job(entry.path, "", None, sidecars=entry.sidecars)
     with opened_file(job, options._replace(tensors=() if name is None else (name,))) as file:
-        if len(file.tensors) != 1:
-            raise InputError(f"there are {len(file.tensors):,} tensors to choose among. Name one.")
-        [(name, read)] = file.tensors.items()
-        with blaming_tensor(name):
-            tensor = read()
-        yield name, tensor
+        yield file.sole_tensor("Name one.")
 
 
 class LazyArray:

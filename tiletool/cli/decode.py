@@ -1,5 +1,6 @@
 """`tiletool decode`."""
 
+import contextlib
 import os
 import re
 from dataclasses import replace
@@ -61,15 +62,15 @@ def decode(
     for flag, value in (stated | {"table": table, "length": length}).items():
         if scheme is None and value is not None:
             raise UsageError(f"--{flag} describes a raw array, and needs --scheme.")
-    terms = _term("--scales", scales), _term("--global-scale", global_scale), _term("--zero-point", zero_point)
-    lengths, table_path = _block(block), None if table is None else _file("--table", table)
+    texts = {"scales": scales, "global_scale": global_scale, "zero_point": zero_point, "table": table}
+    terms, lengths = {name: _term(name, text) for name, text in texts.items() if text is not None}, _block(block)
 
     from tiletool.batch.planning import Request
     from tiletool.commands.decode.command import Decode
     from tiletool.commands.decode.plan import RawOptions
     from tiletool.commands.inputs import InputOptions
 
-    raw = RawOptions(scheme, *terms, table_path, lengths, length) if scheme else None
+    raw = RawOptions(scheme, terms, lengths, length) if scheme else None
     inputs = InputOptions(tuple(tensors or ()), orients=False, stack=stack, selection=parse_selection(select))
     return Request(Decode(inputs, dtype, raw), destination, stacks=stack is not None)
 
@@ -88,19 +89,14 @@ def _destination(output: str | None, format_name: str | None, dtype: FloatName) 
     return destination
 
 
-def _term(flag: str, text: str | None) -> float | str | None:
-    if text is None:
-        return None
-    try:
-        return float(text)
-    except ValueError:
-        return _file(flag, text)
-
-
-def _file(flag: str, path: str) -> str:
-    if not os.path.exists(path):  # noqa: PTH110
-        raise UsageError(f"{flag} {path}: there is no such file.")
-    return os.path.abspath(path)  # noqa: PTH100
+def _term(name: str, text: str) -> float | str:
+    """A number, or else a file, as a table always is."""
+    if name != "table":
+        with contextlib.suppress(ValueError):
+            return float(text)
+    if not os.path.exists(text):  # noqa: PTH110
+        raise UsageError(f"--{name.replace('_', '-')} {text}: there is no such file.")
+    return os.path.abspath(text)  # noqa: PTH100
 
 
 def _block(text: str | None) -> tuple[int, ...] | None:

@@ -12,7 +12,7 @@ from tiletool.batch.outcomes import cause_of
 from tiletool.commands.inputs import InputOptions, opened_file
 from tiletool.errors import InputError, blaming
 from tiletool.formats.metadata import descriptive
-from tiletool.formats.opening import Opened, blaming_tensor
+from tiletool.formats.opening import Opened
 from tiletool.formats.registry import Format
 from tiletool.tensor.axes import Choice, by_number
 from tiletool.tensor.tensor import Tensor
@@ -100,13 +100,7 @@ class _Files:
                 file = self._pipes.get(path) or own.enter_context(opened_file(member, options))
             except OSError as error:
                 raise InputError(cause_of(error)) from None
-            if len(file.tensors) != 1:
-                raise InputError(
-                    f"it holds {len(file.tensors):,} tensors, and --stack takes one. Choose it with --tensor."
-                )
-            [(name, read)] = file.tensors.items()
-            with blaming_tensor(name):
-                tensor = read()
+            _, tensor = file.sole_tensor("--stack takes one: choose it with --tensor.")
             # What describes one picture does not describe the stack.
             metadata = descriptive.stripped(tensor.description.metadata)
             if not isinstance(options.nodata, str):

@@ -31,6 +31,14 @@ class Opened:
     def only(self, name: str | None) -> "Opened":
         return replace(self, tensors={name: self.tensors[name]})
 
+    def sole_tensor(self, way_out: str) -> tuple[str | None, Tensor]:
+        """With its name. If there are others, the error ends with `way_out`."""
+        if len(self.tensors) != 1:
+            raise InputError(f"there are {len(self.tensors):,} tensors to choose among. {way_out}")
+        [(name, read)] = self.tensors.items()
+        with blaming_tensor(name):
+            return name, read()
+
 
 class _Replayed(io.RawIOBase):
     """A pipe, with the bytes that were taken from it put back."""
@@ -108,7 +116,7 @@ def _chosen(
     if not patterns:
         return tensors
     if None in tensors:
-        raise InputError(f"--tensor chooses among named tensors, and this {origin.name} has none. Leave it out.")
+        raise InputError(f"tensors are chosen by their names, and this {origin.name} has none. Give no name.")
     if len(patterns) == 1 and patterns[0] in tensors:  # A job for each tensor asks this of a list of thousands.
         return {patterns[0]: tensors[patterns[0]]}
     names = [name for name in tensors if name is not None]

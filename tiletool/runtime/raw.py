@@ -16,7 +16,7 @@ import numpy as np
 
 from tiletool.errors import InputError, truncated
 from tiletool.runtime.temporary import CHUNK, blaming_temporary_folder, temporary_file
-from tiletool.tensor.boxes import Box, Samples
+from tiletool.tensor.boxes import Box, Samples, first_index
 
 # Up to this many bytes, reading a row's unwanted part costs less than a system call for each wanted part.
 _SHORT_ROW = 32 << 10
@@ -52,13 +52,6 @@ def _is_run(box: Box, shape: tuple[int, ...]) -> bool:
     return all(part.stop - part.start == size for part, size in zip(box[wide + 1 :], shape[wide + 1 :], strict=True))
 
 
-def _first_sample(box: Box, shape: tuple[int, ...]) -> int:
-    index = 0
-    for part, size in zip(box, shape, strict=True):
-        index = index * size + part.start
-    return index
-
-
 class RawReader(NamedTuple):
     descriptor: int
     start: int
@@ -77,7 +70,7 @@ class RawReader(NamedTuple):
 
     def _read(self, start: int, shape: tuple[int, ...], box: Box, out: Samples) -> None:
         if _is_run(box, shape):
-            read_at(self.descriptor, start + _first_sample(box, shape) * out.itemsize, bytes_of(out))
+            read_at(self.descriptor, start + first_index(box, shape) * out.itemsize, bytes_of(out))
             return
         row_size = math.prod(shape[1:]) * out.itemsize
         start += box[0].start * row_size
@@ -88,7 +81,7 @@ class RawReader(NamedTuple):
                 read_at(self.descriptor, start + first * row_size, bytes_of(wanted))
                 out[first : first + len(wanted)] = wanted[:, *box[1:]]
         elif _is_run(box[1:], shape[1:]):
-            start += _first_sample(box[1:], shape[1:]) * out.itemsize
+            start += first_index(box[1:], shape[1:]) * out.itemsize
             memory, size = bytes_of(out), out[0].nbytes
             for index in range(len(out)):
                 read_at(self.descriptor, start + index * row_size, memory[index * size : (index + 1) * size])
@@ -112,7 +105,7 @@ class PipeReader:
     def read_into(self, box: Box, out: Samples) -> None:
         if not out.size:
             return
-        start = _first_sample(box, self.shape) * out.itemsize
+        start = first_index(box, self.shape) * out.itemsize
         with self._lock:
             if self._spooled is None and start == self._consumed and _is_run(box, self.shape):
                 self._fill(bytes_of(out))

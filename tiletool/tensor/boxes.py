@@ -15,6 +15,14 @@ def shape_of(box: Box) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in box)
 
 
+def first_index(box: Box, shape: Sequence[int]) -> int:
+    """The flat index at which the box starts, in a C-ordered array of this shape."""
+    index = 0
+    for part, size in zip(box, shape, strict=True):
+        index = index * size + part.start
+    return index
+
+
 def boxes_of(shape: Sequence[int], start: int, stop: int) -> Iterator[Box]:
     """The fewest boxes that cover a run of flat indices, in order."""
     if not shape:

@@ -38,13 +38,13 @@ def _find_gpu() -> str | None:
 @lru_cache(maxsize=16)
 def check_preset(preset: Preset) -> None:
     """Plan a large, ragged launch with each table that is not the default's, so that a wrong one is refused at once."""
-    from tiletool.ops.decode import kernels
+    from tiletool.ops.decode import operation as decoding
     from tiletool.ops.reduce import launches
     from tiletool.ops.resample import planning
 
-    trials = {"resample": planning.trial_launches, "reduce": launches.trial_launches, "decode": kernels.trial_launches}
+    planners = {"resample": planning, "reduce": launches, "decode": decoding}
     for (operation, layout, target), table in preset.tables.items():
         if table is not load_preset(DEFAULT).tables[operation, layout, target]:
             with table.blamed():
-                for launch in trials[operation](preset, layout, target):
+                for launch in planners[operation].trial_launches(preset, layout, target):
                     launch.kernel.plan(launch.placeholders)

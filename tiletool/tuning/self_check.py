@@ -10,7 +10,7 @@ import numpy as np
 from tile_engine import DeviceError, cached, engine_version, open_gpu, why_no_gpu
 from tiletool.ops.decode.operation import Decoding
 from tiletool.ops.decode.packed import Part
-from tiletool.ops.decode.raw import RawTerms, packed_array
+from tiletool.ops.decode.raw import packed_array
 from tiletool.ops.reduce.arrays import reduce_array
 from tiletool.ops.reduce.reduction import Reduction
 from tiletool.ops.resample.arrays import resample_grid
@@ -41,7 +41,7 @@ def _reduction(shape: tuple[int, int, int], execution: Execution) -> Comparison:
 def _decoding(is_transposed: bool, execution: Execution) -> Comparison:
     words, table = _random_bytes((37, 203)), np.arange(16, dtype=np.float32) ** 2
     expected = table[np.stack([words % 16, words // 16], axis=-1)].reshape(len(words), -1)
-    terms = RawTerms(table=Part("table", ArrayReader(table)))
+    terms = {"table": Part("table", ArrayReader(table))}
     packed = packed_array(Part("words", ArrayReader(words)), "u4", terms, None, None)
     expected, result = expected.T if is_transposed else expected, np.empty(expected.size, table.dtype)
     Decoding(packed, is_transposed, expected.shape, table.dtype, execution).fill(result)

@@ -1,14 +1,15 @@
 """What a tensor becomes under `decode`, decided and checked from its header."""
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tiletool.errors import InputError, ignoring
+from tiletool.errors import InputError, blaming, ignoring
 from tiletool.formats.opening import opened
 from tiletool.ops.decode.operation import Decoding
 from tiletool.ops.decode.packed import Part
-from tiletool.ops.decode.raw import RawTerms, Term, packed_array
+from tiletool.ops.decode.raw import packed_array
 from tiletool.ops.decode.schemes import RawScheme
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.sample_types import DType, is_float
@@ -17,38 +18,28 @@ from tiletool.tensor.tensor import Reading, Tensor
 
 @dataclass(frozen=True)
 class RawOptions:
-    """The scheme of a bare array. Each term is a number, an open part, or the path of an `.npy`."""
+    """The scheme of a bare array."""
 
     scheme: RawScheme
-    scales: Term | str = None
-    global_scale: Term | str = None
-    zero_point: Term | str = None
-    table: Part | str | None = None
-    block: tuple[int, ...] | None = None
-    length: int | None = None
+    terms: Mapping[str, Any]  # those that are given; each is a number, an open part, or the path of an `.npy`
+    block: tuple[int, ...] | None
+    length: int | None
 
     @property
     def files(self) -> dict[str, str]:
-        return {name: term for name in RawTerms._fields if isinstance(term := getattr(self, name), str)}
+        return {name: term for name, term in self.terms.items() if isinstance(term, str)}
 
 
 def with_terms_open(raw: RawOptions, stack: contextlib.ExitStack) -> RawOptions:
     def opened_part(path: str) -> Part:
         try:
-            with ignoring():
-                tensors = stack.enter_context(opened(path, ())).tensors
-                if len(tensors) != 1:
-                    raise InputError(f"it holds {len(tensors):,} arrays. Give an .npy of one.")
-                return Part(
-                    path, quantized(next(iter(tensors.values()))(), None).open_as_described(Reading(revisits=True))
-                )
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            with blaming(path), ignoring():
+                _, tensor = stack.enter_context(opened(path, ())).sole_tensor("Give an .npy of one.")
+                return Part(path, quantized(tensor, None).open_as_described(Reading(revisits=True)))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}.") from None
 
-    parts: dict[str, Any] = {name: opened_part(path) for name, path in raw.files.items()}
-    return replace(raw, **parts)
+    return replace(raw, terms={**raw.terms, **{name: opened_part(path) for name, path in raw.files.items()}})
 
 
 def quantized(source: Tensor, raw: RawOptions | None) -> Tensor:
@@ -59,9 +50,8 @@ def quantized(source: Tensor, raw: RawOptions | None) -> Tensor:
         return source
     if source.scheme:
         raise InputError(f"the file says that it is {source.scheme}. Leave --scheme out.")
-    terms: Any = raw.scales, raw.global_scale, raw.zero_point, raw.table
     codes = Part("the array", source.open_as_described(Reading()))
-    packed = packed_array(codes, raw.scheme, RawTerms(*terms), raw.block, raw.length)
+    packed = packed_array(codes, raw.scheme, raw.terms, raw.block, raw.length)
     described = replace(source.description, shape=packed.shape, dtype=packed.dtype)
     return Tensor(described, lambda _: packed, scheme=raw.scheme)
 

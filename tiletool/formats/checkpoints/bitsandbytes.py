@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from tiletool.errors import InputError
+from tiletool.formats.checkpoints.entry_types import TYPES
 from tiletool.formats.checkpoints.extents import checked_shape
 from tiletool.formats.checkpoints.grouping import BITSANDBYTES_STATES
 from tiletool.formats.checkpoints.json_text import read_object
-from tiletool.formats.checkpoints.safetensors_types import TYPES
 from tiletool.formats.checkpoints.settings import Settings
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight
 from tiletool.ops.decode import makers

@@ -1,26 +1,18 @@
 """compressed-tensors, which llm-compressor writes and vLLM reads."""
 
 import math
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from tiletool.errors import InputError
+from tiletool.formats.checkpoints.entry_types import FP8
 from tiletool.formats.checkpoints.extents import MAX_RANK, checked_shape
 from tiletool.formats.checkpoints.fp8 import scales_of
 from tiletool.formats.checkpoints.groups import with_groups
-from tiletool.formats.checkpoints.safetensors_types import FP8
 from tiletool.formats.checkpoints.settings import Settings
-from tiletool.formats.checkpoints.weights import (
-    CODES,
-    Recognised,
-    UnsupportedError,
-    Weight,
-    block_along,
-    distinct_layouts,
-    fitting,
-)
+from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight, block_along, fitting
 from tiletool.ops.decode import makers
-from tiletool.ops.decode.packed import Packed, Part
+from tiletool.ops.decode.packed import Packed
 from tiletool.ops.decode.position import WHOLE
 from tiletool.tensor.readers import read_flat
 
@@ -43,15 +35,14 @@ class WeightLayout(NamedTuple):
 
 
 def recognise(weight: Weight, settings: Settings) -> Recognised:
-    return fitting(_layouts(settings), partial(_recognise, weight))
+    return fitting(_layouts, settings, partial(_recognise, weight))
 
 
-@lru_cache(maxsize=4)
-def _layouts(settings: Settings) -> tuple[WeightLayout, ...]:
+def _layouts(settings: Settings) -> list[WeightLayout]:
     groups = [group for group in settings.table("config_groups").tables() if group.has("weights")]
     if not groups:
         raise settings.wrong("config_groups", "groups that describe weights")
-    return distinct_layouts(_layout(group, settings.text("format", "mixed-precision")) for group in groups)
+    return [_layout(group, settings.text("format", "mixed-precision")) for group in groups]
 
 
 def _layout(group: Settings, usual_format: str) -> WeightLayout:
@@ -88,7 +79,7 @@ def _recognise(weight: Weight, layout: WeightLayout) -> Recognised:
     if "_g_idx" not in weight.members or block[1] == WHOLE:
         return Recognised(scheme, packed)
     groups = weight.part("_g_idx", ("I32", "I64"), shape=(*[1] * (len(shape) - 1), shape[-1]))
-    return Recognised(scheme, packed, opened=with_groups(packed, groups, -1, block[1], may_be_unset=True))
+    return Recognised(scheme, packed, opened=partial(with_groups, packed, groups, -1, block[1], may_be_unset=True))
 
 
 def _shape(weight: Weight, layout: WeightLayout) -> tuple[int, ...]:
@@ -120,7 +111,7 @@ def _packed(weight: Weight, layout: WeightLayout, shape: tuple[int, ...], block:
     # One scale for a matrix is stored with the shape (1,).
     sharing = None if len(shape) == 2 and block == (WHOLE, WHOLE) and layout.strategy == "tensor" else block
     has_zeros = not layout.is_float and ("_zero_point" in weight.members or not layout.is_symmetric)
-    parts: dict[str, Part] = {"scales": scales_of(weight, "_scale") if layout.is_float else weight.part("_scale")}
+    parts = {"scales": scales_of(weight, "_scale") if layout.is_float else weight.part("_scale")}
     if layout.is_float or weight.members[CODES] == weight.name:
         parts = {"codes": weight.part(CODES, FP8 if layout.is_float else ["I8"]), **parts}
         parts |= {"zeros": weight.part("_zero_point", ["I8"])} if has_zeros else {}

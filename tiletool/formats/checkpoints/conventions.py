@@ -5,15 +5,14 @@ from functools import partial
 
 from tiletool.errors import InputError
 from tiletool.formats.checkpoints import bitsandbytes, compressed_tensors, fp8, gpt_oss, gptq, mlx, modelopt
+from tiletool.formats.checkpoints.entry_types import TYPES
+from tiletool.formats.checkpoints.files import Entry
 from tiletool.formats.checkpoints.grouping import weights_among
-from tiletool.formats.checkpoints.safetensors_header import Entry
-from tiletool.formats.checkpoints.safetensors_types import TYPES
 from tiletool.formats.checkpoints.settings import UNKNOWN, Quantization, Settings
-from tiletool.formats.checkpoints.shards import Tensors
+from tiletool.formats.checkpoints.shards import Shards
 from tiletool.formats.checkpoints.sources import Openers, refused, source_of
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight
-from tiletool.ops.decode import plain
-from tiletool.ops.decode.packed import Packed, Part
+from tiletool.ops.decode.plain import as_packed
 from tiletool.tensor.tensor import Tensor
 
 _BY_METHOD: dict[str, Callable[[Weight, Settings], Recognised]] = {
@@ -28,7 +27,7 @@ _BY_METHOD: dict[str, Callable[[Weight, Settings], Recognised]] = {
 _KNOWN_METHODS = {*_BY_METHOD, "bitsandbytes", "mxfp4"}
 
 
-def readers_of(tensors: Tensors, quantization: Quantization) -> Openers:
+def readers_of(tensors: Shards, quantization: Quantization) -> Openers:
     is_stated = bool(quantization.method or quantization.damage)
     weights = weights_among(tensors, is_stated, is_foreign=quantization.method not in (None, *_KNOWN_METHODS))
     claimed = {name for weight in weights.values() for role, name in weight.members.items() if role != CODES}
@@ -39,11 +38,11 @@ def readers_of(tensors: Tensors, quantization: Quantization) -> Openers:
                 raise _twice(weight.name, name, tensors)
             readers[weight.name] = partial(_quantized, weight, quantization)
         elif name not in claimed:
-            readers[name] = partial(_plain, name, entry)
+            readers[name] = partial(_plain, entry)
     return readers
 
 
-def _twice(name: str, codes: str, tensors: Tensors) -> InputError:
+def _twice(name: str, codes: str, tensors: Shards) -> InputError:
     """Most often a decoded copy has been saved in the model's folder."""
     cause, other = f"tensor {name} is there twice, once quantized as {codes}", tensors.listed.get(name)
     if other is None or other.file == tensors[codes].file:
@@ -51,14 +50,12 @@ def _twice(name: str, codes: str, tensors: Tensors) -> InputError:
     return InputError(f"{cause} and once in {other.file.name}. Name one of the files, or move that one away.")
 
 
-def _plain(name: str, entry: Entry) -> Tensor:
+def _plain(entry: Entry) -> Tensor:
     if entry.type not in TYPES:
         return refused(entry.shape, entry.type, f"the type {entry.type} is not supported.")
     if not entry.type.startswith("F8_"):
-        return source_of(entry.stored())
-    codes = Part(name, entry._replace(shape=entry.shape or (1,)).stored())
-    packed = Packed.of(entry.shape, {"codes": codes}, plain.elements, is_flat=not entry.shape)
-    return source_of(packed, entry.type.removeprefix("F8_").lower())
+        return source_of(entry)
+    return source_of(as_packed(entry), entry.type.removeprefix("F8_").lower())
 
 
 def _quantized(weight: Weight, quantization: Quantization) -> Tensor:

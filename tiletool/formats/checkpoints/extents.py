@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tiletool.errors import InputError, truncated
+from tiletool.formats.checkpoints.files import Entry
 
 MAX_RANK = 32
 MAX_NAME = 4096
@@ -31,10 +32,9 @@ def check_name(name: str) -> None:
         raise InputError(f"the tensor name {name!r} is not printable text.")
 
 
-def check_extents(extents: Iterable[tuple[int, int, str]], file_size: int) -> None:
-    """Each is a tensor's first byte, the byte after its last, and its name."""
+def check_extents(entries: Mapping[str, Entry], file_size: int) -> None:
     end, previous = 0, ""
-    for start, stop, name in sorted(extents):
+    for start, stop, name in sorted((entry.start, entry.start + entry.size, name) for name, entry in entries.items()):
         if start > file_size:
             raise InputError(f"the file ends after {file_size:,} bytes, and tensor {name} starts at byte {start:,}.")
         if stop > file_size:
@@ -43,3 +43,14 @@ def check_extents(extents: Iterable[tuple[int, int, str]], file_size: int) -> No
             if start < end:
                 raise InputError(f"the header is damaged: tensors {previous} and {name} overlap.")
             end, previous = stop, name
+
+
+def merged(headers: Iterable[Mapping[str, Entry]], way_out: str = "") -> dict[str, Entry]:
+    """The tensors of a model's several files, of which no two may share a name."""
+    entries: dict[str, Entry] = {}
+    for header in headers:
+        for name, entry in header.items():
+            if name in entries:
+                raise InputError(f"tensor {name} is in both {entries[name].file.name} and {entry.file.name}.{way_out}")
+            entries[name] = entry
+    return entries

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
 from tiletool.errors import InputError
+from tiletool.formats.checkpoints.entry_types import numpy_type
 from tiletool.runtime.raw import RawReader, read_at
 from tiletool.tensor.boxes import Box, Samples
 from tiletool.tensor.sample_types import DType
@@ -18,15 +19,8 @@ MAX_HEADER = 100_000_000  # In bytes. The safetensors library has the same limit
 _CLOCK_TICK = 20_000_000  # In nanoseconds. Two writes this close together can leave the same modification time.
 
 
-class Version(NamedTuple):
-    device: int
-    inode: int
-    size: int
-    modified: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> Self:
-        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+def _version_of(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 @dataclass(frozen=True)
@@ -34,7 +28,8 @@ class File:
     """Equal files have equal content, so one is a key for whatever was parsed from it."""
 
     place: Path | int  # A descriptor, for a file without a name.
-    version: Version
+    size: int
+    version: tuple[int, ...]
     seen: int  # 0, unless the file is so new that it could change again within its version.
 
     @classmethod
@@ -58,7 +53,8 @@ class File:
     @classmethod
     def _with_status(cls, place: Path | int, status: os.stat_result) -> Self:
         now = time.time_ns()
-        return cls(place, Version.of(status), now if abs(now - status.st_mtime_ns) < _CLOCK_TICK else 0)
+        seen = now if abs(now - status.st_mtime_ns) < _CLOCK_TICK else 0
+        return cls(place, status.st_size, _version_of(status), seen)
 
     @property
     def path(self) -> Path | None:
@@ -68,10 +64,6 @@ class File:
     def name(self) -> str:
         return self.path.name if self.path else "the input"
 
-    @property
-    def size(self) -> int:
-        return self.version.size
-
     @contextlib.contextmanager
     def descriptor(self) -> Iterator[int]:
         try:
@@ -79,7 +71,7 @@ class File:
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror}.") from None
         try:
-            if Version.of(os.fstat(descriptor)) != self.version:
+            if _version_of(os.fstat(descriptor)) != self.version:
                 raise InputError(f"{self.name} changed while it was being read. Try again once it is complete.")
             yield descriptor
         finally:
@@ -92,14 +84,18 @@ class File:
         return content
 
 
-@dataclass(frozen=True)
-class FileReader:
-    """Little-endian samples in C order."""
+class Entry(NamedTuple):
+    """A tensor as a header lists it. One of a plain type is a reader, of little-endian samples in C order."""
 
     file: File
+    type: str  # As the format spells it.
+    shape: tuple[int, ...]  # In NumPy's order.
     start: int
-    shape: tuple[int, ...]
-    dtype: DType
+    size: int  # In bytes.
+
+    @property
+    def dtype(self) -> DType:
+        return numpy_type(self.type)
 
     def read_into(self, box: Box, out: Samples) -> None:
         with self.file.descriptor() as descriptor:

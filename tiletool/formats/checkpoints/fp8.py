@@ -2,7 +2,7 @@
 
 import math
 
-from tiletool.formats.checkpoints.safetensors_types import FLOATS, FP8
+from tiletool.formats.checkpoints.entry_types import FLOATS, FP8
 from tiletool.formats.checkpoints.settings import Settings
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight, block_along
 from tiletool.ops.decode import makers

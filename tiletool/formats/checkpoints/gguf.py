@@ -2,24 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import BinaryIO
 
-import numpy as np
-
 from tiletool.errors import InputError, blaming
-from tiletool.formats.checkpoints.files import File, FileReader
-from tiletool.formats.checkpoints.gguf_header import PLAIN_TYPES, GgufEntry, read_header
+from tiletool.formats.checkpoints.entry_types import FLOATS, TYPES
+from tiletool.formats.checkpoints.extents import merged
+from tiletool.formats.checkpoints.files import Entry, File
+from tiletool.formats.checkpoints.gguf_header import read_header
 from tiletool.formats.checkpoints.sets import files_of_split
 from tiletool.formats.checkpoints.sources import Openers, refused, source_of
 from tiletool.ops.decode import ggml
 from tiletool.ops.decode.packed import Packed, Part
 from tiletool.ops.decode.position import WHOLE
-from tiletool.tensor.sample_types import is_float, named_type
 from tiletool.tensor.tensor import Tensor
 
-_NVFP4 = 40
+_DECODED = {block.name: block for block in ggml.BY_TYPE_ID.values() if block.describe}
 
 
 def read_named(file: BinaryIO) -> Openers:
@@ -40,18 +38,13 @@ def _files_of_set(named: File) -> tuple[File, ...]:
 
 @lru_cache(maxsize=4)  # A file may be opened once for each of its tensors.
 def _readers_of(files: tuple[File, ...]) -> Openers:
-    tensors: dict[str, GgufEntry] = {}
-    for number, file in enumerate(files):
-        for name, entry in _tensors_of_part(file, number, len(files)).items():
-            if name in tensors:
-                raise InputError(f"tensor {name} is in both {tensors[name].file.name} and {file.name}.")
-            tensors[name] = entry
+    tensors = merged(_tensors_of_part(file, number, len(files)) for number, file in enumerate(files))
     scales = {name: scale for name in tensors if (scale := _scale_of(name, tensors))}
     hidden = set(scales.values())
     return {name: partial(_source, tensors, name, scales.get(name)) for name in tensors if name not in hidden}
 
 
-def _tensors_of_part(file: File, number: int, count: int) -> dict[str, GgufEntry]:
+def _tensors_of_part(file: File, number: int, count: int) -> dict[str, Entry]:
     if count == 1:
         header = read_header(file)
         if header.split_count > 1:
@@ -67,41 +60,35 @@ def _tensors_of_part(file: File, number: int, count: int) -> dict[str, GgufEntry
     return header.tensors
 
 
-def _scale_of(name: str, tensors: Mapping[str, GgufEntry]) -> str | None:
+def _scale_of(name: str, tensors: Mapping[str, Entry]) -> str | None:
     """The name of the tensor that holds an NVFP4 weight's second level of scales."""
-    if tensors[name].type_id != _NVFP4 or not name.endswith(".weight"):
+    if tensors[name].type != "NVFP4" or not name.endswith(".weight"):
         return None
     scale = name.removesuffix("weight") + "scale"
     return scale if scale in tensors else None
 
 
-def _source(tensors: Mapping[str, GgufEntry], name: str, scale: str | None) -> Tensor:
-    file, type_id, shape, start = entry = tensors[name]
-    if type_id in PLAIN_TYPES:
-        return source_of(_plain(entry))
-    block = ggml.BY_TYPE_ID.get(type_id)
-    if block is None or block.describe is None:
-        return refused(shape, block.name if block else f"GGUF type {type_id}")
-    stored_shape = (*shape[:-1], shape[-1] // block.values * block.size)
-    parts = {"codes": Part(name, FileReader(file, start, stored_shape, np.dtype(np.uint8)))}
+def _source(tensors: Mapping[str, Entry], name: str, scale: str | None) -> Tensor:
+    entry, shape = tensors[name], tensors[name].shape
+    if entry.type in TYPES:
+        return source_of(entry)
+    if (block := _DECODED.get(entry.type)) is None:
+        return refused(shape, entry.type)
+    codes = Part(name, entry._replace(type="U8", shape=(*shape[:-1], shape[-1] // block.values * block.size)))
     if scale is None:
-        return source_of(Packed.of(shape, parts, ggml.blocks, block), block.name)
+        return source_of(Packed.of(shape, {"codes": codes}, ggml.blocks, block), block.name)
     scales, scale_block = _second_scales(scale, tensors[scale], shape)
-    parts["scales"] = Part(scale, scales)
+    parts = {"codes": codes, "scales": Part(scale, scales)}
     return source_of(Packed.of(shape, parts, ggml.blocks, block, scale_block), block.name)
 
 
-def _plain(entry: GgufEntry) -> FileReader:
-    return FileReader(entry.file, entry.start, entry.shape, named_type(PLAIN_TYPES[entry.type_id][0]))
-
-
-def _second_scales(name: str, entry: GgufEntry, shape: tuple[int, ...]) -> tuple[FileReader, tuple[int, ...]]:
+def _second_scales(name: str, scales: Entry, shape: tuple[int, ...]) -> tuple[Entry, tuple[int, ...]]:
     """The scales, and the block that shares one."""
-    if entry.type_id not in PLAIN_TYPES or not is_float((scales := _plain(entry)).dtype):
+    if scales.type not in FLOATS:
         raise InputError(f"{name} is its scale, and does not hold plain floats.")
-    count, experts = math.prod(entry.shape), shape[:-2]
+    count, experts = math.prod(scales.shape), shape[:-2]
     if count == 1:
         return scales, ()
     if count != math.prod(experts):
         raise InputError(f"{name} has {count:,} entries, and must have one, or one for each expert of {shape}.")
-    return replace(scales, shape=(*experts, 1, 1)), (WHOLE, WHOLE)
+    return scales._replace(shape=(*experts, 1, 1)), (WHOLE, WHOLE)

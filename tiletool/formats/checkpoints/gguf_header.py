@@ -5,8 +5,9 @@ import struct
 from typing import NamedTuple
 
 from tiletool.errors import InputError, truncated
+from tiletool.formats.checkpoints.entry_types import TYPES
 from tiletool.formats.checkpoints.extents import MAX_NAME, MAX_RANK, check_extents, check_name, checked_shape
-from tiletool.formats.checkpoints.files import MAX_HEADER, File
+from tiletool.formats.checkpoints.files import MAX_HEADER, Entry, File
 from tiletool.ops.decode.ggml import BY_TYPE_ID
 from tiletool.runtime.temporary import CHUNK
 
@@ -15,17 +16,7 @@ MAX_KEYS = 100_000  # An array inside an array counts as one.
 MAX_STRINGS = 5_000_000
 MAX_NESTING = 8
 
-# For each type that is not quantized, its name in NumPy and its size.
-PLAIN_TYPES = {
-    0: ("float32", 4),
-    1: ("float16", 2),
-    24: ("int8", 1),
-    25: ("int16", 2),
-    26: ("int32", 4),
-    27: ("int64", 8),
-    28: ("float64", 8),
-    30: ("bfloat16", 2),
-}
+PLAIN_TYPES = {0: "F32", 1: "F16", 24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64", 30: "BF16"}
 
 _STRING, _ARRAY = 8, 9
 _INTEGER_SIZES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 10: 8, 11: 8}
@@ -34,15 +25,8 @@ _WANTED_KEYS = (b"general.alignment", b"split.no", b"split.count")
 _LENGTH = struct.Struct("<Q")
 
 
-class GgufEntry(NamedTuple):
-    file: File
-    type_id: int
-    shape: tuple[int, ...]  # In NumPy's order.
-    start: int
-
-
 class Header(NamedTuple):
-    tensors: dict[str, GgufEntry]
+    tensors: dict[str, Entry]
     split_number: int | None  # From 0.
     split_count: int
 
@@ -134,15 +118,15 @@ def read_header(file: File) -> Header:
         raise InputError(f"the header is damaged: general.alignment is {alignment:,}, and must be a power of two.")
     records = [_read_record(cursor) for _ in range(tensor_count)]
     data_start = cursor.position + -cursor.position % alignment
-    tensors: dict[str, GgufEntry] = {}
+    tensors: dict[str, Entry] = {}
     for name, type_id, shape, offset in records:
         if name in tensors:
             raise InputError(f"the header lists tensor {name} twice.")
         if offset % alignment:
             raise InputError(f"the offset of tensor {name} is not a multiple of the alignment, {alignment:,}.")
-        tensors[name] = GgufEntry(file, type_id, shape, data_start + offset)
-    extents = ((entry.start, entry.start + _size_of(name, entry), name) for name, entry in tensors.items())
-    check_extents(extents, file.size)
+        type_name, size = _type_and_size(name, type_id, shape)
+        tensors[name] = Entry(file, type_name, shape, data_start + offset, size)
+    check_extents(tensors, file.size)
     return Header(tensors, keys.get("split.no"), keys.get("split.count", 0))
 
 
@@ -175,12 +159,12 @@ def _read_record(cursor: _Cursor) -> tuple[str, int, tuple[int, ...], int]:
     return name, type_id, checked_shape(sizes[::-1], f"tensor {name}"), offset
 
 
-def _size_of(name: str, entry: GgufEntry) -> int:
-    """In bytes. A tensor of an unknown type is never read, and counts as empty."""
-    if entry.type_id in PLAIN_TYPES:
-        return math.prod(entry.shape) * PLAIN_TYPES[entry.type_id][1]
-    if (block := BY_TYPE_ID.get(entry.type_id)) is None:
-        return 0
-    if (row := entry.shape[-1] if entry.shape else 1) % block.values:
+def _type_and_size(name: str, type_id: int, shape: tuple[int, ...]) -> tuple[str, int]:
+    """The size is in bytes. A tensor of an unknown type is never read, and counts as empty."""
+    if plain := PLAIN_TYPES.get(type_id):
+        return plain, math.prod(shape) * TYPES[plain][1]
+    if (block := BY_TYPE_ID.get(type_id)) is None:
+        return f"GGUF type {type_id}", 0
+    if (row := shape[-1] if shape else 1) % block.values:
         raise InputError(f"tensor {name} has rows of {row:,} values, and {block.name} has blocks of {block.values}.")
-    return math.prod(entry.shape) // block.values * block.size
+    return block.name, math.prod(shape) // block.values * block.size

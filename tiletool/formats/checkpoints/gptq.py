@@ -1,19 +1,11 @@
 """GPTQ and AWQ. They use the same names, and both store the transpose, [in, out]."""
 
-from functools import lru_cache, partial
+from functools import partial
 
 from tiletool.errors import InputError
 from tiletool.formats.checkpoints.groups import with_groups
 from tiletool.formats.checkpoints.settings import Settings
-from tiletool.formats.checkpoints.weights import (
-    CODES,
-    Recognised,
-    UnsupportedError,
-    Weight,
-    block_along,
-    distinct_layouts,
-    fitting,
-)
+from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight, block_along, fitting
 from tiletool.ops.decode import makers
 from tiletool.ops.decode.packed import Packed, Part
 from tiletool.ops.decode.position import WHOLE
@@ -31,15 +23,14 @@ def recognise_gptq(weight: Weight, settings: Settings) -> Recognised:
         raise UnsupportedError(f"gptq-{layout}")
     if (words := settings.text("pack_dtype", "int32")) != "int32":
         raise UnsupportedError(f"gptq packed in {words}")
-    return fitting(_widths_and_groups(settings), partial(_gptq, weight, layout == "gptq"))
+    return fitting(_widths_and_groups, settings, partial(_gptq, weight, layout == "gptq"))
 
 
-@lru_cache(maxsize=4)
-def _widths_and_groups(settings: Settings) -> tuple[tuple[int, int], ...]:
+def _widths_and_groups(settings: Settings) -> list[tuple[int, int]]:
     """GPTQModel's `dynamic` gives some layers their own."""
     bits, group = usual = settings.integer("bits"), _group_size(settings)
     others = ((layer.integer("bits", bits), _group_size(layer, group)) for layer in settings.table("dynamic").tables())
-    return distinct_layouts([usual, *others])
+    return [usual, *others]
 
 
 def _gptq(weight: Weight, is_v1: bool, width_and_group: tuple[int, int]) -> Recognised:
@@ -59,7 +50,7 @@ def _gptq(weight: Weight, is_v1: bool, width_and_group: tuple[int, int]) -> Reco
     if not has_groups:
         return Recognised(scheme, packed, is_transposed=True)
     groups = weight.part("g_idx", ("I32", "I64", "I16"), shape=(inputs, 1))
-    return Recognised(scheme, packed, True, with_groups(packed, groups, 0, length, may_be_unset=False))
+    return Recognised(scheme, packed, True, partial(with_groups, packed, groups, 0, length, may_be_unset=False))
 
 
 def recognise_awq(weight: Weight, settings: Settings) -> Recognised:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tiletool.errors import InputError
-from tiletool.formats.checkpoints.safetensors_types import FLOATS, FP8
-from tiletool.formats.checkpoints.shards import Tensors
+from tiletool.formats.checkpoints.entry_types import FLOATS, FP8
+from tiletool.formats.checkpoints.shards import Shards
 from tiletool.formats.checkpoints.weights import ACTIVATION_ROLES, CODES, Weight, name_of_role
 
 BITSANDBYTES_STATES = (".quant_state.bitsandbytes__nf4", ".quant_state.bitsandbytes__fp4")
@@ -22,7 +22,7 @@ _FOREIGN_CODES = ("W_q", "q_weight", "trellis", "weight._data", "weight._data._d
 _MARLIN_CODES = ".B"
 
 
-def weights_among(tensors: Tensors, is_stated: bool, is_foreign: bool) -> dict[str, Weight]:
+def weights_among(tensors: Shards, is_stated: bool, is_foreign: bool) -> dict[str, Weight]:
     """By the names of their codes. `is_foreign` says that the config states a method that is not read."""
     weights = {weight.members[CODES]: weight for weight in _with_companions(tensors, is_stated)}
     claimed = {name for weight in weights.values() for name in weight.members.values()}
@@ -39,7 +39,7 @@ def weights_among(tensors: Tensors, is_stated: bool, is_foreign: bool) -> dict[s
     return weights
 
 
-def _with_companions(tensors: Tensors, is_stated: bool) -> Iterator[Weight]:
+def _with_companions(tensors: Shards, is_stated: bool) -> Iterator[Weight]:
     for codes in tensors.names:
         name, roles = _weight_behind(codes)
         entry = tensors.listed.get(codes)

@@ -1,7 +1,7 @@
 """NVIDIA's Model Optimizer: NVFP4 and FP8."""
 
 from tiletool.formats.checkpoints import fp8
-from tiletool.formats.checkpoints.safetensors_types import FP8
+from tiletool.formats.checkpoints.entry_types import FP8
 from tiletool.formats.checkpoints.settings import Settings
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight
 from tiletool.ops.decode import makers

@@ -9,7 +9,7 @@ from tiletool.formats.checkpoints.conventions import readers_of
 from tiletool.formats.checkpoints.files import File
 from tiletool.formats.checkpoints.sets import CONFIGS
 from tiletool.formats.checkpoints.settings import quantization_of
-from tiletool.formats.checkpoints.shards import Shards, Tensors
+from tiletool.formats.checkpoints.shards import Shards
 from tiletool.formats.checkpoints.sources import Openers
 
 
@@ -29,4 +29,4 @@ def _configs_in(folder: Path) -> tuple[File, ...]:
 
 @lru_cache(maxsize=4)  # A model may be opened once for each of its tensors.
 def _readers_of(shards: Shards, configs: tuple[File, ...]) -> Openers:
-    return readers_of(Tensors(shards), quantization_of(configs))
+    return readers_of(shards, quantization_of(configs))

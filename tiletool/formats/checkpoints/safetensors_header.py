@@ -2,27 +2,16 @@
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from tiletool.errors import InputError, truncated
+from tiletool.formats.checkpoints.entry_types import TYPES
 from tiletool.formats.checkpoints.extents import check_extents, check_name, checked_shape
-from tiletool.formats.checkpoints.files import File, FileReader
+from tiletool.formats.checkpoints.files import Entry, File
 from tiletool.formats.checkpoints.json_text import read_object
-from tiletool.formats.checkpoints.safetensors_types import TYPES, numpy_type
 
 _LENGTH_SIZE = 8
 _MAX_TYPE_NAME = 32
-
-
-class Entry(NamedTuple):
-    file: File
-    type: str  # As the file spells it.
-    shape: tuple[int, ...]
-    start: int
-    size: int
-
-    def stored(self) -> FileReader:
-        return FileReader(self.file, self.start, self.shape, numpy_type(self.type))
 
 
 @lru_cache(maxsize=8)
@@ -35,7 +24,7 @@ def read_header(file: File) -> dict[str, Entry]:
     listed = read_object(file, _LENGTH_SIZE, length, "the header", has_unique_keys=True)
     listed.pop("__metadata__", None)
     entries = {name: _entry(file, data_start, name, fields) for name, fields in listed.items()}
-    check_extents(((entry.start, entry.start + entry.size, name) for name, entry in entries.items()), file.size)
+    check_extents(entries, file.size)
     return entries
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 from tiletool.errors import InputError
+from tiletool.formats.checkpoints.entry_types import BY_NUMPY_NAME
 from tiletool.formats.checkpoints.extents import check_name
 from tiletool.formats.checkpoints.files import MAX_HEADER
-from tiletool.formats.checkpoints.safetensors_types import BY_NUMPY_NAME
 from tiletool.runtime.raw import bytes_of
 from tiletool.tensor.boxes import Runs
 from tiletool.tensor.description import Description

@@ -5,15 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from tiletool.errors import InputError, blaming, warn
-from tiletool.formats.checkpoints.extents import check_name
-from tiletool.formats.checkpoints.files import File
+from tiletool.formats.checkpoints.extents import check_name, merged
+from tiletool.formats.checkpoints.files import Entry, File
 from tiletool.formats.checkpoints.json_text import read_object
-from tiletool.formats.checkpoints.safetensors_header import Entry, read_header
+from tiletool.formats.checkpoints.safetensors_header import read_header
 from tiletool.formats.checkpoints.sets import INDEX_ENDING
 
 _USUAL_INDEX = f"model{INDEX_ENDING}"
@@ -59,43 +59,34 @@ class Shards:
             warn(f"not read, since {index.name} leaves them out: {others[0]}{more}. Name a file to read it.")
         return cls(files, index, True)
 
+    @cached_property
+    def listed(self) -> dict[str, Entry]:
+        if not self.is_folder:
+            return read_header(self.files[0])
+        entries = merged(map(_header_of_shard, self.files), " Name one of the files.")
+        if self.index and (absent := (index := _read_index(self.index)).shard_of.keys() - entries.keys()):
+            raise _not_in_shard(min(absent), index)
+        return entries
 
-class Tensors:
-    """Those that are `listed`, and the others of the same model."""
-
-    def __init__(self, shards: Shards) -> None:
-        self.listed = _merged(shards.files) if shards.is_folder else read_header(shards.files[0])
-        self._index = _read_index(shards.index) if shards.index else None
-        self.names: Collection[str] = self.listed
-        if self._index and not shards.is_folder:
-            self.names = {**self._index.shard_of, **self.listed}
-        elif self._index and (absent := self._index.shard_of.keys() - self.listed.keys()):
-            raise _not_in_shard(min(absent), self._index)
+    @cached_property
+    def names(self) -> Collection[str]:
+        """Of the tensors that are listed, and of the others of the same model."""
+        return {**_read_index(self.index).shard_of, **self.listed} if self.index and not self.is_folder else self.listed
 
     def __getitem__(self, name: str) -> Entry:
         if name in self.listed:
             return self.listed[name]
-        assert self._index is not None
-        file = _present(self._index.folder / self._index.shard_of[name], name)
-        with blaming(file.name):
-            entries = read_header(file)
+        assert self.index is not None
+        index = _read_index(self.index)
+        entries = _header_of_shard(_present(index.folder / index.shard_of[name], name))
         if name not in entries:
-            raise _not_in_shard(name, self._index)
+            raise _not_in_shard(name, index)
         return entries[name]
 
 
-def _merged(files: Sequence[File]) -> dict[str, Entry]:
-    merged: dict[str, Entry] = {}
-    for file in files:
-        with blaming(file.name):
-            entries = read_header(file)
-        if twice := entries.keys() & merged.keys():
-            name = min(twice)
-            raise InputError(
-                f"tensor {name} is in both {merged[name].file.name} and {file.name}. Name one of the files."
-            )
-        merged |= entries
-    return merged
+def _header_of_shard(file: File) -> dict[str, Entry]:
+    with blaming(file.name):
+        return read_header(file)
 
 
 @lru_cache(maxsize=4)

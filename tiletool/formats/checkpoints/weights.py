@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from tiletool.errors import InputError
-from tiletool.formats.checkpoints.files import FileReader
-from tiletool.formats.checkpoints.safetensors_header import Entry
-from tiletool.formats.checkpoints.safetensors_types import FLOATS, numpy_type
-from tiletool.formats.checkpoints.shards import Tensors
+from tiletool.formats.checkpoints.entry_types import FLOATS
+from tiletool.formats.checkpoints.files import Entry
+from tiletool.formats.checkpoints.settings import Settings
+from tiletool.formats.checkpoints.shards import Shards
 from tiletool.ops.decode.packed import Packed, Part
 from tiletool.ops.decode.position import WHOLE
 
@@ -48,7 +49,7 @@ def name_of_role(weight: str, role: str) -> str:
 class Weight:
     name: str  # As it would be unquantized.
     members: Mapping[str, str]  # The name of the tensor in each role.
-    tensors: Tensors
+    tensors: Shards
 
     def entry(self, role: str) -> Entry:
         if role not in self.members:
@@ -65,11 +66,9 @@ class Weight:
         entry, label = self.entry(role), self.members[role]
         if entry.type not in types:
             raise InputError(f"{label} has the type {entry.type}, and must have {' or '.join(types)}.")
-        stored = FileReader(entry.file, entry.start, entry.shape, numpy_type(read_as or entry.type))
-        if shape is not None:
-            stored = replace(stored, shape=tuple(shape))
-            if math.prod(stored.shape) * stored.dtype.itemsize != entry.size:
-                raise InputError(f"{label} has the shape {entry.shape}, and must have {stored.shape}.")
+        stored = entry._replace(type=read_as or entry.type, shape=entry.shape if shape is None else tuple(shape))
+        if math.prod(stored.shape) * stored.dtype.itemsize != entry.size:
+            raise InputError(f"{label} has the shape {entry.shape}, and must have {stored.shape}.")
         return Part(label, stored)
 
     def exponents(self, role: str) -> Part:
@@ -99,20 +98,23 @@ def block_along(length: int, size: int) -> int:
     return WHOLE if length >= size and length != 1 else length
 
 
-def distinct_layouts(layouts: Iterable[T]) -> tuple[T, ...]:
-    if len(distinct := tuple(dict.fromkeys(layouts))) > MAX_LAYOUTS:
+@lru_cache(maxsize=4)  # Each of a model's weights asks.
+def _distinct(layouts_in: Callable[[Settings], Iterable[T]], settings: Settings) -> tuple[T, ...]:
+    if len(distinct := tuple(dict.fromkeys(layouts_in(settings)))) > MAX_LAYOUTS:
         raise InputError(f"the config has {len(distinct):,} different layouts, over the limit of {MAX_LAYOUTS}.")
     return distinct
 
 
-def fitting(layouts: Iterable[T], recognise: Callable[[T], Recognised]) -> Recognised:
+def fitting(
+    layouts_in: Callable[[Settings], Iterable[T]], settings: Settings, recognise: Callable[[T], Recognised]
+) -> Recognised:
     """The one layout that a weight's types and shapes allow.
 
     Configs assign layouts by the classes of modules, which no file records, and by regular expressions, which may
     never finish. The shapes say as much.
     """
     found, errors = {}, []
-    for layout in layouts:
+    for layout in _distinct(layouts_in, settings):
         try:
             recognised = recognise(layout)
         except InputError as error:

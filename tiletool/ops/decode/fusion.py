@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +15,6 @@ from tiletool.ops.decode.pieces import View
 from tiletool.ops.decode.position import LONGEST_TILE
 
 _WIDEST_VECTOR = 16  # In float32s.
-
-
-class _Fusion(NamedTuple):
-    """What is compiled in. With the two multiples, a vector's fields are at known places in one block."""
-
-    packing: Packing
-    rank: int
-    alignment: int  # Divides the view's offset and strides.
-    unit: int  # Divides the length of the piece's rows.
 
 
 def decoding(kernel: Kernel, arguments: Mapping[str, Any], view: View) -> tuple[Kernel, dict[str, Any]]:
@@ -40,7 +31,7 @@ def decoding(kernel: Kernel, arguments: Mapping[str, Any], view: View) -> tuple[
     extents = zip(source.shape, view.shape, strict=True)
     numbers |= {extent.name: size for extent, size in extents if isinstance(extent, Parameter)}
     others = {name: value for name, value in arguments.items() if name != source.name}
-    fused_kernel = _kernel(kernel, _Fusion(piece.packing, len(piece.shape), alignment, unit))
+    fused_kernel = _kernel(kernel, piece.packing, len(piece.shape), alignment, unit)
     return fused_kernel, {**others, **numbers, **piece.arrays, **piece.phases}
 
 
@@ -55,16 +46,20 @@ def _source_of(kernel: Kernel) -> Array:
 
 
 @lru_cache(maxsize=256)
-def _kernel(kernel: Kernel, reading: _Fusion) -> Kernel:
+def _kernel(kernel: Kernel, packing: Packing, rank: int, alignment: int, unit: int) -> Kernel:
+    """`alignment` divides the view's offset and strides, and `unit` the length of the piece's rows.
+
+    With these two compiled in, a vector's fields are at known places in one block.
+    """
     # Named as an array's are, so that a preset can stage the one like the other.
     axes = [Axis(str(number), extent) for number, extent in enumerate(_source_of(kernel).shape)]
     steps = (axis * Parameter(f"stride.{axis.name}", minimum=0) for axis in axes[:-1])
-    flat = sum(steps, start=Parameter("offset", minimum=0) + 0) * reading.alignment + axes[-1]
+    flat = sum(steps, start=Parameter("offset", minimum=0) + 0) * alignment + axes[-1]
     indices = [flat]
-    if unit := reading.unit:
+    if unit:
         units = Parameter("units", minimum=1)
-        indices = [*unravelled(flat // unit // units, reading.rank), flat // unit % units * unit + flat % unit]
-    producer = Definition("source", axes, reading.packing.value(indices).astype(np.float32))
+        indices = [*unravelled(flat // unit // units, rank), flat // unit % units * unit + flat % unit]
+    producer = Definition("source", axes, packing.value(indices).astype(np.float32))
     definitions = fused(kernel.definitions, producer)
     partitioning = replace(kernel.partitioning, prefetched=())
     if kernel.device == "cpu":  # A vector that began inside a block would have to gather its fields.

@@ -52,7 +52,7 @@ def blocks(at: Position, format: BlockFormat, scale_block: Block | None = None) 
     scheme = format.describe(Record(at, format))
     if scale_block is None:
         return scheme
-    return Scheme(scheme, scales=[at.entry("scales", scale_block) if scale_block else at.constant("scales")])
+    return Scheme(scheme, scales=[at.entry("scales", scale_block or None)])
 
 
 def _q4_0(block: Record) -> Scheme:

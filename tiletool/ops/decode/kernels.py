@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tile_engine import SUM, Axis, Definition, Expr, Kernel, Parameter, Placeholder, Stage, fold
+from tile_engine import SUM, Axis, Definition, Expr, Kernel, Parameter, Stage, fold
 from tiletool.ops.decode.packing import Packing
 from tiletool.ops.decode.pieces import PackedPiece
-from tiletool.ops.decode.plain import elements
 from tiletool.ops.decode.position import LONGEST_TILE
 from tiletool.runtime.device import device_named
 from tiletool.runtime.execution import Execution
@@ -40,12 +39,6 @@ def decode_piece(piece: PackedPiece, out: Any, execution: Execution, is_transpos
     with device.active(), device.filling(as_stored(out)) as array:
         rows = array.reshape(piece.shape[-1], -1).T if is_transposed else array.reshape(-1, piece.shape[-1])
         launch.kernel.run({**launch.arguments, "out": rows}, jobs=execution.jobs)
-
-
-def trial_launches(preset: Preset, layout: str, target: str) -> list[Launch]:
-    shape, dtype = (100_003, 100_003), np.dtype(np.float32)
-    piece = PackedPiece(Packing(elements, (), (("codes", dtype),)), shape, {"codes": Placeholder(shape, dtype)}, {})
-    return [launch_of(piece, np.dtype(np.float16), layout, preset, target)]
 
 
 def unravelled(row: Expr, rank: int) -> Sequence[Expr]:

@@ -1,7 +1,4 @@
-"""The conventions of safetensors checkpoints, which keep codes, scales and zero points in tensors of their own.
-
-A block of None is all of the tensor. With `is_gathered`, the part "groups" names the group of each input.
-"""
+"""The conventions of safetensors checkpoints, which keep codes, scales and zero points in tensors of their own."""
 
 from typing import Literal
 
@@ -12,14 +9,10 @@ _AWQ_ORDER = (None, 32), (4, 4), (2, 16)  # A word's nibbles hold columns 0, 2, 
 _HIGH_NIBBLE_FIRST = (None, 8), (2, -4)
 
 
-def _shared(at: Position, part: str, block: Block | None, is_gathered: bool = False) -> Expr:
-    return at.constant(part) if block is None else at.entry(part, block, ("groups", -1) if is_gathered else None)
-
-
-def scaled(at: Position, block: Block | None, has_zeros: bool = False, is_gathered: bool = False) -> Scheme:
+def scaled(at: Position, block: Block | None, has_zeros: bool = False) -> Scheme:
     """FP8 or int8, a value to a byte."""
-    zero = _shared(at, "zeros", block, is_gathered) if has_zeros else None
-    return Scheme(at.entry("codes"), zero_point=zero, scales=[_shared(at, "scales", block, is_gathered)])
+    zero = at.entry("zeros", block) if has_zeros else None
+    return Scheme(at.entry("codes"), zero_point=zero, scales=[at.entry("scales", block)])
 
 
 def fp4(at: Position, group: int, overall: Literal["multiplies", "divides"] | None = None) -> Scheme:
@@ -31,32 +24,25 @@ def fp4(at: Position, group: int, overall: Literal["multiplies", "divides"] | No
 
 
 def compressed_integers(
-    at: Position,
-    bits: int,
-    is_padded: bool,
-    block: Block | None,
-    zeros: Literal["packed", "signed"] | None,
-    is_gathered: bool = False,
+    at: Position, bits: int, is_padded: bool, block: Block | None, zeros: Literal["packed", "signed"] | None
 ) -> Scheme:
     """Codes are stored raised by half their range. If `is_padded`, none runs over the end of a word."""
     digits = [(None, 32), (32 // bits, bits)] if is_padded else []
     zero: Expr | int = 1 << bits - 1
     if zeros == "signed":
-        zero += _shared(at, "zeros", block, is_gathered).astype("int32")
+        zero += at.entry("zeros", block).astype("int32")
     elif zeros == "packed":
-        groups = ("groups", -1) if is_gathered else None
-        zero = at.field("zeros", bits, *digits, block=block or (), axis=-2, groups=groups).value
-    return Scheme(at.field("codes", bits, *digits), zero_point=zero, scales=[_shared(at, "scales", block, is_gathered)])
+        zero = at.field("zeros", bits, *digits, block=block or (), axis=-2).value
+    return Scheme(at.field("codes", bits, *digits), zero_point=zero, scales=[at.entry("scales", block)])
 
 
-def gptq(at: Position, bits: int, group: int, is_v1: bool, is_gathered: bool = False) -> Scheme:
+def gptq(at: Position, bits: int, group: int, is_v1: bool) -> Scheme:
     """Over [in, out]. Version 1 took 1 from all of a word's zero points at once, so a 0 borrowed from the next."""
-    block, groups = (group, 1), ("groups", 0) if is_gathered else None
     ones = 0xFFFF_FFFF // ((1 << bits) - 1) if is_v1 and bits != 3 else 0
-    zero = at.field("zeros", bits, block=block, groups=groups, word_bias=ones).value
+    zero = at.field("zeros", bits, block=(group, 1), word_bias=ones).value
     if is_v1 and bits == 3:  # These straddle words, and were lowered one by one.
         zero = (zero + 1) & 7
-    return Scheme(at.field("codes", bits, axis=0), zero_point=zero, scales=[at.entry("scales", block, groups)])
+    return Scheme(at.field("codes", bits, axis=0), zero_point=zero, scales=[at.entry("scales", (group, 1))])
 
 
 def awq(at: Position, group: int) -> Scheme:

@@ -9,32 +9,32 @@ import numpy as np
 
 from tiletool.errors import warn
 from tiletool.ops.decode.kernels import decode_piece, launch_of
-from tiletool.ops.decode.packed import LARGEST_PIECE, Packed, Part
+from tiletool.ops.decode.packed import LARGEST_PIECE, Packed
 from tiletool.ops.decode.pieces import PackedPiece
-from tiletool.ops.decode.plain import elements
+from tiletool.ops.decode.plain import as_packed
 from tiletool.ops.decode.position import LONGEST_TILE
 from tiletool.runtime.device import as_count
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor, Piece, pieces_of
 from tiletool.runtime.launch import Launch
+from tiletool.runtime.presets import Preset
 from tiletool.tensor.boxes import Box, boxes_in_order, shape_of, whole_box
-from tiletool.tensor.readers import Reader, with_unit_axes
+from tiletool.tensor.readers import ArrayReader
 from tiletool.tensor.sample_types import FLOAT32, DType, limits_of
 from tiletool.tensor.tensor import Reading, Tensor
 
 _BYTES_PER_VALUE = 24  # At most, for the packed piece, the decoded one and the writer's.
 
 
-def as_packed(reader: Reader, dtype: DType) -> Packed:
-    """Plain floats as a tensor that is decoded to `dtype`."""
-    codes = Part("the array", reader if reader.shape else with_unit_axes(reader, (1,)))
-    return replace(Packed.of(codes.stored.shape, {"codes": codes}, elements), dtype=dtype)
-
-
 def widen(tensor: Tensor) -> Tensor:
     """A tensor of 16-bit floats as float32, which the next kernel makes as it reads."""
-    widened = replace(tensor, open=lambda reading: as_packed(tensor.open(reading), FLOAT32))
+    widened = replace(tensor, open=lambda reading: as_packed(tensor.open(reading)))
     return replace(widened.redescribed(dtype=FLOAT32), scheme=tensor.description.dtype.name)
+
+
+def trial_launches(preset: Preset, layout: str, target: str) -> list[Launch]:
+    packed = as_packed(ArrayReader(np.broadcast_to(np.float32(), (100_003, 100_003))))
+    return [launch_of(packed.piece(whole_box(packed.grid), reads=False), np.dtype(np.float16), layout, preset, target)]
 
 
 @dataclass
@@ -69,8 +69,8 @@ class Decoding(Computation):
         if 0 in self.shape:
             return []
         piece = self.packed.piece(whole_box(self.packed.grid), reads=False)
-        main = self._launch(piece, "transposed") if self.is_transposed else self._launch(piece.flattened(), "rows")
-        return [main, *([self._launch(piece.flattened(), "saturation")] if self._may_overflow else [])]
+        main = self._launch(piece, "transposed" if self.is_transposed else "rows")
+        return [main, self._launch(piece, "saturation")] if self._may_overflow else [main]
 
     def pieces(self, executor: Executor) -> Iterator[Piece]:
         # A transpose is read as a short run from every stored row, so it takes as few pieces as it can.
@@ -81,8 +81,7 @@ class Decoding(Computation):
         """Decode straight into a flat NumPy or CuPy array."""
         done = 0
         for part in self._parts(math.inf):
-            size = len(part) if isinstance(part, range) else math.prod(shape_of(part))
-            self._decode(part, out[done : (done := done + size)])
+            self._decode(part, out[done : (done := done + math.prod(shape_of(part)))])
 
     def rehearsal(self, most: int) -> Callable[[Execution], Computation]:
         from tiletool.ops.rehearsal import packed_corner, shortened
@@ -91,22 +90,20 @@ class Decoding(Computation):
         shape = corner.shape[:: -1 if self.is_transposed else 1]
         return lambda execution: Decoding(corner, self.is_transposed, shape, self.dtype, execution)
 
-    def _parts(self, largest: float) -> Iterator[range | Box]:
+    def _parts(self, largest: float) -> Iterator[Box]:
         """Runs of a flat tensor's values, or else boxes of its grid, that follow each other in the result."""
         packed, most = self.packed, int(min(max(1, self.execution.piece_memory // _BYTES_PER_VALUE), largest))
         if packed.is_flat and not self.is_transposed:
-            total, granule = math.prod(packed.shape), math.lcm(packed.granules[-1], LONGEST_TILE)
-            step = max(1, most // granule) * granule
-            return (range(start, min(total, start + step)) for start in range(0, total, step))
+            return boxes_in_order([math.prod(packed.shape)], most, [math.lcm(packed.granules[-1], LONGEST_TILE)])
         turn = slice(None, None, -1 if self.is_transposed else 1)
         return (box[turn] for box in boxes_in_order(packed.grid[turn], most, packed.granules[turn]))
 
-    def _decode(self, part: range | Box, out: Any = None) -> Any:
-        piece = self.packed.flat_piece(part)[0] if isinstance(part, range) else self.packed.piece(part)
+    def _decode(self, part: Box, out: Any = None) -> Any:
+        piece = self.packed.piece(part)
         out = np.empty(math.prod(piece.shape), self.dtype) if out is None else out
         decode_piece(piece, out, self.execution, self.is_transposed)
         if self._may_overflow:
-            counting = self._launch(piece.flattened(), "saturation")
+            counting = self._launch(piece, "saturation")
             if as_count(counting.kernel.run(counting.arguments, jobs=self.execution.jobs)):
                 warn(f"some values are beyond what {self.dtype} holds, and became infinite.")
         return out
@@ -116,4 +113,5 @@ class Decoding(Computation):
         return bool(limits_of(self.dtype)[1] < limits_of(self.packed.dtype)[1])
 
     def _launch(self, piece: PackedPiece, layout: str) -> Launch:
+        piece = piece if layout == "transposed" else piece.flattened()
         return launch_of(piece, self.dtype, layout, self.execution.preset, self.device)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from tiletool.errors import InputError
 from tiletool.ops.decode.kernels import decode_piece
 from tiletool.ops.decode.packing import Packing, geometry_of
 from tiletool.ops.decode.pieces import PackedPiece, View
-from tiletool.ops.decode.position import GATHERED, SHARED, Pitch, kernel_type
+from tiletool.ops.decode.position import GATHERED, GROUPS, SHARED, Pitch, kernel_type
 from tiletool.runtime.execution import Execution
-from tiletool.tensor.boxes import Box, Samples, box_within, halves, shape_of
+from tiletool.tensor.boxes import Box, Samples, box_within, first_index, halves, shape_of, whole_box
 from tiletool.tensor.readers import Reader, read_box, read_flat
 from tiletool.tensor.sample_types import FLOAT32, DType
 from tiletool.tensor.selection import Pick, Selected
@@ -66,35 +66,31 @@ class Packed:
     def is_flat(self) -> bool:
         return self.packing.is_flat(self.grid)
 
+    def gathered(self, groups: Part, axis: int) -> Self:
+        """The same tensor, if `groups` names the block of each value along this axis."""
+        packing = replace(self.packing, types=(*self.packing.types, (GROUPS, groups.stored.dtype)), gathered_axis=axis)
+        return replace(self, packing=packing, parts={**self.parts, GROUPS: groups})
+
     def aligned(self, box: Box) -> Box:
-        """The least box of the grid around this one at which the parts can be cut."""
-        return tuple(map(_aligned, box, self.granules, self.grid))
+        """The least box around this one at which the parts can be cut.
+
+        It is a box of the grid. Or, if the tensor is flat, it may have one axis, and is then a run of the values.
+        """
+        sizes = self.grid if len(box) > 1 else [math.prod(self.grid)]
+        return tuple(map(_aligned, box, self.granules[-len(box) :], sizes))
 
     def piece(self, box: Box, reads: bool = True) -> PackedPiece:
         """`box` is aligned. Unless it `reads`, the piece serves for a plan."""
         pitches = geometry_of(self.packing, len(self.grid)).pitches
         arrays = {}
         for name, (_, stored) in self.parts.items():
+            flat = [math.prod(stored.shape)]
             if name in pitches:
-                own = tuple(map(_words_under, box, pitches[name], stored.shape))
-                arrays[name] = _for_kernels(read_box(stored, own)) if reads else _placeholder(stored, shape_of(own))
+                own = tuple(map(_words_under, box, pitches[name][-len(box) :], stored.shape if len(box) > 1 else flat))
             else:
-                arrays[name] = _whole(stored) if reads else _placeholder(stored, (math.prod(stored.shape),))
+                own = whole_box(flat)
+            arrays[name] = _words(stored, own) if reads else Placeholder(shape_of(own), kernel_type(stored.dtype))
         return PackedPiece(self.packing, shape_of(box), arrays, self._phases(box))
-
-    def flat_piece(self, run: range) -> tuple[PackedPiece, int]:
-        """Of a tensor that is flat, the piece around a run of its values, and where in that piece the run starts."""
-        around = _aligned(slice(run.start, run.stop), self.granules[-1], math.prod(self.grid))
-        pitches, arrays = geometry_of(self.packing, len(self.grid)).pitches, {}
-        for name, (_, stored) in self.parts.items():
-            if name in pitches:
-                words = _words_under(around, pitches[name][-1], math.prod(stored.shape))
-                arrays[name] = _for_kernels(read_flat(stored, words))
-            else:
-                arrays[name] = _whole(stored)
-        return PackedPiece(
-            self.packing, (around.stop - around.start,), arrays, self._phases((around,))
-        ), run.start - around.start
 
     def _phases(self, box: Box) -> dict[str, int]:
         return {
@@ -147,31 +143,29 @@ def _words_picked(pick: Pick, pitch: Pitch, size: int) -> Pick | None:
 
 
 def values_around(packed: Packed, box: Box) -> int:
-    """About how many values the piece behind a view of this box has."""
-    return len(_run_over(packed, box)) if packed.grid != packed.shape else math.prod(shape_of(packed.aligned(box)))
+    """How many values the piece behind a view of this box has."""
+    return math.prod(shape_of(_around(packed, box)))
 
 
 def view_of_box(packed: Packed, box: Box) -> View:
-    if packed.grid != packed.shape:
-        return View(*packed.flat_piece(_run_over(packed, box)), shape_of(box), strides_of(packed.shape))
-    around = packed.aligned(box)
-    strides = strides_of(shape_of(around))
-    offset = flat_index([own.start - outer.start for own, outer in zip(box, around, strict=True)], strides)
+    around = _around(packed, box)
+    if packed.grid == packed.shape:
+        offset, strides = first_index(box_within(box, around), shape_of(around)), strides_of(shape_of(around))
+    else:
+        offset, strides = first_index(box, packed.shape) - around[0].start, strides_of(packed.shape)
     return View(packed.piece(around).flattened(), offset, shape_of(box), strides)
 
 
-def _run_over(packed: Packed, box: Box) -> range:
-    strides = strides_of(packed.shape)
-    first, last = [part.start for part in box], [part.stop - 1 for part in box]
-    return range(flat_index(first, strides), flat_index(last, strides) + 1)
+def _around(packed: Packed, box: Box) -> Box:
+    """The aligned box of the grid that holds this box of the tensor."""
+    if packed.grid == packed.shape:
+        return packed.aligned(box)
+    last = tuple(slice(part.stop - 1, part.stop) for part in box)
+    return packed.aligned((slice(first_index(box, packed.shape), first_index(last, packed.shape) + 1),))
 
 
 def strides_of(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def flat_index(indices: Sequence[int], strides: Sequence[int]) -> int:
-    return sum(index * stride for index, stride in zip(indices, strides, strict=True))
 
 
 def _needed_shape(pitches: Sequence[Pitch], grid: Sequence[int], found: Sequence[int]) -> tuple[int, ...]:
@@ -186,20 +180,12 @@ def _aligned(part: slice, granule: int, size: int) -> slice:
 
 
 def _words_under(part: slice, pitch: Pitch, size: int) -> slice:
-    return (
-        slice(pitch.words(part.start - part.start % pitch.values), pitch.words(part.stop))
-        if pitch.values
-        else slice(0, size)
-    )
+    if not pitch.values:
+        return slice(0, size)
+    return slice(pitch.words(part.start - part.start % pitch.values), pitch.words(part.stop))
 
 
-def _whole(stored: Reader) -> Any:
-    return _for_kernels(read_flat(stored, slice(0, math.prod(stored.shape))))
-
-
-def _for_kernels(array: np.ndarray[Any, Any]) -> Any:
-    return array.view(kernel_type(array.dtype))
-
-
-def _placeholder(stored: Reader, shape: tuple[int, ...]) -> Placeholder:
-    return Placeholder(shape, kernel_type(stored.dtype))
+def _words(stored: Reader, box: Box) -> Samples:
+    """As kernels take them. A box of one axis is a run of flat indices."""
+    words = read_box(stored, box) if len(box) > 1 else read_flat(stored, *box)
+    return words.view(kernel_type(words.dtype))

@@ -24,9 +24,10 @@ class Packing:
     describe: Callable[..., Scheme | Expr]
     options: tuple[Hashable, ...]
     types: tuple[tuple[str, DType], ...]
+    gathered_axis: int | None = None  # Along it, the part `GROUPS` names each value's block.
 
     def value(self, indices: Sequence[Expr]) -> Expr:
-        described = self.describe(Position(indices, dict(self.types)), *self.options)
+        described = self.describe(Position(indices, dict(self.types), self.gathered_axis), *self.options)
         return described.value if isinstance(described, Scheme) else described
 
     def is_flat(self, shape: Sequence[int]) -> bool:
@@ -39,7 +40,7 @@ class Packing:
 
 @cache
 def geometry_of(packing: Packing, rank: int) -> PartShapes:
-    position = Position([Axis(str(axis)) for axis in range(rank)], dict(packing.types))
+    position = Position([Axis(str(axis)) for axis in range(rank)], dict(packing.types), packing.gathered_axis)
     packing.describe(position, *packing.options)
     by_axis = zip(*position.pitches.values(), strict=True)
     granules = tuple(math.lcm(*(pitch.granule for pitch in pitches)) for pitches in by_axis)

@@ -12,6 +12,7 @@ from tiletool.tensor.sample_types import DType
 
 WHOLE = 0  # As a block's length: all of the axis, however long.
 LONGEST_TILE = 256  # No format repeats over more values than these.
+GROUPS = "groups"  # The part that names each value's block along one axis, where blocks are not in order.
 Block: TypeAlias = Sequence[int]  # How many values share an entry, along the trailing axes.
 
 _SMALL_FLOATS = {"bfloat16": "bfloat16", "float8_e4m3fn": "e4m3", "float8_e5m2": "e5m2", "float8_e8m0fnu": "e8m0"}
@@ -63,15 +64,18 @@ class Position:
     shape, and which of it a piece of the tensor needs.
     """
 
-    def __init__(self, indices: Sequence[Expr], types: Mapping[str, DType]) -> None:
+    def __init__(self, indices: Sequence[Expr], types: Mapping[str, DType], gathered_axis: int | None) -> None:
         self.pitches: dict[str, tuple[Pitch, ...]] = {}
         self.sizes: dict[str, int] = {}  # Of the parts that follow no axis.
-        self._indices, self._types = indices, types
+        self._indices, self._types, self._gathered_axis = indices, types, gathered_axis
 
-    def entry(self, part: str, block: Block = (), groups: tuple[str, int] | None = None) -> Expr:
-        """An element of a part, of whatever type. `groups` is a part that names each value's block, and its axis."""
+    def entry(self, part: str, block: Block | None = ()) -> Expr:
+        """An element of a part, of whatever type. A block of None is all of the tensor, and the part has one."""
+        if block is None:
+            self.sizes[part] = 1
+            return self._read(self._array(part, 1), [0])
         indices = self._indices_of(pitches := self._pitches_of(block))
-        self._note(part, indices, pitches, groups)
+        self._note(part, indices, pitches, block)
         return self._read(self._array(part, len(indices)), indices)
 
     def field(
@@ -84,7 +88,6 @@ class Position:
         start: int = 0,
         high: Field | None = None,
         reading: str | Source | Sequence[float] = "unsigned",
-        groups: tuple[str, int] | None = None,
         word_bias: int = 0,
     ) -> Field:
         """A `Field` of integers that are packed along `axis`. `word_bias` is added to each word first, and wraps."""
@@ -92,7 +95,7 @@ class Position:
         indices = self._indices_of(pitches, packed_axis=axis)
         period = pitches[axis].values * math.prod(radix or 1 for radix, _ in inner)
         pitches[axis] = Pitch(period, stride, 8 * self._types[part].itemsize)
-        self._note(part, indices, pitches, groups)
+        self._note(part, indices, pitches, block)
         words: Source = self._array(part, len(indices))
         if word_bias:
             axes = [Axis(f"word{number}", extent) for number, extent in enumerate(words.shape)]
@@ -102,8 +105,7 @@ class Position:
 
     def constant(self, part: str) -> Expr:
         """The only element of a part."""
-        self.sizes[part] = 1
-        return self._read(self._array(part, 1), [0])
+        return self.entry(part, None)
 
     def table(self, part: str, size: int) -> Source:
         """A part to look values up in, as a field's `reading`."""
@@ -122,10 +124,10 @@ class Position:
             indices.append(index // pitch.values if pitch.values else index * 0)
         return indices
 
-    def _note(self, part: str, indices: list[Expr], pitches: list[Pitch], groups: tuple[str, int] | None) -> None:
-        if groups:
-            (name, axis), rank = groups, len(indices)
-            group = self.entry(name, [1 if other == axis % rank else WHOLE for other in range(rank)]).astype(np.int64)
+    def _note(self, part: str, indices: list[Expr], pitches: list[Pitch], block: Block) -> None:
+        if block and part != GROUPS and (axis := self._gathered_axis) is not None:
+            rank = len(indices)
+            group = self.entry(GROUPS, [1 if other == axis % rank else WHOLE for other in range(rank)]).astype(np.int64)
             indices[axis] = maximum(minimum(group, self._array(part, rank).shape[axis] - 1), 0)
             pitches[axis] = GATHERED
         self.pitches[part] = tuple(pitches)

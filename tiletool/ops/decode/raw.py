@@ -1,8 +1,7 @@
 """Quantized values in bare arrays, whose scheme the user states."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,39 +12,29 @@ from tiletool.ops.decode.position import WHOLE, Position
 from tiletool.ops.decode.schemes import RAW_SCHEMES, RawScheme
 from tiletool.tensor.readers import ArrayReader, with_unit_axes
 
-Term = Part | float | None
 _Blocks = tuple[tuple[str, tuple[int, ...] | None], ...]  # For each term that is given; None for a single number.
 
 
-class RawTerms(NamedTuple):
-    scales: Term = None
-    global_scale: Term = None
-    zero_point: Term = None
-    table: Part | None = None
-
-
 def packed_array(
-    codes: Part, scheme: RawScheme, terms: RawTerms, block: Sequence[int] | None, length: int | None
+    codes: Part, scheme: RawScheme, terms: Mapping[str, Part | float], block: Sequence[int] | None, length: int | None
 ) -> Packed:
+    """`terms` has any of "scales", "global_scale", "zero_point" and "table"."""
     shape = _shape_of(codes, scheme, length)
     if block is not None and len(block) > len(shape):
         raise InputError(f"--block has {len(block)} sizes, and the values have the shape {shape}.")
     lengths = None if block is None else (*[1] * (len(shape) - len(block)), *block)
-    parts, blocks = {"codes": codes}, []
-    for name, term in zip(("scales", "global_scale", "zero_point"), terms, strict=False):
-        if term is not None:
-            part = term if isinstance(term, Part) else _number(name, term)
-            parts[name], own = _fitted(part, shape, lengths, needs_blocks=name == "scales")
-            blocks.append((name, own))
-    if terms.table:
-        parts["table"] = terms.table
-    return Packed.of(shape, parts, _raw, scheme, tuple(blocks), terms.table is not None)
+    parts = {"codes": codes} | {name: _as_part(name, term) for name, term in terms.items()}
+    blocks = {}
+    for name in ("scales", "global_scale", "zero_point"):
+        if name in parts:
+            parts[name], blocks[name] = _fitted(parts[name], shape, lengths, needs_blocks=name == "scales")
+    return Packed.of(shape, parts, _raw, scheme, tuple(blocks.items()), "table" in parts)
 
 
 def _raw(at: Position, scheme: RawScheme, blocks: _Blocks, has_table: bool) -> Scheme:
     width, reading = RAW_SCHEMES[scheme]
     code = at.field("codes", width, reading=at.table("table", 1 << width) if has_table else reading)
-    terms = {name: at.constant(name) if block is None else at.entry(name, block) for name, block in blocks}
+    terms = {name: at.entry(name, block) for name, block in blocks}
     return Scheme(code, zero_point=terms.pop("zero_point", None), scales=list(terms.values()))
 
 
@@ -63,7 +52,9 @@ def _shape_of(codes: Part, scheme: RawScheme, length: int | None) -> tuple[int, 
     return *shape[:-1], most if length is None else length
 
 
-def _number(name: str, value: float) -> Part:
+def _as_part(name: str, value: Part | float) -> Part:
+    if isinstance(value, Part):
+        return value
     with np.errstate(over="ignore"):
         stored = np.array([value], np.float32)
     if not np.isfinite(stored[0]):

@@ -4,29 +4,24 @@ import math
 
 import numpy as np
 
-from tiletool.ops.decode.packed import Packed, flat_index, strides_of
-from tiletool.ops.decode.packing import Packing
-from tiletool.ops.decode.pieces import PackedPiece, View
-from tiletool.ops.decode.plain import elements
-from tiletool.tensor.boxes import boxes_of, shape_of, whole_box
-from tiletool.tensor.readers import read_run
+from tiletool.ops.decode.packed import Packed, strides_of
+from tiletool.ops.decode.pieces import View
+from tiletool.ops.decode.plain import as_packed
+from tiletool.tensor.boxes import box_within, boxes_of, first_index, shape_of, whole_box
+from tiletool.tensor.readers import ArrayReader, read_run
 
 TOLERABLE_SURPLUS = 1 << 26  # Values that are read, packed, only because they lie between wanted ones.
 
 
 def view_of_run(packed: Packed, run: range) -> View:
     """Of consecutive values in C order."""
-    if packed.is_flat:
-        return View(*packed.flat_piece(run), (len(run),), (1,))
-    boxes = list(boxes_of(packed.shape, run.start, run.stop))
+    boxes = [(slice(run.start, run.stop),)] if packed.is_flat else list(boxes_of(packed.shape, run.start, run.stop))
     by_axis = zip(*boxes, strict=True)
     around = packed.aligned(tuple(slice(min(p.start for p in parts), max(p.stop for p in parts)) for parts in by_axis))
     if math.prod(shape_of(around)) > len(run) + TOLERABLE_SURPLUS:
         values = read_run(packed, run.start, np.empty(len(run), packed.dtype))
-        piece = PackedPiece(Packing(elements, (), (("codes", values.dtype),)), values.shape, {"codes": values}, {})
-        return View(piece, 0, values.shape, (1,))
-    first = [own.start - outer.start for own, outer in zip(boxes[0], around, strict=True)]
-    return View(packed.piece(around), flat_index(first, strides_of(shape_of(around))), (len(run),), (1,))
+        return view_of_run(as_packed(ArrayReader(values)), range(len(run)))
+    return View(packed.piece(around), first_index(box_within(boxes[0], around), shape_of(around)), (len(run),), (1,))
 
 
 def sketched(packed: Packed, shape: tuple[int, ...]) -> View:

@@ -6,8 +6,8 @@ import numpy as np
 
 from tile_engine import Placeholder
 from tiletool.ops.decode.fusion import decoding
-from tiletool.ops.decode.packed import Packed, Part
-from tiletool.ops.decode.plain import elements
+from tiletool.ops.decode.packed import Packed
+from tiletool.ops.decode.plain import as_packed
 from tiletool.ops.decode.views import sketched
 from tiletool.ops.reduce.kernels import finishing_kernel
 from tiletool.ops.reduce.plan import ReducePlan, launch_shapes, plan_reduction, without_reduced
@@ -50,7 +50,7 @@ def trial_launches(preset: Preset, layout: str, target: str) -> list[Launch]:
     single, double = np.dtype(np.float32), np.dtype(np.float64)
     shape, packed = _TRIALS.get(layout.removeprefix("packed_"), _TRIALS["short"]), None
     if layout.startswith("packed_"):
-        packed = Packed.of(shape, {"codes": Part("", ArrayReader(np.broadcast_to(single.type(), shape)))}, elements)
+        packed = as_packed(ArrayReader(np.broadcast_to(single.type(), shape)))
     plan = plan_reduction(shape, single, Reduction(("sum",), (1,)), (0, 1, 2), preset, target)
     if layout == "finish":
         launcher = finishing_kernel(plan.formulas, preset, target)

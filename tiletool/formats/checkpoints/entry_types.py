@@ -1,4 +1,4 @@
-"""The types of a safetensors file."""
+"""The plain types of a checkpoint's tensors, by the names that safetensors and GGUF share."""
 
 from functools import cache
 from typing import Any
