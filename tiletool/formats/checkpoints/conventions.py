@@ -1,14 +1,14 @@
 """Lists a safetensors checkpoint's tensors, each quantized weight once, and hands those to their maker's convention."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 from tiletool.errors import InputError
 from tiletool.formats.checkpoints import bitsandbytes, compressed_tensors, fp8, gpt_oss, gptq, mlx, modelopt
 from tiletool.formats.checkpoints.entry_types import TYPES
-from tiletool.formats.checkpoints.files import Entry
+from tiletool.formats.checkpoints.files import Entry, File
 from tiletool.formats.checkpoints.grouping import weights_among
-from tiletool.formats.checkpoints.settings import UNKNOWN, Quantization, Settings
+from tiletool.formats.checkpoints.settings import UNKNOWN, Quantization, Settings, quantization_of
 from tiletool.formats.checkpoints.shards import Shards
 from tiletool.formats.checkpoints.sources import Openers, refused, source_of
 from tiletool.formats.checkpoints.weights import CODES, Recognised, UnsupportedError, Weight
@@ -27,7 +27,9 @@ _BY_METHOD: dict[str, Callable[[Weight, Settings], Recognised]] = {
 _KNOWN_METHODS = {*_BY_METHOD, "bitsandbytes", "mxfp4"}
 
 
-def readers_of(tensors: Shards, quantization: Quantization) -> Openers:
+@lru_cache(maxsize=4)  # A model may be opened once for each of its tensors.
+def readers_of(tensors: Shards, configs: tuple[File, ...]) -> Openers:
+    quantization = quantization_of(configs)
     is_stated = bool(quantization.method or quantization.damage)
     weights = weights_among(tensors, is_stated, is_foreign=quantization.method not in (None, *_KNOWN_METHODS))
     claimed = {name for weight in weights.values() for role, name in weight.members.items() if role != CODES}

@@ -1,7 +1,6 @@
 """The plain types of a checkpoint's tensors, by the names that safetensors and GGUF share."""
 
 from functools import cache
-from typing import Any
 
 from tiletool.tensor.sample_types import DType, named_type
 
@@ -31,9 +30,8 @@ FP8 = ("F8_E4M3", "F8_E5M2")
 
 @cache
 def numpy_type(code: str) -> DType:
-    name: Any = TYPES[code][0]
-    if name.startswith(("bfloat", "float8")):
+    if (name := TYPES[code][0]).startswith("float8"):
         import ml_dtypes
 
-        name = getattr(ml_dtypes, name)
+        return named_type(getattr(ml_dtypes, name))
     return named_type(name)

@@ -1,32 +1,25 @@
 """safetensors: one file with the config beside it, or a model's folder."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 from tiletool.formats.checkpoints.conventions import readers_of
 from tiletool.formats.checkpoints.files import File
 from tiletool.formats.checkpoints.sets import CONFIGS
-from tiletool.formats.checkpoints.settings import quantization_of
 from tiletool.formats.checkpoints.shards import Shards
 from tiletool.formats.checkpoints.sources import Openers
 
 
 def read_named(file: BinaryIO) -> Openers:
     named = File.behind(file)
-    return _readers_of(Shards.of_file(named), _configs_in(named.path.parent) if named.path else ())
+    return readers_of(Shards.of_file(named), _configs_in(named.path.parent) if named.path else ())
 
 
 def read_folder(folder: Path, names: Sequence[str]) -> Openers:
     """`names` are the model's files. The caller must not change the result."""
-    return _readers_of(Shards.of_folder(folder, names), _configs_in(folder))
+    return readers_of(Shards.of_folder(folder, names), _configs_in(folder))
 
 
 def _configs_in(folder: Path) -> tuple[File, ...]:
     return tuple(file for name in CONFIGS if (file := File.at(folder / name)))
-
-
-@lru_cache(maxsize=4)  # A model may be opened once for each of its tensors.
-def _readers_of(shards: Shards, configs: tuple[File, ...]) -> Openers:
-    return readers_of(shards, quantization_of(configs))
