@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar, copy_context
 
+CLOSED_PIPE_STATUS = 141  # as if by SIGPIPE, which is what a shell expects
+
 
 class UsageError(ValueError):
     """The call is wrong: an option, a preset, a device or the choice of outputs. The command exits with 2."""
@@ -12,6 +14,13 @@ class UsageError(ValueError):
 
 class InputError(ValueError):
     """One input cannot be processed. The rest of a batch goes on, and the command exits with 1."""
+
+
+class Stopped(BaseException):
+    """The command ends at once, because of a signal or because standard output takes no more."""
+
+    def __init__(self, status: int, cause: str | None = None) -> None:
+        self.status, self.cause = status, cause
 
 
 class Caveat(RuntimeWarning):

@@ -8,7 +8,8 @@ import pytest
 
 from tests.command.running import contents, files_in, lines, noise, outputs_in, records_in, reduce, resample, save
 from tiletool.batch.jobs import Destination, Job
-from tiletool.batch.task import Task, shared_among
+from tiletool.batch.task import Task
+from tiletool.batch.workers import shared_among
 from tiletool.cli.reduce import reduce as reduce_request
 from tiletool.cli.resample import resample as resample_request
 from tiletool.runtime.execution import Execution

@@ -43,7 +43,10 @@ def best_at_1024(incumbent, challenger):
 
 
 def search(race, **options):
-    return Search([workload(**options)], choose_execution("cpu"), lambda message: None, race).run(seconds=1e6)
+    class Rigged(Search):
+        _race = staticmethod(race)
+
+    return Rigged([workload(**options)], choose_execution("cpu"), lambda message: None).run(seconds=1e6)
 
 
 def test_the_search_climbs_to_the_best_and_saves_a_preset_that_loads(tmp_path):

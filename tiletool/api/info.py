@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 from tiletool.batch.discovery import Sources
-from tiletool.batch.jobs import Job
 from tiletool.batch.planning import found_inputs
 from tiletool.commands.info import info_of
 from tiletool.commands.inputs import InputOptions
@@ -16,9 +15,9 @@ def info(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
     found, facts = found_inputs(Sources((os.fspath(path),)), None), []
     for _, error in found.unreadable:
         raise error
-    for entry in found.inputs:
-        with blaming(entry.path):
-            facts += info_of(Job(entry.path, "", None, sidecars=entry.sidecars), InputOptions(), _refuse)
+    for job in found.jobs:
+        with blaming(job.input):
+            facts += info_of(job, InputOptions(), _refuse)
     return facts
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tiletool.batch.discovery import Discovery, Input, Sources
+from tiletool.batch.discovery import Discovery, Sources
 from tiletool.batch.jobs import Job
 from tiletool.batch.records import stamp_of
 from tiletool.commands.inputs import InputOptions, opened_file
@@ -50,8 +50,7 @@ class _OpenFile:
 def one_tensor(path: str, name: str | None, options: InputOptions) -> Iterator[tuple[str | None, Tensor]]:
     if not isinstance(name, str | None):
         raise UsageError(f"tensor must be one name, not {name!r}.")
-    [entry] = [Input(path, "")] if Path(path).is_dir() else Discovery(Sources((path,)), None).inputs
-    job = Job(entry.path, "", None, sidecars=entry.sidecars)
+    [job] = [Job(path)] if Path(path).is_dir() else Discovery(Sources((path,)), None).jobs
     with opened_file(job, options._replace(tensors=() if name is None else (name,))) as file:
         yield file.sole_tensor("Name one.")
 

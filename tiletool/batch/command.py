@@ -26,6 +26,8 @@ class Command(ABC):
     A cluster's workers have working folders of their own, so any path in it must be absolute.
     """
 
+    prints = False  # whether results are printed when there is no `-o`; each tensor then has a line, and fails alone
+
     @abstractmethod
     def opened(self, job: Job, execution: Execution) -> AbstractContextManager[Opened]:
         """The job's input, which serves all of its family."""
@@ -49,8 +51,3 @@ class Command(ABC):
     def total(self) -> Total | None:
         """A new total, if all the inputs make one result."""
         return None
-
-    @property
-    def prints(self) -> bool:
-        """Whether results are printed when there is no `-o`. Each tensor then has a line, and fails alone."""
-        return False

@@ -1,8 +1,9 @@
 """The three things to do with a planned batch: carry it out, list what it would write, or print its plans."""
 
 import contextlib
+import itertools
+import os
 import sys
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -11,21 +12,18 @@ from tiletool.batch.command import Total
 from tiletool.batch.jobs import Destination, Job
 from tiletool.batch.ledger import Ledger
 from tiletool.batch.leftovers import clear_unfinished
-from tiletool.batch.outcomes import Outcome, failing_alone
+from tiletool.batch.outcomes import Outcome, concerning
 from tiletool.batch.outputs import Delivery, naming
-from tiletool.batch.planning import Batch, Request, output_folders
+from tiletool.batch.planning import Batch, Request
 from tiletool.batch.records import Records
-from tiletool.batch.report import Report
+from tiletool.batch.report import Report, writer_of
 from tiletool.batch.running import run_here
 from tiletool.batch.tables import Spool
-from tiletool.batch.task import Task, shared_among
-from tiletool.batch.workers import run_each
-from tiletool.errors import listening
+from tiletool.batch.task import Task
+from tiletool.batch.workers import Share, run_each, shared_among
 from tiletool.formats.registry import STANDARD_STREAM
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.launch import emit, explain
-
-Runner = Callable[[Task, Spool[Job], Execution, Ledger, bool], None]
 
 
 class Conduct(NamedTuple):
@@ -38,61 +36,60 @@ class Conduct(NamedTuple):
     jobs: int | None
 
 
-def carry_out(batch: Batch, request: Request, execution: Execution, conduct: Conduct, ledger: Ledger) -> None:
-    command, destination = request.command, request.destination
-    records, total = _records(request, conduct, ledger), command.total()
+def carry_out(batch: Batch, execution: Execution, conduct: Conduct, ledger: Ledger) -> None:
+    command, destination, console = batch.request.command, batch.request.destination, ledger.console
+    records, total = _records(batch.request, conduct, ledger), command.total()
     # A lone output's record would be removed as soon as it was written.
     keeps_records = records is not None and (conduct.resume or len(batch.jobs) + len(batch.failures) > 1)
     task = Task(command, destination, wants_facts=conduct.report is not None, wants_stamps=keeps_records)
-    with _runner(conduct.scheduler, execution, conduct.jobs, ledger) as run:
-        if conduct.report is not None:
-            ledger.report = Report(conduct.report, False, ledger.console.print_line)
-        _clear_leftovers(batch, request)
+    has_lines = conduct.report == STANDARD_STREAM or (destination.kind == "nowhere" and total is None)
+    with contextlib.ExitStack() as stack:
+        run = run_here
+        if conduct.scheduler is not None:
+            from tiletool.batch.cluster import client, spreading
+
+            cluster = client.Cluster(conduct.scheduler, replace(execution, jobs=conduct.jobs or 1))
+            run = partial(spreading.run_on, stack.enter_context(cluster))
+        if (report := conduct.report) is not None:
+            ledger.report = Report(report, console.print_line if report == STANDARD_STREAM else writer_of(report))
+        _clear_leftovers(batch.jobs, destination)
         jobs = _left_to_do(batch, task, records if conduct.resume else None, execution, ledger)
         rounds = [jobs] if records is None or conduct.overwrite else _in_doubt_first(jobs, destination, records)
         ledger.records, ledger.total = records, total
         try:
-            with ledger.console.progress(
-                len(jobs),
-                has_lines=conduct.report == STANDARD_STREAM or (destination.kind == "nowhere" and total is None),
-            ):
+            with console.progress(len(jobs), has_lines) as ledger.advance:
                 for some in filter(None, rounds):
-                    run(task, some, execution, ledger, destination.kind != "folder")
+                    run(task, some, execution, ledger, in_order=destination.kind != "folder")
         finally:
-            if (
-                conduct.scheduler is not None or ledger.counts["failed"] or sys.exception()
-            ):  # a worker may have been killed
-                _clear_leftovers(batch, request)
+            # A worker may have been killed.
+            if conduct.scheduler is not None or ledger.counts["failed"] or sys.exception():
+                _clear_leftovers(batch.jobs, destination)
     if total is not None:
-        _finish(total, Job(batch.name, destination.path, destination.extension), execution, ledger)
+        _finish(total, Job(batch.sources.name, destination.path, destination.extension), execution, ledger)
     if records is not None:
         records.close(keeps=conduct.resume or ledger.counts["failed"] > 0)
 
 
-def preview(batch: Batch, request: Request, execution: Execution, conduct: Conduct, ledger: Ledger) -> None:
+def preview(batch: Batch, execution: Execution, conduct: Conduct, ledger: Ledger) -> None:
     if conduct.report == STANDARD_STREAM:
-        ledger.report = Report(STANDARD_STREAM, True, ledger.console.print_line)
+        ledger.report = Report(STANDARD_STREAM, ledger.console.print_line, is_preview=True)
     else:
         ledger.lists_outputs = True
         if conduct.report is not None:
             ledger.console.warn(f"--dry-run does not write {conduct.report}. Use --report - to see it.")
-    task = Task(request.command, request.destination, wants_facts=True, is_preview=True)
-    records = _records(request, conduct, ledger) if conduct.resume else None
+    task = Task(batch.request.command, batch.request.destination, wants_facts=True, is_preview=True)
+    records = _records(batch.request, conduct, ledger) if conduct.resume else None
     run_here(task, _left_to_do(batch, task, records, execution, ledger), execution, ledger, in_order=True)
 
 
-def print_plans(
-    batch: Batch, request: Request, execution: Execution, language: Literal["cuda", "llvm"] | None, ledger: Ledger
-) -> None:
+def print_plans(batch: Batch, execution: Execution, language: Literal["cuda", "llvm"] | None, ledger: Ledger) -> None:
     """Print each file's plans, or each different kernel's source once."""
-    printed = {""}  # a plain copy has no kernel
-    for outcome in batch.failures:
-        ledger.record(outcome)
+    command, printed = batch.request.command, {""}  # a plain copy has no kernel
+    ledger.record(batch.failures)
     if language is not None:
         execution = replace(execution, device="cuda" if language == "cuda" else "cpu")
     for job in batch.jobs:
-        outcome, command = Outcome(job), request.command
-        with failing_alone(outcome), listening(outcome.hear), command.opened(job, execution) as file:
+        with concerning(outcome := Outcome(job)), command.opened(job, execution) as file:
             for item in command.output(file, job, execution).items:
                 with naming(item):
                     launches = (computation := item.computation(execution).main).launches()
@@ -104,25 +101,7 @@ def print_plans(
                 elif text not in printed:
                     printed.add(text)
                     ledger.console.print_line(text)
-        ledger.record(outcome)
-
-
-@contextlib.contextmanager
-def _runner(scheduler: str | None, execution: Execution, threads: int | None, ledger: Ledger) -> Iterator[Runner]:
-    if scheduler is None:
-        yield run_here
-        return
-    from tiletool.batch.cluster.client import Cluster
-    from tiletool.batch.cluster.spreading import run_on
-
-    cluster, is_finished = Cluster(scheduler, execution, threads or 1), False
-    try:
-        if not cluster.slots:
-            ledger.console.warn(f"the scheduler at {scheduler} has no workers yet. Waiting for one.")
-        yield partial(run_on, cluster)
-        is_finished = True
-    finally:
-        cluster.close(is_finished)
+        ledger.record([outcome])
 
 
 def _records(request: Request, conduct: Conduct, ledger: Ledger) -> Records | None:
@@ -133,27 +112,27 @@ def _records(request: Request, conduct: Conduct, ledger: Ledger) -> Records | No
     return None
 
 
-def _clear_leftovers(batch: Batch, request: Request) -> None:
-    for folder in output_folders(batch, request.destination):
-        clear_unfinished(folder)
+def _clear_leftovers(jobs: Spool[Job], destination: Destination) -> None:
+    if destination.kind == "file":
+        clear_unfinished([os.path.realpath(destination.path)])
+    elif destination.kind == "folder":
+        clear_unfinished(itertools.chain([destination.prefix], (job.output for job in jobs)))
 
 
 def _left_to_do(batch: Batch, task: Task, records: Records | None, execution: Execution, ledger: Ledger) -> Spool[Job]:
     """Reports the inputs that have failed already, and the outputs that `records` vouch for."""
-    for outcome in batch.failures:
-        ledger.record(outcome)
+    ledger.record(batch.failures)
     if records is None:
         return batch.jobs
     left: Spool[Job] = Spool()
-    previewing = replace(task, is_preview=True, wants_stamps=False)
-    with shared_among(1, execution) as share:
-        for job in batch.jobs:
-            if not records.vouch_for(job.output, task.destination.key_of(job), task.command.inputs_of(job)):
-                left.append(job)
-                continue
+    previewing, share = replace(task, is_preview=True, wants_stamps=False), Share.among(1, execution)
+    for job in batch.jobs:
+        if records.vouch_for(job.output, task.destination.key_of(job), task.command.inputs_of(job)):
             # A resumed run's report replaces the earlier one, so it has to give the shapes and scales again.
             seen = previewing.perform([job], share)[0].facts if ledger.report else []
-            ledger.record(Outcome(job, is_skipped=True, facts=seen))
+            ledger.record([Outcome(job, is_skipped=True, facts=seen)])
+        else:
+            left.append(job)
     return left
 
 
@@ -173,10 +152,8 @@ def _finish(total: Total, job: Job, execution: Execution, ledger: Ledger) -> Non
         return
 
     def finish(outcome: Outcome) -> None:
-        with failing_alone(outcome), listening(outcome.hear):
-            share.deliver(
-                total.output(job), Delivery(outcome, share.execution, share.staging, ledger.console.print_line)
-            )
+        with concerning(outcome):
+            Delivery(outcome, share).deliver(total.output(job))
         ledger.tell(outcome)
 
     with shared_among(1, execution) as share:

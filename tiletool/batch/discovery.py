@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tiletool.batch.jobs import Job
+from tiletool.batch.outcomes import Outcome, cause_of
 from tiletool.batch.tables import Index, Spool
 from tiletool.formats import sidecars
 from tiletool.formats.checkpoints.sets import CONFIGS, INDEX_ENDING, SPLIT_GGUF, files_of_model, files_of_split
@@ -30,13 +32,6 @@ class Sources(NamedTuple):
         return ", ".join(self.paths if self.listing is None else (*self.paths, self.listing))
 
 
-class Input(NamedTuple):
-    path: str
-    relative: str  # its place in an output folder
-    parts: tuple[str, ...] = ()  # every file of a multi-file set
-    sidecars: tuple[str, ...] = ()
-
-
 def identity_of(path: str) -> Identity | None:
     """What two names of one file have in common. None if there is no such file."""
     try:
@@ -47,7 +42,7 @@ def identity_of(path: str) -> Identity | None:
 
 
 class Discovery:
-    """The files found, in a fixed order, and what was passed over.
+    """A job for each input, in a fixed order, and what was passed over. Its output is its place in an output folder.
 
     Folders are searched recursively, leaving out the output folder. A file that is named is taken as it is.
     """
@@ -57,9 +52,13 @@ class Discovery:
         self.unreadable: Spool[tuple[str, OSError]] = Spool()
         self.has_searched = False  # a folder other than a model's
         self._output_folder, self._is_natural = output_folder, sources.is_stacked
-        self.inputs = Spool(_with_sets_joined(self._found(sources)))
+        self.jobs = Spool(_with_sets_joined(self._found(sources)))
 
-    def _found(self, sources: Sources) -> Iterator[Input]:
+    @property
+    def failures(self) -> Iterator[Outcome]:
+        return (Outcome(Job(folder), errors=[cause_of(error)]) for folder, error in self.unreadable)
+
+    def _found(self, sources: Sources) -> Iterator[Job]:
         for path in sources.paths if sources.is_stacked else dict.fromkeys(sources.paths):
             if path != STANDARD_STREAM and os.path.isdir(path):
                 yield from self._search(path, "", {identity_of(path)})
@@ -68,21 +67,19 @@ class Discovery:
         if sources.listing is not None:
             yield from self._listed(sources.listing)
 
-    def _listed(self, listing: str) -> Iterator[Input]:
+    def _listed(self, listing: str) -> Iterator[Job]:
         from tiletool.batch.listing import listed_paths
 
         here, seen = os.getcwd(), Index()  # `find` lists a folder and its files too
         for path, relative in listed_paths(listing, self._output_folder, self.skipped):
-            entries: Iterable[Input] = [_named(path, relative)]
+            jobs: Iterable[Job] = [_named(path, relative)]
             if os.path.isdir(path):
                 prefix = "" if relative in ("", os.curdir) else relative + os.sep
                 is_output = self._is_output(identity := identity_of(path))
-                entries = () if is_output else self._search(path, prefix, {identity})
-            yield from (
-                entry for entry in entries if seen.claim(os.path.normpath(os.path.join(here, entry.path))) is None
-            )
+                jobs = () if is_output else self._search(path, prefix, {identity})
+            yield from (job for job in jobs if seen.claim(os.path.normpath(os.path.join(here, job.input))) is None)
 
-    def _search(self, folder: str, prefix: str, above: set[Identity | None]) -> Iterator[Input]:
+    def _search(self, folder: str, prefix: str, above: set[Identity | None]) -> Iterator[Job]:
         """A symbolic link may lead back to one of the folders `above`."""
         try:
             entries, model = self._entries_of(folder)
@@ -92,17 +89,16 @@ class Discovery:
         start = os.path.join(folder, "")
         if model:
             name = prefix.rstrip(os.sep) or Path(folder).resolve().name
-            yield Input(folder, f"{name}.safetensors", tuple(start + part for part in model))
+            yield Job(folder, f"{name}.safetensors", parts=tuple(start + part for part in model))
             return
         self.has_searched = True
         # Most folders have none, and then no file needs looking at.
-        has_sidecars, used = any(name.lower().endswith(sidecars.ENDINGS) for name, _ in entries.in_order()), Index()
-        for name, kind in entries.in_order() if has_sidecars else ():
-            for sidecar in sidecars.sidecars_of(start + name) if kind == _FILE else ():
-                used.claim(sidecar)
+        has_sidecars = any(name.lower().endswith(sidecars.ENDINGS) for name, _ in entries.in_order())
+        files = (start + name for name, kind in entries.in_order() if kind == _FILE) if has_sidecars else ()
+        used = Index(sidecar for path in files for sidecar in sidecars.sidecars_of(path))
         for name, kind in sorted(entries.in_order(), key=_natural) if self._is_natural else entries.in_order():
             if kind == _FILE:
-                yield Input(start + name, prefix + name, sidecars=sidecars.sidecars_of(start + name) if used else ())
+                yield Job(start + name, prefix + name, sidecars=sidecars.sidecars_of(start + name) if used else ())
             elif used and used.get(start + name) is not None:
                 continue
             elif kind != _FOLDER:
@@ -130,12 +126,12 @@ def _natural(entry: tuple[str, str]) -> list[str | int]:
     return [int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]+)", entry[0]))]
 
 
-def _named(path: str, relative: str) -> Input:
+def _named(path: str, relative: str) -> Job:
     """The settings beside a checkpoint decide its values, so they are part of it."""
     if not path.lower().endswith(".safetensors"):
-        return Input(path, relative, sidecars=sidecars.sidecars_of(path))
+        return Job(path, relative, sidecars=sidecars.sidecars_of(path))
     settings = filter(os.path.isfile, (os.path.join(os.path.dirname(path), name) for name in CONFIGS))
-    return Input(path, relative, (path, *settings))
+    return Job(path, relative, parts=(path, *settings))
 
 
 def _kind_of(entry: os.DirEntry[str]) -> str:
@@ -149,21 +145,21 @@ def _kind_of(entry: os.DirEntry[str]) -> str:
     return f".{extension}" if extension else "no extension"
 
 
-def _with_sets_joined(inputs: Iterable[Input]) -> Iterator[Input]:
+def _with_sets_joined(jobs: Iterable[Job]) -> Iterator[Job]:
     """A multi-file OME set or a split GGUF is one input, under the name of the file that describes it."""
     joined = Index()
-    for entry in inputs:
-        if entry.parts or not entry.path.lower().endswith((".ome.tif", ".ome.tiff", ".gguf")):
-            yield entry
-        elif joined.get(str(path := Path(entry.path))) is None:
+    for job in jobs:
+        if job.parts or not job.input.lower().endswith((".ome.tif", ".ome.tiff", ".gguf")):
+            yield job
+        elif joined.get(str(path := Path(job.input))) is None:
             if not (parts := _files_of_set(path)):
-                yield entry
+                yield job
             elif joined.get(str(parts[0])) is None:
                 for part in parts:
                     joined.claim(str(part))
                 split = SPLIT_GGUF.fullmatch(parts[0].name)
                 name = split["stem"] + split["extension"] if split else parts[0].name
-                yield Input(str(parts[0]), str(Path(entry.relative).with_name(name)), tuple(map(str, parts)))
+                yield Job(str(parts[0]), str(Path(job.output).with_name(name)), parts=tuple(map(str, parts)))
 
 
 def _files_of_set(path: Path) -> Sequence[Path]:

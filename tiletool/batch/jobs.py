@@ -2,16 +2,13 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from tiletool.errors import UsageError
 from tiletool.formats.registry import BY_EXTENSION, FORMATS, STANDARD_STREAM, WRITTEN_AS, Format, extension_of
-
-if TYPE_CHECKING:
-    from tiletool.batch.discovery import Input
 
 _USUAL_EXTENSIONS = [entry.extensions[0] for entry in FORMATS if entry.writer is not None]
 WRITABLE = f"{', '.join(_USUAL_EXTENSIONS)} or ome.tif"
@@ -19,8 +16,8 @@ WRITABLE = f"{', '.join(_USUAL_EXTENSIONS)} or ome.tif"
 
 class Job(NamedTuple):
     input: str
-    output: str  # empty if the result is printed
-    extension: str | None  # of the format to write; None keeps the format of the input's content
+    output: str = ""  # empty if the result is printed
+    extension: str | None = None  # of the format to write; None keeps the format of the input's content
     parts: tuple[str, ...] = ()  # every file of a multi-file input
     tensor: str | None = None  # set when an input is several jobs, one for each tensor
     sidecars: tuple[str, ...] = ()
@@ -53,6 +50,9 @@ class Job(NamedTuple):
     def target_for(self, origin: Format) -> Format:
         extension = self.extension_for(origin)
         return origin if extension is None else BY_EXTENSION[extension]
+
+
+Advance = Callable[[Job, float], None]  # is told how far a job has got; at 1, it has ended
 
 
 def families(jobs: Iterable[Job]) -> Iterator[list[Job]]:
@@ -102,15 +102,16 @@ class Destination:
         """What every output in the folder starts with."""
         return self.path.rstrip(os.sep) + os.sep
 
-    def job_for(self, entry: "Input") -> Job:
+    def job_for(self, found: Job) -> Job:
+        """`found` has for its output its place in a folder, under the input's extension."""
         if self.kind != "folder":
-            return Job(entry.path, self.path, self.extension, entry.parts, sidecars=entry.sidecars)
-        if entry.path == STANDARD_STREAM:
+            return found._replace(output=self.path, extension=self.extension)
+        if found.input == STANDARD_STREAM:
             raise UsageError(f"standard input has no name to take in the folder {self.path}. Give -o a file.")
-        name, old = entry.relative, extension_of(entry.relative)
+        name, old = found.output, extension_of(found.output)
         if extension := self.extension or WRITTEN_AS.get(old):
             name = f"{name[: -len(old) - 1] if old else name}.{extension}"
-        return Job(entry.path, self.prefix + name, extension, entry.parts, sidecars=entry.sidecars)
+        return found._replace(output=self.prefix + name, extension=extension)
 
     def key_of(self, job: Job) -> str:
         """What names a job in every run of a batch: its output within the folder, or else its input."""

@@ -2,12 +2,12 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
-from tiletool.batch.jobs import Job
-from tiletool.batch.outcomes import Outcome, failing_alone
+from tiletool.batch.jobs import Advance
+from tiletool.batch.outcomes import Outcome, concerning
 
 if TYPE_CHECKING:
     from tiletool.batch.command import Total
@@ -26,10 +26,7 @@ class Console(Protocol):
 
     def fail(self, message: str) -> None: ...
 
-    def advance(self, job: Job, fraction: float) -> None:
-        """At 1, the job has ended."""
-
-    def progress(self, jobs: int, has_lines: bool) -> AbstractContextManager[None]: ...
+    def progress(self, jobs: int, has_lines: bool) -> AbstractContextManager[Advance]: ...
 
 
 class Ledger:
@@ -41,22 +38,24 @@ class Ledger:
         self.total: Total | None = None
         self.report: Report | None = None
         self.lists_outputs = False
+        self.advance: Advance = lambda *_: None
 
-    def record(self, outcome: Outcome) -> None:
-        with self._lock:
-            if self.total is not None and outcome.contribution is not None:
-                with failing_alone(outcome):
-                    self.total.add(outcome.contribution)
-            if outcome.lines:
-                self.console.print_line("\n".join(outcome.lines))
-            self.tell(outcome)
-            if not outcome.errors:
-                self.counts["resumed" if outcome.is_skipped else "done"] += 1
-                self.counts["without location"] += outcome.loses_location
-            self._keep(outcome)
-            self.console.advance(outcome.job, 1)
+    def record(self, outcomes: Iterable[Outcome]) -> None:
+        for outcome in outcomes:
+            with self._lock:
+                if self.total is not None and outcome.contribution is not None:
+                    with concerning(outcome):
+                        self.total.add(outcome.contribution)
+                self.tell(outcome)
+                if not outcome.errors:
+                    self.counts["resumed" if outcome.is_skipped else "done"] += 1
+                    self.counts["without location"] += outcome.loses_location
+                self._keep(outcome)
+                self.advance(outcome.job, 1)
 
     def tell(self, outcome: Outcome) -> None:
+        if outcome.lines:
+            self.console.print_line("\n".join(outcome.lines))
         for warning in outcome.warnings:
             self.console.warn(f"{outcome.job.input}: {warning}")
         for error in outcome.errors:

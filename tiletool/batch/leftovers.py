@@ -2,8 +2,11 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+
+from tiletool.batch.tables import Index
 
 UNFINISHED_PREFIX, UNFINISHED_SUFFIX = ".tiletool-", ".part"
 
@@ -40,6 +43,9 @@ def remove_unless_held(path: str, is_useless: Callable[[str], bool] = lambda _: 
             os.close(descriptor)
 
 
-def clear_unfinished(folder: str) -> None:
-    for path in files_named(folder, UNFINISHED_PREFIX, UNFINISHED_SUFFIX):
-        remove_unless_held(path)
+def clear_unfinished(outputs: Iterable[str]) -> None:
+    """From each of their folders, once."""
+    seen = Index()
+    for folder, _ in itertools.groupby(output.rpartition(os.sep)[0] or os.sep for output in outputs):
+        for path in files_named(folder, UNFINISHED_PREFIX, UNFINISHED_SUFFIX) if seen.claim(folder) is None else ():
+            remove_unless_held(path)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from tiletool.batch.jobs import Job
-from tiletool.errors import Caveat, InputError, UsageError
+from tiletool.errors import Caveat, InputError, UsageError, listening
 
 Stamp = tuple[str, int, int]  # a file's name, size and modification time
 
@@ -55,11 +55,12 @@ class Outcome:
 
 
 @contextlib.contextmanager
-def failing_alone(outcome: Outcome) -> Iterator[None]:
-    """An exception inside fails this job. Only what would also stop every other is raised."""
+def concerning(outcome: Outcome) -> Iterator[None]:
+    """Warnings inside are this job's, and an exception fails it alone. Only what would stop every other is raised."""
     try:
-        yield
-    except (UsageError, BrokenPipeError):
+        with listening(outcome.hear):
+            yield
+    except UsageError:
         raise
     except Exception as error:
         outcome.errors.append(cause_of(error))

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tiletool.batch.outcomes import Facts, Outcome
-from tiletool.batch.staging import Staging
+from tiletool.batch.workers import Share
 from tiletool.errors import listening, warn
 from tiletool.formats.opening import blaming_tensor
 from tiletool.runtime.execution import Execution
-from tiletool.runtime.executor import Computation, Executor, Helpers, result_of
+from tiletool.runtime.executor import Computation, Executor, result_of
 from tiletool.tensor.boxes import Samples
 from tiletool.tensor.description import Description
 from tiletool.tensor.tensor import Tensor
@@ -67,19 +67,21 @@ class Delivery:
     """What a sink works with."""
 
     outcome: Outcome
-    execution: Execution
-    staging: Staging
-    print_line: Callable[[str], None]
+    share: Share
     advance: Callable[[Item, float], None] = lambda *_: None
-    helpers: Callable[[str | None], Helpers | None] = lambda _: None  # for the tensor of this name
     check_inputs: Callable[[], None] = lambda: None  # refuses a result whose inputs have changed since work began
 
+    def deliver(self, output: Output) -> None:
+        most = max(item.computation(self.share.execution).memory for item in output.items)
+        with self.share.reserved(most + output.sink.memory(output.items)):
+            output.sink.take(output.items, self)
+
     def executor(self, item: Item) -> Executor:
-        return Executor(lambda fraction: self.advance(item, fraction), self.helpers(item.name))
+        return Executor(lambda fraction: self.advance(item, fraction), self.share.helpers(item.name))
 
     def runs(self, item: Item, key: Any) -> Iterator[Samples]:
         """One result's samples in C order."""
-        runs = self.executor(item).runs(item.results[key], self.execution)
+        runs = self.executor(item).runs(item.results[key], self.share.execution)
         runs = map(item.last_steps[key], runs) if key in item.last_steps else runs
         while True:
             with naming(item):  # not around the `yield`, where the sink's own warnings would be caught
@@ -93,7 +95,8 @@ class Delivery:
         import json
 
         self.check_inputs()
-        self.print_line(json.dumps({"input": self.outcome.job.input} | values, allow_nan=False))
+        print_line = self.share.print_line or self.outcome.lines.append
+        print_line(json.dumps({"input": self.outcome.job.input} | values, allow_nan=False))
 
 
 @contextlib.contextmanager

@@ -3,11 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from tiletool.batch.collisions import check_outputs
-from tiletool.batch.discovery import Discovery, Input, Sources, identity_of
+from tiletool.batch.discovery import Discovery, Sources, identity_of
 from tiletool.batch.jobs import Destination, Job, Shard
 from tiletool.batch.outcomes import Outcome, cause_of
 from tiletool.batch.tables import Index, Spool
@@ -31,10 +31,11 @@ class Request:
 
 @dataclass
 class Batch:
-    name: str  # for all its inputs
+    request: Request
+    sources: Sources
     skipped: Counter[str]  # files that are no inputs, by the reason
-    jobs: Spool[Job] = field(default_factory=Spool)
-    failures: Spool[Outcome] = field(default_factory=Spool)  # inputs that did not get as far as a job
+    jobs: Spool[Job]
+    failures: Spool[Outcome]  # inputs that did not get as far as a job
 
 
 def found_inputs(sources: Sources, output_folder: str | None) -> Discovery:
@@ -45,7 +46,7 @@ def found_inputs(sources: Sources, output_folder: str | None) -> Discovery:
     if sources.listing == STANDARD_STREAM and STANDARD_STREAM in sources.paths:
         raise UsageError("standard input cannot be both an input and the --files-from list. Put one in a file.")
     found = Discovery(sources, output_folder)
-    if not found.inputs and not found.unreadable:
+    if not found.jobs and not found.unreadable:
         passed_over = f"; {describe_skipped(found.skipped)}" if found.skipped else ""
         raise UsageError(f"nothing to do: no {FORMAT_NAMES} files in {sources.name}{passed_over}.")
     return found
@@ -62,11 +63,9 @@ def plan_batch(request: Request, sources: Sources) -> Batch:
     if request.stacks and destination.folder is not None:
         raise UsageError(f"--stack gives one result, and -o {destination.path} stands for a folder. Give -o a file.")
     found = found_inputs(sources._replace(is_stacked=request.stacks), destination.folder)
-    batch = Batch(sources.name, found.skipped)
-    for folder, error in found.unreadable:
-        batch.failures.append(Outcome(Job(folder, "", None), errors=[cause_of(error)]))
-    is_alone = len(found.inputs) == 1 and sources.listing is None and not found.has_searched
-    own_jobs = map(destination.job_for, found.inputs if request.command.total() is None else _each_once(found))
+    batch = Batch(request, sources, found.skipped, Spool(), Spool(found.failures))
+    is_alone = len(found.jobs) == 1 and sources.listing is None and not found.has_searched
+    own_jobs = map(destination.job_for, found.jobs if request.command.total() is None else _each_once(found))
     if request.stacks:
         whole = Job(sources.name, destination.path, destination.extension, stacked=tuple(own_jobs))
         batch.jobs = Spool([] if batch.failures else [whole])
@@ -84,31 +83,31 @@ def plan_batch(request: Request, sources: Sources) -> Batch:
     return batch
 
 
-def _each_once(found: Discovery) -> Iterator[Input]:
+def _each_once(found: Discovery) -> Iterator[Job]:
     """Without the files that another argument or a link reaches too. A set outranks a part of it that is named."""
 
-    def identities(entry: Input) -> list[str]:
-        return [str(identity_of(path) or path) for path in entry.parts or [entry.path] if not path.endswith(".json")]
+    def identities(job: Job) -> list[str]:
+        return [str(identity_of(path) or path) for path in job.parts or [job.input] if not path.endswith(".json")]
 
-    def rank(entry: Input) -> int:
+    def rank(job: Job) -> int:
         """Sidecars lie beside one name only, which is usually not the link."""
-        return 0 if os.path.isdir(entry.path) else 1 + os.path.islink(entry.path) + 2 * (not entry.sidecars)
+        return 0 if os.path.isdir(job.input) else 1 + os.path.islink(job.input) + 2 * (not job.sidecars)
 
-    owners, ranks = Index(), bytes(map(rank, found.inputs))
+    owners, ranks = Index(), bytes(map(rank, found.jobs))
     for wanted in sorted(set(ranks)):
-        for number, entry in enumerate(found.inputs):
-            for identity in identities(entry) if ranks[number] == wanted else ():
+        for number, job in enumerate(found.jobs):
+            for identity in identities(job) if ranks[number] == wanted else ():
                 owners.claim(identity, str(number))
-    for number, entry in enumerate(found.inputs):
-        if any(owners.get(identity) == str(number) for identity in identities(entry)):
-            yield entry
+    for number, job in enumerate(found.jobs):
+        if any(owners.get(identity) == str(number) for identity in identities(job)):
+            yield job
         else:
             found.skipped["repeated"] += 1
 
 
-def check_batch(batch: Batch, request: Request, sources: Sources, report: str | None) -> None:
+def check_batch(batch: Batch, report: str | None) -> None:
     """Refuse outputs that would lose a file. Every share checks the whole batch, so all of them refuse alike."""
-    destination, command = request.destination, request.command
+    destination, command = batch.request.destination, batch.request.command
     count = len(batch.jobs)
     if destination.kind in ("file", "stream") and count > 1 and command.total() is None:
         raise UsageError(f"-o {destination.path} takes one result, and there are {count:,} inputs. Give -o a folder.")
@@ -124,7 +123,7 @@ def check_batch(batch: Batch, request: Request, sources: Sources, report: str | 
             yield job.label, job.output
 
     def inputs() -> Iterator[str]:
-        yield from [] if sources.listing is None else [sources.listing]
+        yield from [] if batch.sources.listing is None else [batch.sources.listing]
         for outcome in batch.failures:
             yield from outcome.job.files
         for job in batch.jobs:
@@ -133,25 +132,11 @@ def check_batch(batch: Batch, request: Request, sources: Sources, report: str | 
     check_outputs(outputs(), inputs())
 
 
-def share_of(batch: Batch, destination: Destination, shard: Shard) -> Batch:
+def share_of(batch: Batch, shard: Shard) -> Batch:
     """An unreadable folder may hold any share's files, so it fails in all of them."""
 
     def holds(job: Job) -> bool:
-        return shard.holds(job.family or destination.key_of(job))
+        return shard.holds(job.family or batch.request.destination.key_of(job))
 
     failures = (outcome for outcome in batch.failures if not outcome.job.output or holds(outcome.job))
-    return Batch(batch.name, batch.skipped, Spool(filter(holds, batch.jobs)), Spool(failures))
-
-
-def output_folders(batch: Batch, destination: Destination) -> Iterator[str]:
-    """Each folder that the batch writes in, once."""
-    if destination.kind == "file":
-        yield os.path.dirname(os.path.realpath(destination.path))
-    elif destination.kind == "folder":
-        seen, latest = Index(), destination.prefix[:-1] or os.sep
-        seen.claim(latest)
-        yield latest
-        for job in batch.jobs:
-            if (folder := job.output.rpartition(os.sep)[0] or os.sep) != latest and seen.claim(folder) is None:
-                yield folder
-            latest = folder
+    return replace(batch, jobs=Spool(filter(holds, batch.jobs)), failures=Spool(failures))

@@ -14,12 +14,13 @@ import signal
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, BinaryIO, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from tiletool.batch.jobs import Job
 from tiletool.batch.outcomes import Outcome
 from tiletool.batch.staging import Staging
-from tiletool.batch.task import Share, Task
+from tiletool.batch.task import Task
+from tiletool.batch.workers import Share
 from tiletool.errors import UsageError
 from tiletool.runtime.execution import Execution
 
@@ -38,16 +39,16 @@ def affordable(workers: int, execution: Execution) -> tuple[int, Execution]:
     return workers, replace(execution, memory=execution.memory - max(0, workers - _FREE_WORKERS) * _WORKER_BYTES)
 
 
-class _Channel(NamedTuple):
-    incoming: BinaryIO
-    outgoing: BinaryIO
+class _Channel:
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        self._incoming, self._outgoing = os.fdopen(incoming, "rb"), os.fdopen(outgoing, "wb")
 
     def send(self, *message: Any) -> None:
-        self.outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-        self.outgoing.flush()
+        self._outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        self._outgoing.flush()
 
     def receive(self) -> Any:
-        return pickle.load(self.incoming)
+        return pickle.load(self._incoming)
 
     @contextlib.contextmanager
     def reserved(self, size: int) -> Iterator[None]:
@@ -103,7 +104,7 @@ class Processes:
                 match channel.receive():
                     case "reserve", size:
                         reservation.close()
-                        reservation.enter_context(self._share.budget.reserved(size))
+                        reservation.enter_context(self._share.reserved(size))
                         channel.send()
                     case "advance", job, fraction:
                         self._share.advance(job, fraction)
@@ -128,15 +129,12 @@ class Processes:
             # They stay blocked in the worker, since only the command decides when to stop.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
             if not (process := os.fork()):
-                self._serve(self._channel(orders, answers))
+                self._serve(_Channel(orders, answers))
             self._running.add(process)
             os.close(orders)
             os.close(answers)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return process, self._channel(from_worker, to_worker)
-
-    def _channel(self, incoming: int, outgoing: int) -> _Channel:
-        return _Channel(os.fdopen(incoming, "rb"), os.fdopen(outgoing, "wb"))
+        return process, _Channel(from_worker, to_worker)
 
     def _serve(self, channel: _Channel) -> NoReturn:
         def end_with_the_command() -> None:
@@ -148,7 +146,7 @@ class Processes:
             os.close(self._held_end)
             share = replace(
                 self._share,
-                budget=channel,
+                reserved=channel.reserved,
                 staging=Staging(),
                 advance=lambda job, fraction: channel.send("advance", job, fraction),
                 print_line=self._share.print_line and (lambda line: channel.send("print", line)),

@@ -6,6 +6,7 @@ and processes that share a folder need no order and no common lock.
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 import stat
@@ -36,6 +37,13 @@ def input_stamps(paths: Sequence[str]) -> list[Stamp | None]:
     return [stamp_of(0 if path == STANDARD_STREAM else path, name) for path, name in zip(paths, names, strict=True)]
 
 
+def write_line(descriptor: int, line: str) -> None:
+    """Not buffered, so that a kill loses as little as it can."""
+    data = f"{line}\n".encode()
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
 class Records:
     """Those of one output folder, under one command and its result-changing options."""
 
@@ -56,14 +64,11 @@ class Records:
         return bool(self._outputs) and self._outputs.get(json.dumps(stamp_of(output, name))) is not None
 
     def add(self, output: Stamp, inputs: list[Stamp]) -> None:
-        """Not buffered, so that a kill loses as little as it can."""
         line = _line(output, inputs)
         if self._descriptor is None:
             self._descriptor = create_held(self._path)
             line = f"{self._heading}\n{line}"
-        data = f"{line}\n".encode()
-        while data:
-            data = data[os.write(self._descriptor, data) :]
+        write_line(self._descriptor, line)
 
     def close(self, keeps: bool) -> None:
         """Also removes earlier runs' files in which every output has since been replaced or deleted."""
@@ -76,21 +81,13 @@ class Records:
 
     @functools.cached_property
     def _lines(self) -> Index:
-        known = Index()
-        for path in files_named(self._folder, _PREFIX):
-            lines = _whole_lines(path)
-            if _parsed(next(lines, "")) == json.loads(self._heading):
-                for line in lines:
-                    known.claim(line)
-        return known
+        files = map(_whole_lines, files_named(self._folder, _PREFIX))
+        ours = (lines for lines in files if _parsed(next(lines, "")) == json.loads(self._heading))
+        return Index(itertools.chain.from_iterable(ours))
 
     @functools.cached_property
     def _outputs(self) -> Index:
-        known = Index()
-        for path in files_named(self._folder, _PREFIX):
-            for stamp in _outputs_in(path):
-                known.claim(json.dumps(stamp))
-        return known
+        return Index(json.dumps(stamp) for path in files_named(self._folder, _PREFIX) for stamp in _outputs_in(path))
 
     def _is_outdated(self, path: str) -> bool:
         if _parsed(next(_whole_lines(path), "")).get("version", VERSION) != VERSION:

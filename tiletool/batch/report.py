@@ -3,36 +3,32 @@
 import json
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiletool.batch.outcomes import Outcome
+from tiletool.batch.records import write_line
 from tiletool.errors import UsageError
-from tiletool.formats.registry import STANDARD_STREAM
 
 
-class Report:
-    def __init__(self, name: str, is_preview: bool, print_line: Callable[[str], None]) -> None:
-        self.name, self.is_printed, self._is_preview = name, name == STANDARD_STREAM, is_preview
-        self._print_line = print_line
-        if self.is_printed:
-            return
-        try:
-            Path(name).parent.mkdir(parents=True, exist_ok=True)
-            self._descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o666)
-        except OSError as error:
-            raise UsageError(f"--report {name} cannot be written: {error.strerror}. Choose another name.") from None
+class Report(NamedTuple):
+    name: str
+    write: Callable[[str], None]
+    is_preview: bool = False
 
     def add(self, outcome: Outcome) -> None:
-        entry = _entry(outcome) | ({"exists": outcome.job.has_output} if self._is_preview else {})
+        entry = _entry(outcome) | ({"exists": outcome.job.has_output} if self.is_preview else {})
         members = [entry | {"input": path, "index": index} for index, path in enumerate(outcome.stacked)]
-        line = "\n".join(json.dumps(each, allow_nan=False) for each in members or [entry])
-        if self.is_printed:
-            self._print_line(line)
-            return
-        data = f"{line}\n".encode()
-        while data:
-            data = data[os.write(self._descriptor, data) :]
+        self.write("\n".join(json.dumps(each, allow_nan=False) for each in members or [entry]))
+
+
+def writer_of(name: str) -> Callable[[str], None]:
+    try:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        return partial(write_line, os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o666))
+    except OSError as error:
+        raise UsageError(f"--report {name} cannot be written: {error.strerror}. Choose another name.") from None
 
 
 def _entry(outcome: Outcome) -> dict[str, Any]:

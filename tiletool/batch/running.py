@@ -9,10 +9,9 @@ from typing import TypeVar
 
 from tiletool.batch.jobs import Job, families
 from tiletool.batch.ledger import Ledger
-from tiletool.batch.outcomes import Outcome
 from tiletool.batch.tables import Spool
-from tiletool.batch.task import Task, shared_among
-from tiletool.batch.workers import Sequencer, run_each
+from tiletool.batch.task import Task
+from tiletool.batch.workers import Sequencer, run_each, shared_among
 from tiletool.runtime.execution import Execution
 
 T = TypeVar("T")
@@ -34,22 +33,16 @@ def run_here(task: Task, jobs: Spool[Job], execution: Execution, ledger: Ledger,
         workers, execution = affordable(workers, execution)
     sequencer = Sequencer(min(execution.memory // 8, _MOST_WAITING))
 
-    def record(outcomes: list[Outcome]) -> None:
-        for outcome in outcomes:
-            ledger.record(outcome)
-
     def run(handful: list[tuple[int, list[Job]]]) -> None:
         for (number, _), outcomes in zip(handful, perform([family for _, family in handful]), strict=True):
             if in_order:
-                sequencer.hand_in(number, partial(record, outcomes), sum(each.nbytes for each in outcomes))
+                sequencer.hand_in(number, partial(ledger.record, outcomes), sum(each.nbytes for each in outcomes))
             else:
-                record(outcomes)
+                ledger.record(outcomes)
 
     with contextlib.ExitStack() as stack:
         share = stack.enter_context(shared_among(workers, execution))
-        share = replace(
-            share, advance=ledger.console.advance, print_line=ledger.console.print_line if workers == 1 else None
-        )
+        share = replace(share, advance=ledger.advance, print_line=ledger.console.print_line if workers == 1 else None)
         if forks:
             perform = stack.enter_context(contextlib.closing(Processes(task, share, workers))).perform
         else:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from tiletool.batch.leftovers import UNFINISHED_PREFIX, UNFINISHED_SUFFIX, create_held
-from tiletool.errors import InputError, UsageError
+from tiletool.errors import CLOSED_PIPE_STATUS, InputError, Stopped, UsageError
 from tiletool.formats.registry import STANDARD_STREAM
 from tiletool.formats.sidecars import stale_sidecars
 from tiletool.runtime.raw import widen_pipe
@@ -26,7 +26,7 @@ class Staging:
         self._prefix = f"{UNFINISHED_PREFIX}{os.urandom(6).hex()}-"
         self._numbers = itertools.count()
         self._unfinished: dict[str, threading.Lock] = {}
-        self._is_abandoned = False
+        self.is_abandoned = False
 
     @contextlib.contextmanager
     def output(self, name: str, is_forward: bool, may_replace: bool = True) -> Iterator[BinaryIO]:
@@ -35,20 +35,16 @@ class Staging:
             with _standard_output(is_forward) if name == STANDARD_STREAM else self._staged(name, may_replace) as file:
                 yield file
         except BrokenPipeError:
-            raise
+            raise Stopped(CLOSED_PIPE_STATUS) from None
         except OSError as error:
             raise InputError(f"cannot write {name}: {error.strerror or error}.") from None
 
     def abandon(self) -> None:
         """Remove what is unfinished and allow nothing new, without waiting for workers that are still writing."""
-        self._is_abandoned = True
+        self.is_abandoned = True
         for path, creating in self._unfinished.copy().items():
             with creating, contextlib.suppress(OSError):
                 os.unlink(path)
-
-    @property
-    def is_abandoned(self) -> bool:
-        return self._is_abandoned
 
     @contextlib.contextmanager
     def _staged(self, name: str, may_replace: bool) -> Iterator[BinaryIO]:
@@ -86,7 +82,7 @@ class Staging:
     def _created(self, temporary: str) -> int:
         # Listed before the flag is read, so either `abandon` waits for this file or this file is never made.
         with self._unfinished.setdefault(temporary, threading.Lock()):
-            if self._is_abandoned:
+            if self.is_abandoned:
                 raise InterruptedError(errno.EINTR, "the run was stopped")
             return create_held(temporary)
 

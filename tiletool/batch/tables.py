@@ -1,6 +1,8 @@
 """Collections with an entry for each file. They move to the disk as they grow, since a batch can have any length."""
 
 import contextlib
+import functools
+import itertools
 import os
 import pickle
 import weakref
@@ -8,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, Generic, TypeVar
 
 from tiletool.errors import InputError, UsageError
-from tiletool.runtime.temporary import discard, temporary_file
+from tiletool.runtime.temporary import temporary_file
 
 if TYPE_CHECKING:
     import sqlite3
@@ -30,42 +32,41 @@ class Spool(Generic[T]):
     def __init__(self, items: Iterable[T] = ()) -> None:
         self._latest: list[T] = []
         self._ends = [0]  # of the blocks in the file
-        self._count = 0
-        self._file: BinaryIO | None = None
         for item in items:
             self.append(item)
 
     def __len__(self) -> int:
-        return self._count
+        return (len(self._ends) - 1) * _ENTRIES_IN_MEMORY + len(self._latest)
 
     def __iter__(self) -> Iterator[T]:
-        for start, end in zip(self._ends, self._ends[1:], strict=False):
-            assert self._file is not None
+        for start, end in itertools.pairwise(self._ends):
             yield from pickle.loads(os.pread(self._file.fileno(), end - start, start))
         yield from self._latest
 
     def append(self, item: T) -> None:
         self._latest.append(item)
-        self._count += 1
         if len(self._latest) < _ENTRIES_IN_MEMORY:
             return
         try:
-            if self._file is None:
-                self._file = temporary_file()
-                weakref.finalize(self, discard, self._file)
             self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(self._latest)))
             self._file.flush()
         except (OSError, InputError) as error:
             raise _no_room(error) from None
         self._latest = []
 
+    @functools.cached_property
+    def _file(self) -> BinaryIO:
+        return temporary_file(self)
+
 
 class Index:
     """Text by text, for one thread at a time. An entry is never replaced."""
 
-    def __init__(self) -> None:
+    def __init__(self, keys: Iterable[str] = ()) -> None:
         self._entries: dict[str, str] = {}
         self._database: sqlite3.Connection | None = None
+        for key in keys:
+            self.claim(key)
 
     def __bool__(self) -> bool:
         return bool(self._entries or self._database)

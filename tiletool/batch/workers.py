@@ -5,11 +5,45 @@ import itertools
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import TypeVar
+
+from tiletool.batch.jobs import Advance
+from tiletool.batch.staging import Staging
+from tiletool.runtime.execution import Execution
+from tiletool.runtime.executor import Helpers
 
 T = TypeVar("T")
 
 _SIGNAL_DELAY = 0.1  # seconds; a signal that lands on a worker does not wake the main thread
+_LEAST_SHARE = 64 << 20  # Smaller pieces are slow, so workers rather take turns with this much.
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one worker may use, and how it speaks before a job has ended."""
+
+    execution: Execution
+    reserved: Callable[[int], contextlib.AbstractContextManager[None]]  # so many bytes of the common budget
+    staging: Staging
+    helpers: Callable[[str | None], Helpers | None] = lambda _: None  # for the tensor of this name
+    advance: Advance = lambda *_: None
+    print_line: Callable[[str], None] | None = None  # None if lines wait in the outcome
+
+    @classmethod
+    def among(cls, workers: int, execution: Execution) -> "Share":
+        memory = max(execution.memory // workers, min(execution.memory, _LEAST_SHARE))
+        own = replace(execution, jobs=execution.jobs // workers, memory=memory)
+        return cls(own, MemoryBudget(execution.memory).reserved, Staging())
+
+
+@contextlib.contextmanager
+def shared_among(workers: int, execution: Execution) -> Iterator[Share]:
+    share = Share.among(workers, execution)
+    try:
+        yield share
+    finally:
+        share.staging.abandon()
 
 
 def run_each(items: Iterable[T], work: Callable[[T], None], workers: int) -> None:

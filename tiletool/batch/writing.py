@@ -24,8 +24,13 @@ class FileSink(Sink):
     encoding: Encoding | None = None  # None for results that are numbers, which no lossy coding may change
 
     def check(self, items: Sequence[Item]) -> None:
-        check_holds(self.origin, self.job.target_for(self.origin), len(items))
-        output = self.job.output
+        output, target = self.job.output, self.job.target_for(self.origin)
+        # A TIFF holds the series of another, but has no place for names.
+        if len(items) > 1 and not target.has_names and not (self.origin.has_series and target.has_series):
+            raise InputError(
+                f"{target.name} holds one tensor, and there are {len(items):,}. "
+                "Choose one with --tensor, or use --format npz (or tif, for a TIFF's series)."
+            )
         for sidecar in () if items[0].description.metadata.geo else sidecars.sidecars_of(output):
             if sidecars.is_shared(sidecar, output):
                 raise InputError(f"GDAL would apply another file's {sidecar} to {output}. Choose another name.")
@@ -47,8 +52,8 @@ class FileSink(Sink):
         if target.picture_types:
             runs[0] = [_joined(list(runs[0]))]
         else:
-            runs[0], encoding = _started(iter(runs[0])), replace(encoding, jobs=delivery.execution.jobs)
-        with delivery.staging.output(job.output, target.is_forward, job.may_replace) as file:
+            runs[0], encoding = _started(iter(runs[0])), replace(encoding, jobs=delivery.share.execution.jobs)
+        with delivery.share.staging.output(job.output, target.is_forward, job.may_replace) as file:
             if target.has_names:
                 target.write_named(file, zip(names, descriptions, runs, strict=True))
             elif len(runs) > 1:
@@ -56,15 +61,6 @@ class FileSink(Sink):
             else:
                 target.write(file, runs[0], descriptions[0], encoding)
             delivery.check_inputs()
-
-
-def check_holds(origin: Format, target: Format, tensors: int) -> None:
-    """A TIFF holds the series of another, but has no place for names."""
-    if tensors > 1 and not target.has_names and not (origin.has_series and target.has_series):
-        raise InputError(
-            f"{target.name} holds one tensor, and there are {tensors:,}. "
-            "Choose one with --tensor, or use --format npz (or tif, for a TIFF's series)."
-        )
 
 
 def _joined(runs: list[Samples]) -> Samples:

@@ -7,8 +7,8 @@ import sys
 from types import FrameType
 from typing import NoReturn
 
-from tiletool.cli.streams import Stopped, say
-from tiletool.errors import UsageError
+from tiletool.cli.streams import say
+from tiletool.errors import InputError, Stopped, UsageError
 
 __all__ = ["main"]
 
@@ -29,9 +29,9 @@ def main() -> None:
         app_for(sys.argv[1] if sys.argv[1:] else None)(prog_name="tiletool")
     except SystemExit as ending:
         _leave(int(ending.code or 0))
-    except UsageError as error:
+    except (UsageError, InputError) as error:
         say(f"error: {error}")
-        _leave(2)
+        _leave(2 if isinstance(error, UsageError) else 1)
     except Stopped as stopped:
         if stopped.cause is not None:
             say(f"error: {stopped.cause}")

@@ -4,14 +4,16 @@ import threading
 from typing import TYPE_CHECKING
 
 from tiletool.batch.jobs import Job
-from tiletool.cli.streams import printable, say
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 
 class Bar:
-    """Counts jobs, and fractions of them. For one job it appears only with a fraction, since Rich is slow to import."""
+    """Counts jobs, and fractions of them. For one job it appears only with a fraction, since Rich is slow to import.
+
+    While it is shown, Rich prints whatever goes to standard error above it.
+    """
 
     def __init__(self, jobs: int) -> None:
         self._jobs, self._finished, self._lock = jobs, 0.0, threading.Lock()
@@ -29,12 +31,6 @@ class Bar:
             elif self._shown is None and not self._is_closed:
                 self._show()
             self._update()
-
-    def say(self, message: str) -> None:
-        if self._shown is None:
-            say(message)
-        else:
-            self._shown.console.print(printable(message))
 
     def close(self) -> None:
         shown, self._shown, self._is_closed = self._shown, None, True

@@ -5,14 +5,10 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from tiletool.batch.jobs import Job
+from tiletool.batch.jobs import Advance
 from tiletool.batch.planning import describe_skipped
 from tiletool.cli.streams import print_data, printable, say
-
-if TYPE_CHECKING:
-    from tiletool.cli.bar import Bar
 
 _OTHER_ENDINGS = {"resumed": "already done", "failed": "failed"}
 
@@ -20,7 +16,6 @@ _OTHER_ENDINGS = {"resumed": "already done", "failed": "failed"}
 class Terminal:
     def __init__(self, is_quiet: bool) -> None:
         self._is_quiet, self._started = is_quiet, time.monotonic()
-        self._bar: Bar | None = None
 
     def print_line(self, text: str) -> None:
         print_data(text)
@@ -30,26 +25,21 @@ class Terminal:
 
     def warn(self, message: str) -> None:
         if not self._is_quiet:
-            (say if self._bar is None else self._bar.say)(f"warning: {message}")
+            say(f"warning: {message}")
 
     def fail(self, message: str) -> None:
-        (say if self._bar is None else self._bar.say)(f"error: {message}")
-
-    def advance(self, job: Job, fraction: float) -> None:
-        if self._bar is not None:
-            self._bar.advance(job, fraction)
+        say(f"error: {message}")
 
     @contextlib.contextmanager
-    def progress(self, jobs: int, has_lines: bool) -> Iterator[None]:
+    def progress(self, jobs: int, has_lines: bool) -> Iterator[Advance]:
         """Show a bar during the block, if a person is watching and no lines of data would run into it."""
         if self._is_quiet or (has_lines and sys.stdout.isatty()) or not sys.stderr.isatty():
-            yield
+            yield lambda *_: None
             return
         from tiletool.cli.bar import Bar
 
-        self._bar = Bar(jobs)
-        with contextlib.closing(self._bar):
-            yield
+        with contextlib.closing(Bar(jobs)) as bar:
+            yield bar.advance
 
     def summarize(self, verb: str, counts: Counter[str], skipped: Counter[str]) -> None:
         parts = [f"{_files(counts['done'])} {verb}"]

@@ -8,7 +8,6 @@ from tiletool.cli import options as shared
 from tiletool.cli.options import OUTPUT, option
 from tiletool.cli.streams import print_data, printable
 from tiletool.cli.values import parse_axes
-from tiletool.errors import listening
 
 
 def info(
@@ -25,9 +24,8 @@ def info(
       tiletool info scans/
       tiletool info model.gguf --tensor 'blk.0.*' --json
     """
-    from tiletool.batch.jobs import Job
     from tiletool.batch.ledger import Ledger
-    from tiletool.batch.outcomes import Outcome, cause_of, failing_alone
+    from tiletool.batch.outcomes import Outcome, concerning
     from tiletool.batch.planning import found_inputs
     from tiletool.cli.console import Terminal
     from tiletool.commands.info import as_json, as_text, info_of
@@ -35,12 +33,10 @@ def info(
 
     options, ledger = InputOptions(tuple(tensors or ()), parse_axes(axes)), Ledger(Terminal(quiet))
     found = found_inputs(shared.Inputs(inputs, files_from).sources(), None)
-    for folder, error in found.unreadable:
-        ledger.record(Outcome(Job(folder, "", None), errors=[cause_of(error)]))
-    for entry in found.inputs:
-        outcome = Outcome(Job(entry.path, "", None, sidecars=entry.sidecars))
-        with failing_alone(outcome), listening(outcome.hear):
+    ledger.record(found.failures)
+    for outcome in map(Outcome, found.jobs):
+        with concerning(outcome):
             for facts in info_of(outcome.job, options, outcome.errors.append):
                 print_data(as_json(facts) if is_json else printable(as_text(facts)))
-        ledger.record(outcome)
+        ledger.record([outcome])
     raise typer.Exit(1 if ledger.counts["failed"] else 0)

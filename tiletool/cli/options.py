@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from tiletool.batch.jobs import WRITABLE
-from tiletool.cli.values import parse_memory
+from tiletool.cli.values import parse_axes, parse_memory, parse_nodata, parse_selection
 
 if TYPE_CHECKING:
     from tiletool.batch.discovery import Sources
+    from tiletool.commands.inputs import InputOptions
     from tiletool.runtime.execution import Execution
 
 TypeName = Literal[
@@ -27,8 +28,6 @@ TypeName = Literal[
     "float32",
     "float64",
 ]
-
-DEFAULT_MAX_PIXELS = 1_000_000_000
 
 # In the order of the help, where they follow a command's own groups.
 SHARED_GROUPS = INPUT, OUTPUT, BATCH, RUNNING, MESSAGES = (
@@ -89,6 +88,22 @@ class Inputs:
         from tiletool.batch.discovery import Sources
 
         return Sources(tuple(self.inputs or ()), self.files_from)
+
+
+@dataclass(frozen=True)
+class Viewing:
+    tensors: TensorPatterns = None
+    axes: Axes = None
+    stack: StackAxis = None
+    select: Selection = None
+    nodata: Nodata = None
+    max_pixels: MaxPixels = 1_000_000_000
+
+    def parsed(self, orients: bool = True) -> "InputOptions":
+        from tiletool.commands.inputs import InputOptions
+
+        axes, nodata, selection = parse_axes(self.axes), parse_nodata(self.nodata), parse_selection(self.select)
+        return InputOptions(tuple(self.tensors or ()), axes, nodata, orients, self.max_pixels, self.stack, selection)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from tiletool.batch.jobs import Destination
 from tiletool.cli import options as shared
-from tiletool.cli.options import option
-from tiletool.cli.values import parse_axes, parse_axis_list, parse_nodata, parse_ops, parse_selection
+from tiletool.cli.options import Viewing, option
+from tiletool.cli.values import parse_axis_list, parse_ops
 from tiletool.errors import UsageError
 from tiletool.formats.registry import BY_EXTENSION
 from tiletool.ops.reduce.reduction import Op
@@ -31,12 +31,7 @@ def reduce(
         Literal["rgb", "gray", "index"] | None,
         option(shared.INPUT, "Convert to sRGB or grey first, or take a palette's indices as values."),
     ] = None,
-    tensors: shared.TensorPatterns = None,
-    axes: shared.Axes = None,
-    stack: shared.StackAxis = None,
-    select: shared.Selection = None,
-    nodata: shared.Nodata = None,
-    max_pixels: shared.MaxPixels = shared.DEFAULT_MAX_PIXELS,
+    viewing: Viewing = Viewing(),
     output: shared.OutputPath = None,
     format_name: shared.FormatName = None,
     dtype: shared.ResultType = None,
@@ -51,25 +46,18 @@ def reduce(
       tiletool reduce scenes/ --stack t --select c=0 --op max --axis t -o composite.tif
       tiletool reduce model.gguf --op absmax
     """
-    if across and stack:
+    if across and viewing.stack:
         raise UsageError("--stack and --across both take the inputs together. Give only one.")
     ops = parse_ops(",".join(op))
     reduced = parse_axis_list(",".join(axis)) if axis else None
     destination = _destination(output, format_name, len(ops), across)
 
     from tiletool.batch.planning import Request
-    from tiletool.commands.inputs import InputOptions
     from tiletool.commands.reduce.command import Reduce
     from tiletool.commands.reduce.plan import ReduceOptions
 
-    seen = InputOptions(
-        tuple(tensors or ()), parse_axes(axes), parse_nodata(nodata), True, max_pixels, stack, parse_selection(select)
-    )
-    return Request(
-        Reduce(ReduceOptions(seen, ops, reduced, keepdims, ddof, dtype, skip_nan, color, across)),
-        destination,
-        stacks=stack is not None,
-    )
+    options = ReduceOptions(viewing.parsed(), ops, reduced, keepdims, ddof, dtype, skip_nan, color, across)
+    return Request(Reduce(options), destination, stacks=viewing.stack is not None)
 
 
 def _destination(output: str | None, format_name: str | None, ops: int, across: bool) -> Destination:

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from tiletool.batch.jobs import WRITABLE, Destination
 from tiletool.cli import options as shared
-from tiletool.cli.options import INPUT, OUTPUT, option
+from tiletool.cli.options import INPUT, OUTPUT, Viewing, option
 from tiletool.cli.sizes import parse_sizes
-from tiletool.cli.values import parse_axes, parse_background, parse_nodata, parse_selection
+from tiletool.cli.values import parse_background
 from tiletool.commands.resample.sizing import Fit
 from tiletool.errors import UsageError
 from tiletool.tensor.sampling import Edge, Filter
@@ -56,14 +56,9 @@ def resample(
     background: Annotated[
         str | None, option(_SAMPLES, "For padding, and under alpha when the format has none.", metavar="COLOR|NUMBER")
     ] = None,
-    tensors: shared.TensorPatterns = None,
-    axes: shared.Axes = None,
-    stack: shared.StackAxis = None,
-    select: shared.Selection = None,
-    nodata: shared.Nodata = None,
+    viewing: Viewing = Viewing(),
     exact: Annotated[bool, option(INPUT, "Decode JPEGs at full size.", "--exact")] = False,
     no_orient: Annotated[bool, option(INPUT, "Do not apply the EXIF or TIFF orientation.", "--no-orient")] = False,
-    max_pixels: shared.MaxPixels = shared.DEFAULT_MAX_PIXELS,
     output: shared.OutputPath = None,
     format_names: Annotated[
         list[str] | None,
@@ -113,25 +108,16 @@ def resample(
     formats = ",".join(format_names).split(",") if format_names else [None]
     extensions = list(dict.fromkeys(Destination.parse(output, each).extension for each in formats))
     destination = Destination.parse(output, formats[0])
-    if stack and (name or len(sizes) * len(extensions) > 1):
+    if viewing.stack and (name or len(sizes) * len(extensions) > 1):
         raise UsageError("--stack gives one result. Give one size and format, and name the file with -o.")
     template = _template(name, list(sizes), len(extensions), destination)
 
     from tiletool.batch.planning import Request
-    from tiletool.commands.inputs import InputOptions
     from tiletool.commands.resample.command import Resample
     from tiletool.commands.resample.plan import ResampleOptions
 
     options = ResampleOptions(
-        inputs=InputOptions(
-            tuple(tensors or ()),
-            parse_axes(axes),
-            parse_nodata(nodata),
-            not no_orient,
-            max_pixels,
-            stack,
-            parse_selection(select),
-        ),
+        inputs=viewing.parsed(orients=not no_orient),
         sizes=sizes,
         sizing=next(iter(sizes.values())),
         filter=filter_name,
@@ -147,7 +133,7 @@ def resample(
         color=color,
         metadata="none" if strip else "all" if keep_private else "public",
     )
-    return Request(Resample(options, extensions, template), destination, stacks=stack is not None)
+    return Request(Resample(options, extensions, template), destination, stacks=viewing.stack is not None)
 
 
 def _template(text: str | None, sizes: list[str], formats: int, destination: Destination) -> "Template | None":

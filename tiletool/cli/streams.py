@@ -3,26 +3,11 @@
 import contextlib
 import re
 import sys
-from collections.abc import Iterator
 
-_CLOSED_PIPE_STATUS = 141  # as if by SIGPIPE, which is what a shell expects
+from tiletool.errors import CLOSED_PIPE_STATUS, Stopped
+
 # Control characters, and the stand-ins for a name's bytes that are not UTF-8.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
-
-
-class Stopped(BaseException):
-    """The run ends at once, because of a signal or because standard output takes no more."""
-
-    def __init__(self, status: int, cause: str | None = None) -> None:
-        self.status, self.cause = status, cause
-
-
-@contextlib.contextmanager
-def stopping_at_closed_pipe() -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise Stopped(_CLOSED_PIPE_STATUS) from None
 
 
 def printable(text: str) -> str:
@@ -38,7 +23,8 @@ def say(message: str) -> None:
 
 def print_data(text: str) -> None:
     try:
-        with stopping_at_closed_pipe():
-            print(text.rstrip("\n"), flush=True)
+        print(text.rstrip("\n"), flush=True)
+    except BrokenPipeError:
+        raise Stopped(CLOSED_PIPE_STATUS) from None
     except OSError as error:
         raise Stopped(1, f"cannot write to standard output: {error.strerror}.") from None

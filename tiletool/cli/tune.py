@@ -1,18 +1,13 @@
 """`tiletool tune`."""
 
-import itertools
 from typing import TYPE_CHECKING, Annotated
-
-import typer
 
 from tiletool.cli.options import Inputs, Machine, Quiet, option
 from tiletool.cli.streams import say
-from tiletool.errors import InputError, UsageError
+from tiletool.errors import UsageError
 
 if TYPE_CHECKING:
-    from tiletool.batch.planning import Batch, Request
-    from tiletool.runtime.execution import Execution
-    from tiletool.tuning.workloads import Workload
+    from tiletool.batch.planning import Request
 
 HELP = """Time other partitionings of a command's work on this machine, and save the best as a preset.
 
@@ -42,6 +37,7 @@ def tune(
     from tiletool.batch.staging import Staging
     from tiletool.runtime.presets import text_of
     from tiletool.tuning.search import Search
+    from tiletool.tuning.workloads import sample_of
 
     def tell(message: str) -> None:
         if not quiet:
@@ -50,34 +46,13 @@ def tune(
     execution, batch = machine.execution(), plan_batch(request, inputs.sources())
     read = (path for job in batch.jobs for path in request.command.inputs_of(job))
     check_outputs([("the preset", save)], read)
-    try:
-        # The file is made first, so that a place where it cannot be is known before the search.
-        with Staging().output(save, is_forward=True) as file:
-            tuned = Search(_sample(batch, request, execution), execution, tell).run(seconds)
-            if not tuned.keys:
-                raise UsageError("no kernel runs on these inputs with these options, so there is nothing to tune.")
-            file.write(text_of(tuned.preset, tuned.keys, f"Tuned for {request.name}").encode())
-    except InputError as error:
-        say(f"error: {error}")
-        raise typer.Exit(1) from None
+    # The file is made first, so that a place where it cannot be is known before the search.
+    with Staging().output(save, is_forward=True) as file:
+        tuned = Search(sample_of(batch, execution), execution, tell).run(seconds)
+        if not tuned.keys:
+            raise UsageError("no kernel runs on these inputs with these options, so there is nothing to tune.")
+        file.write(text_of(tuned.preset, tuned.keys, f"Tuned for {request.name}").encode())
     if tuned.wrong:
         say(f"warning: candidates left out for giving other results: {tuned.wrong:,}. Run `tiletool doctor`.")
     verdict = f"{tuned.gain:.2f} times as fast as at the start" if tuned.gain > 1 else "none was surely faster"
     tell(f"{save}: {verdict} (candidates timed: {tuned.tried:,})")
-
-
-def _sample(batch: "Batch", request: "Request", execution: "Execution") -> list["Workload"]:
-    """From inputs that are spread evenly over the batch."""
-    from tiletool.batch.outcomes import cause_of
-    from tiletool.tuning.workloads import MOST_WORKLOADS, workloads_of
-
-    for outcome in batch.failures:
-        raise InputError(f"{outcome.job.input}: {outcome.errors[0]}")
-    jobs = list(itertools.islice(batch.jobs, 0, None, max(1, -(-len(batch.jobs) // MOST_WORKLOADS))))
-    sample: list[Workload] = []
-    for job in jobs:
-        try:
-            sample += workloads_of(request.command, job, execution, MOST_WORKLOADS // len(jobs))
-        except (InputError, OSError, MemoryError) as error:
-            raise InputError(f"{job.input}: {cause_of(error)}") from None
-    return sample

@@ -3,7 +3,7 @@
 import importlib
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -30,11 +30,9 @@ class Table:
     band: Mapping[str, int]  # For each axis, how many outputs share a window of taps.
     entry: Mapping[str, Any]  # As the TOML has it.
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def blamed(self) -> AbstractContextManager[None]:
         """Inside, the engine's refusals name this table."""
-        with _blaming(self.origin):
-            yield
+        return _blaming(self.origin)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +51,7 @@ def shipped_presets() -> dict[str, str]:
     return {name: load_preset(name).description for name in _shipped_names()}
 
 
+@cache
 def preset_text(name: str) -> str:
     if name not in _shipped_names():
         raise UsageError(unknown_name("preset", name, _shipped_names()))
@@ -63,7 +62,7 @@ def load_preset(name_or_path: str | Path) -> Preset:
     """A shipped preset by name, or a file. The tables that it lacks are the default's."""
     name = str(name_or_path)
     if name in _shipped_names():
-        return _parsed(f"{name}.toml", _shipped_text(name))
+        return _parsed(f"{name}.toml", preset_text(name))
     path = Path(name)
     if not path.exists() and path.name == name and not path.suffix:
         raise UsageError(unknown_name("preset", name, _shipped_names()))
@@ -99,9 +98,6 @@ def _shipped_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
-_shipped_text = cache(preset_text)
-
-
 @cache
 def _parsed(file: str, text: str) -> Preset:
     try:
@@ -112,7 +108,7 @@ def _parsed(file: str, text: str) -> Preset:
         found = "has no version" if version is None else f"has version {version!r}"
         raise UsageError(f"{file}: the preset {found}, and this tiletool reads `version = {VERSION}`.")
     description = str(document.pop("description", ""))
-    is_default = text == _shipped_text(DEFAULT)
+    is_default = text == preset_text(DEFAULT)
     inherited = {} if is_default else load_preset(DEFAULT).tables
     with _blaming(f"{file}:"):
         entries = list(_entries(document, (), None if is_default else list(inherited)))

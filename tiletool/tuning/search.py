@@ -23,8 +23,6 @@ _CONTEST_SECONDS, _FEWEST_ROUNDS = 0.1, 2
 _FLOAT_TOLERANCE = 2e-5  # Of the largest magnitude: two results may each be off by half of this.
 _COMPARED_AT_ONCE = 1 << 16  # Comparing takes several float64 copies.
 
-Race = Callable[[Execution, Execution], float]  # How many times as fast as the first the second is.
-
 
 class Tuned(NamedTuple):
     preset: Preset
@@ -35,18 +33,16 @@ class Tuned(NamedTuple):
 
 
 class Search:
-    def __init__(
-        self, workloads: Sequence[Workload], start: Execution, tell: Callable[[str], None], race: Race | None = None
-    ) -> None:
-        self._workloads, self._start, self._tell, self._race = workloads, start, tell, race or self._timed_race
-        self._best, self._plan = start, self._plan_of(start)
+    def __init__(self, workloads: Sequence[Workload], start: Execution, tell: Callable[[str], None]) -> None:
+        self._workloads, self._start, self._best, self._tell = workloads, start, start, tell
         self._seen = {_identity(start.preset)}
         self._expected = [result.copy() for result in self._results(start)]
         self._tried = self._wrong = 0
 
     def run(self, seconds: float) -> Tuned:
         deadline = time.monotonic() + seconds
-        keys = [key for key, table in self._start.preset.tables.items() if table.origin in self._plan.splitlines()]
+        plans = {line for workload in self._workloads for line in workload.plan(self._start).splitlines()}
+        keys = [key for key, table in self._start.preset.tables.items() if table.origin in plans]
         moves = [
             (key, place, is_up)
             for key in keys
@@ -97,12 +93,12 @@ class Search:
                 return None
         return min(gains)
 
-    def _timed_race(self, *sides: Execution) -> float:
-        """Each has its best time. They take turns at going first, since a later run finds more of its data in cache."""
+    def _race(self, *sides: Execution) -> float:
+        """How many times as fast as the first the second is, each at its best."""
         best = np.full((len(sides), len(self._workloads)), np.inf)
         deadline, rounds = time.perf_counter() + _CONTEST_SECONDS, 0
         while rounds < _FEWEST_ROUNDS or time.perf_counter() < deadline:
-            for order in ((0, 1), (1, 0)):
+            for order in ((0, 1), (1, 0)):  # in turns, since a later run finds more of its data in cache
                 for (number, workload), side in itertools.product(enumerate(self._workloads), order):
                     start = time.perf_counter()
                     workload.run(sides[side])
@@ -112,9 +108,6 @@ class Search:
 
     def _results(self, execution: Execution) -> list[Samples]:
         return [result for workload in self._workloads for result in workload.run(execution)]
-
-    def _plan_of(self, execution: Execution) -> str:
-        return "\n".join(workload.plan(execution) for workload in self._workloads)
 
 
 def _identity(preset: Preset) -> str:

@@ -14,7 +14,6 @@ from tiletool.ops.decode.raw import packed_array
 from tiletool.ops.reduce.arrays import reduce_array
 from tiletool.ops.reduce.reduction import Reduction
 from tiletool.ops.resample.arrays import resample_grid
-from tiletool.runtime.device import gpu_index
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.readers import ArrayReader
 from tiletool.tensor.sampling import Filter, Method, Sampling
@@ -80,20 +79,20 @@ def fault_in(family: str, device: str) -> str | None:
 
 
 @cache
-def trusted_gpu(device: str = "cuda") -> str | None:
-    """The device, if it is there and computes correctly. A pass is remembered on disk; a failure is warned of."""
+def trusted_gpu() -> str | None:
+    """The first GPU, if it is there and computes correctly. A pass is remembered on disk; a failure is warned of."""
     if why_no_gpu():
         return None
 
     def check() -> bytes:
         for family in FAMILIES:
-            if fault := fault_in(family, device):
+            if fault := fault_in(family, "cuda"):
                 raise DeviceError(f"its {family} kernel failed a self-check: {fault}")
         return b"passed"
 
     try:
-        cached(f"self-check {open_gpu(gpu_index(device)).identity} {engine_version()}", check)
+        cached(f"self-check {open_gpu(0).identity} {engine_version()}", check)
     except DeviceError as error:
         warnings.warn(f"using the CPU, not the GPU: {error}. Run `tiletool doctor`.", RuntimeWarning, stacklevel=2)
         return None
-    return device
+    return "cuda"

@@ -10,11 +10,13 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 
 from tiletool.batch.cluster import worker
-from tiletool.batch.task import Share
+from tiletool.batch.workers import Share
 from tiletool.errors import InputError, UsageError
 from tiletool.runtime.execution import Execution
 
@@ -30,19 +32,11 @@ class WorkerDied(InputError):
     """The call was tried on several workers, and each died."""
 
 
-class Cluster:
-    def __init__(self, address: str, execution: Execution, threads: int) -> None:
-        self._address, self._client = address, _connected(address)
-        self._setup = worker.Setup(
-            os.urandom(8).hex(),
-            version("tiletool"),
-            execution.device,
-            threads,
-            execution.memory,
-            pickle.dumps(execution.preset),
-            execution.find_gpu,
-        )
-        self._numbers = itertools.count()
+class Cluster(contextlib.AbstractContextManager["Cluster"]):
+    def __init__(self, address: str, execution: Execution) -> None:
+        """`execution` has the threads of each call, and the memory of each worker process."""
+        self.address, self._client, self._execution = address, _connected(address), execution
+        self._run, self._numbers = worker.Run(os.urandom(8).hex(), version("tiletool")), itertools.count()
         self._slots, self._counted = 0, 0.0
 
     @property
@@ -53,56 +47,49 @@ class Cluster:
                 self._slots, self._counted = sum(self._client.nthreads().values()), time.monotonic()
         return self._slots
 
-    def wait_for_a_worker(self) -> None:
-        while not self.slots:
-            time.sleep(0.2)
-
     def common_device(self) -> str:
         """The GPU, if every worker would take its own."""
         with self._blamed():
             # A worker that dies meanwhile has no say.
-            devices = set(self._client.run(worker.own_device, self._setup, on_error="ignore").values())
+            devices = set(self._client.run(worker.own_device, self._execution, on_error="ignore").values())
         return devices.pop() if len(devices) == 1 else "cpu"
 
     def calls(
         self, function: Callable[[Share, T], R], items: Iterable[T], in_order: bool, device: str | None = None
     ) -> Iterator[tuple[T, Callable[[], R]]]:
         """Each item with a way to fetch its result. Only a few are under way at once, however many there are."""
-        setup = self._setup._replace(device=device or self._setup.device)
+        execution = pickle.dumps(replace(self._execution, device=device or self._execution.device))
         waiting, pending = iter(items), dict[Any, T]()
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         while True:
             for item in itertools.islice(waiting, max(0, _CALLS_PER_SLOT * max(1, self.slots) - len(pending))):
+                key, call = f"tiletool-{self._run.name}-{next(self._numbers)}", pickle.dumps((function, item))
                 with self._blamed():
-                    key = f"tiletool-{setup.run}-{next(self._numbers)}"
-                    future = self._client.submit(worker.call, setup, pickle.dumps((function, item)), key=key)
+                    future = self._client.submit(worker.call, self._run, execution, call, key=key)
                 pending[future] = item
                 if not in_order:
                     future.add_done_callback(finished.put)
             if not pending:
                 return
             future = next(iter(pending)) if in_order else finished.get()
-            yield pending.pop(future), self._fetcher(future)
+            yield pending.pop(future), partial(self._result, future)
 
-    def close(self, is_finished: bool) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
         """Calls that have started cannot be cancelled, so an unfinished run tells the workers to give them up."""
 
         def leave() -> None:
             with contextlib.suppress(Exception):
-                if not is_finished:
-                    self._client.run(worker.abandon, self._setup.run, on_error="ignore")
+                if error is not None:
+                    self._client.run(worker.abandon, self._run, on_error="ignore")
                 self._client.close()
 
         leaving = threading.Thread(target=leave, daemon=True)
         leaving.start()
         leaving.join(_PATIENCE)
 
-    def _fetcher(self, future: Any) -> Callable[[], Any]:
-        def fetch() -> Any:
-            with self._blamed():
-                return pickle.loads(future.result())
-
-        return fetch
+    def _result(self, future: Any) -> Any:
+        with self._blamed():
+            return pickle.loads(future.result())
 
     @contextlib.contextmanager
     def _blamed(self) -> Iterator[None]:
@@ -119,9 +106,9 @@ class Cluster:
         except Exception as error:
             # The scheduler cancels a run's calls only when it goes away or restarts.
             if self._client.status != "running" or isinstance(error, CancelledError):
-                raise UsageError(f"the scheduler at {self._address} is gone. Run again with --resume.") from None
+                raise UsageError(f"the scheduler at {self.address} is gone. Run again with --resume.") from None
             raise UsageError(
-                f"the cluster at {self._address} failed ({type(error).__name__}: {error}). "
+                f"the cluster at {self.address} failed ({type(error).__name__}: {error}). "
                 "Its scheduler and workers need the same tiletool and the same files as this command."
             ) from None
 

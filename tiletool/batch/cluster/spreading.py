@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,8 +16,8 @@ from tiletool.batch.ledger import Ledger
 from tiletool.batch.outcomes import Outcome
 from tiletool.batch.running import handfuls
 from tiletool.batch.tables import Spool
-from tiletool.batch.task import Share, Task, shared_among
-from tiletool.batch.workers import run_each
+from tiletool.batch.task import Task
+from tiletool.batch.workers import Share, run_each, shared_among
 from tiletool.errors import Caveat, InputError, ignoring, listening, warn
 from tiletool.formats.registry import SIGNATURE_SIZE, identify
 from tiletool.runtime.execution import Execution
@@ -39,18 +40,23 @@ def run_on(
         """This process writes the output, as in a local run, and the workers do the reading and the arithmetic."""
         own = replace(share.execution, device=cluster.common_device())
         helpers = partial(_Workers, cluster, task.command, place(job), own.device)
-        return task.perform([job], replace(share, execution=own, helpers=helpers, advance=ledger.console.advance))
+        return task.perform([job], replace(share, execution=own, helpers=helpers, advance=ledger.advance))
 
     def run(_: None) -> None:
-        cluster.wait_for_a_worker()
+        if not cluster.slots:
+            ledger.console.warn(f"the scheduler at {cluster.address} has no workers yet. Waiting for one.")
+        while not cluster.slots:
+            time.sleep(0.2)
         huge, perform = _huge(jobs, execution.memory, cluster.slots), partial(_perform_all, task, place)
         for is_huge, group in itertools.groupby(jobs, huge.__contains__):
-            spread = _spread(cluster, perform, handfuls(families(group), len(jobs), max(1, cluster.slots)), in_order)
-            for outcome in itertools.chain.from_iterable(map(divided, group)) if is_huge else spread:
-                ledger.record(outcome)
+            if is_huge:
+                ledger.record(itertools.chain.from_iterable(map(divided, group)))
+            else:
+                waiting = handfuls(families(group), len(jobs), max(1, cluster.slots))
+                ledger.record(_spread(cluster, perform, waiting, in_order))
 
     with shared_among(1, execution) as share:
-        run_each([None] if jobs else [], run, workers=1)  # on a thread, so that a signal need not wait for Dask
+        run_each([None], run, workers=1)  # on a thread, so that a signal need not wait for Dask
 
 
 def _spread(
@@ -61,13 +67,12 @@ def _spread(
 ) -> Iterator[Outcome]:
     for handful, fetch in cluster.calls(perform, waiting, in_order):
         try:
-            outcomes: Iterable[Outcome] = fetch()
+            yield from fetch()
         except WorkerDied as error:  # of one input, most likely, which then fails alone
-            failed = [Outcome(job, errors=[str(error)]) for job in handful[0]]
-            outcomes = (
-                failed if len(handful) == 1 else _spread(cluster, perform, ([each] for each in handful), in_order)
-            )
-        yield from outcomes
+            if len(handful) > 1:
+                yield from _spread(cluster, perform, ([each] for each in handful), in_order)
+            else:
+                yield from (Outcome(job, errors=[str(error)]) for job in handful[0])
 
 
 def _perform_all(task: Task, place: Callable[[Job], Job], share: Share, handful: list[list[Job]]) -> list[Outcome]:
@@ -127,7 +132,7 @@ def _on_a_worker(
 ) -> tuple[R, list[Caveat]]:
     """It plans the job again, whose warnings have been told."""
     execution, caveats = share.execution, list[Caveat]()
-    with ignoring(), command.opened(job, execution) as file, share.budget.reserved(execution.memory):
+    with ignoring(), command.opened(job, execution) as file, share.reserved(execution.memory):
         [item] = command.output(file.only(tensor), job, execution).items
         with listening(caveats.append):
             return function(item.computation(execution).main, part), caveats

@@ -3,72 +3,55 @@
 import functools
 import pickle
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
 from typing import NamedTuple
 
 from tiletool.batch.staging import Staging
-from tiletool.batch.task import Share
+from tiletool.batch.workers import Share
 from tiletool.errors import UsageError
 from tiletool.runtime.device import device_named
 from tiletool.runtime.execution import Execution
-from tiletool.runtime.presets import Preset
 
 _REMEMBERED_RUNS = 64
 _setting_up = threading.Lock()
 
 
-class Setup(NamedTuple):
-    """What every call of one run has in common."""
-
-    run: str
-    version: str
-    device: str
-    threads: int  # for each call
-    memory: int  # for each worker process
-    preset: bytes
-    find_gpu: Callable[[], str | None] | None
+class Run(NamedTuple):
+    name: str
+    version: str  # of the command's tiletool
 
 
-def call(setup: Setup, pickled: bytes) -> bytes:
+def call(run: Run, execution: bytes, pickled: bytes) -> bytes:
     from distributed import get_worker
 
     with _setting_up:
-        share = _share(setup, get_worker().state.nthreads)
+        share = _share(run, execution, get_worker().state.nthreads)
     function, item = pickle.loads(pickled)
     return pickle.dumps(function(share, item), pickle.HIGHEST_PROTOCOL)
 
 
-def own_device(setup: Setup) -> str:
+def own_device(asked: Execution) -> str:
     """A worker pays for starting CUDA only once, so `auto` takes a GPU whatever the job."""
-    return setup.device if setup.device != "auto" else (setup.find_gpu and setup.find_gpu()) or "cpu"
+    return asked.device if asked.device != "auto" else (asked.find_gpu and asked.find_gpu()) or "cpu"
 
 
-def abandon(run: str) -> None:
+def abandon(run: Run) -> None:
     """Remove the run's unfinished outputs, and make its calls give up."""
     _staging(run).abandon()
 
 
 @functools.lru_cache(maxsize=_REMEMBERED_RUNS)
-def _share(setup: Setup, calls: int) -> Share:
-    if setup.version != (own := version("tiletool")):
-        raise UsageError(f"a worker has tiletool {own}, and this is {setup.version}. Install one version everywhere.")
+def _share(run: Run, execution: bytes, calls: int) -> Share:
+    if run.version != (own := version("tiletool")):
+        raise UsageError(f"a worker has tiletool {own}, and this is {run.version}. Install one version everywhere.")
     try:
-        device_named(device := own_device(setup))
+        device_named(device := own_device(asked := pickle.loads(execution)))
     except UsageError as error:
         raise UsageError(f"on a worker: {error}") from None
-    execution = Execution(device, setup.threads * calls, _preset(setup.preset), setup.memory)
-    return replace(Share.among(calls, execution), staging=_staging(setup.run))
+    return replace(Share.among(calls, replace(asked, device=device, jobs=asked.jobs * calls)), staging=_staging(run))
 
 
 @functools.lru_cache(maxsize=_REMEMBERED_RUNS)
-def _staging(_run: str) -> Staging:
+def _staging(_run: Run) -> Staging:
     return Staging()
-
-
-@functools.lru_cache(maxsize=_REMEMBERED_RUNS)
-def _preset(pickled: bytes) -> Preset:
-    """Kernels are remembered by their preset's identity, so equal presets have to be one object."""
-    preset: Preset = pickle.loads(pickled)
-    return preset

@@ -26,10 +26,7 @@ from tiletool.tensor.tensor import Tensor
 @dataclass(frozen=True)
 class Reduce(Command):
     options: ReduceOptions
-
-    @property
-    def prints(self) -> bool:
-        return True
+    prints = True
 
     def total(self) -> RunningTotal | None:
         return RunningTotal() if self.options.is_across else None
