@@ -11,6 +11,7 @@ from tiletool.ops.resample.operation import Resampling
 from tiletool.runtime.executor import Executor
 from tiletool.runtime.launch import emit, explain
 from tiletool.tensor.description import bare_array
+from tiletool.tensor.readers import ArrayReader
 from tiletool.tensor.tensor import Tensor
 
 
@@ -39,11 +40,21 @@ def emit_decoding(packed, is_transposed, dtype, execution, language):
     return emit(_decoding(packed, is_transposed, dtype, _writing(language, execution)).launches())
 
 
-def reduce_pieces(reader, reduction, execution, order=None):
-    """Runs of each op's result, in the order of storage. `reduction` counts the stored axes."""
+def _reducing(reader, reduction, execution, order):
+    """`reduction` counts the stored axes."""
     order = tuple(order or range(len(reader.shape)))
     tensor = replace(tensor_of(reader), order=order).redescribed(shape=tuple(reader.shape[axis] for axis in order))
-    reducing = Reducing(tensor, replace(reduction, axes=tuple(sorted(map(order.index, reduction.axes)))), execution)
+    return Reducing(tensor, replace(reduction, axes=tuple(sorted(map(order.index, reduction.axes)))), execution)
+
+
+def partial_of(source, reduction, execution, order=None):
+    reader = ArrayReader(source) if isinstance(source, np.ndarray) else source
+    return _reducing(reader, reduction, execution, order).partial(Executor())
+
+
+def reduce_pieces(reader, reduction, execution, order=None):
+    """Runs of each op's result, in the order of storage."""
+    reducing = _reducing(reader, reduction, execution, order)
     stored = np.argsort(reducing.plan.to_logical)
     for piece in reducing.pieces(Executor()):
         yield {op: array.transpose(stored).ravel() for op, array in zip(reducing.types, piece.arrays, strict=True)}

@@ -95,7 +95,7 @@ def test_a_pipe_serves_boxes_out_of_turn(tmp_path):
 @pytest.mark.parametrize("shape", [(9, 8, 3), (70, 900, 3), (3, 100_000, 3)])
 def test_pieces_in_any_order_come_out_in_order_and_padded(shape):
     array = noise(*shape, dtype=np.uint16)
-    sorter = Sorter(shape, array.dtype, 0, padding=(1, 2, 3))
+    sorter = Sorter(shape, array.dtype, 0, padding=np.array([1, 2, 3], array.dtype))
     for columns in np.s_[shape[1] // 3 : shape[1]], np.s_[0 : shape[1] // 3]:
         for rows in np.s_[2 : shape[0]], np.s_[1:2]:
             sorter.add((rows, columns, slice(0, 3)), array[rows, columns])

@@ -339,3 +339,55 @@ def test_a_georeferenced_pngs_transparent_colour_is_nodata(tmp_path, bands):
     assert (facts["format"], facts.get("nodata")) == ("PNG", 0 if bands == 1 else None)
     resample(source, tmp_path / "out.tif", "--bin 2")
     assert as_gdal_sees(tmp_path / "out.tif").tolist() == [[[None, 100, 100, 100]]] * bands
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("memory", ["1G", "64K"])
+def test_a_maps_padding_is_missing_unless_it_is_given_a_value(tmp_path, dtype, memory):
+    samples = np.random.default_rng(0).integers(0, 3, (2, 600, 1200)).astype(dtype)
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 1200, 600, 2, "EPSG:32633", NORTH_UP, dtype) as file:
+        file.write(samples)
+    for name, options in (("b.tif", []), ("c.tif", ["--background", "0"])):
+        run(
+            "resample",
+            "a.tif",
+            "-o",
+            name,
+            "--size",
+            "600x600",
+            "--fit",
+            "pad",
+            "--memory",
+            memory,
+            *options,
+            cwd=tmp_path,
+        )
+    with rasterio.open(tmp_path / "b.tif") as marked, rasterio.open(tmp_path / "c.tif") as painted:
+        padded, plain = marked.read(masked=True), painted.read(masked=True)
+    assert padded.mask[:, :150].all() and padded.mask[:, 450:].all() and not padded.mask[:, 150:450].any()
+    assert padded.dtype == dtype and not plain.mask.any()
+    np.testing.assert_allclose(padded.filled(0), plain, atol=1e-6)
+
+
+def test_a_maps_alpha_stays_its_mask_when_its_colours_are_converted(tmp_path):
+    samples = np.full((4, 8, 8), 100, np.uint8)
+    samples[3, :, :4], samples[3, :, 4:] = 0, 255
+    profile = {"photometric": "RGB", "alpha": "YES"}
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 8, 8, 4, "EPSG:32633", NORTH_UP, "uint8", **profile) as file:
+        file.write(samples)
+    for color, bands in (("rgb", 3), ("gray", 1)):
+        run("resample", "a.tif", "-o", f"{color}.tif", "--scale", "0.5", "--color", color, cwd=tmp_path)
+        with rasterio.open(tmp_path / f"{color}.tif") as file:
+            assert file.read(masked=True).tolist() == [[[None, None, 100, 100]] * 4] * bands
+
+
+@pytest.mark.parametrize("op", ["sum", "prod", "norm", "absmax", "mean", "max"])
+@pytest.mark.parametrize(("dtype", "nodata"), [("uint8", 0), ("int16", -9), ("float32", -9)])
+def test_a_reduction_of_missing_samples_alone_is_missing(tmp_path, op, dtype, nodata):
+    samples = np.array([[[nodata, 2, 255]], [[nodata, nodata, 3]]], dtype)
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 3, 1, 2, "EPSG:32633", NORTH_UP, dtype, nodata) as file:
+        file.write(samples)
+    run("reduce", "a.tif", "-o", "b.tif", "--op", op, "--axis", "c", cwd=tmp_path)
+    last = {"sum": 258, "prod": 765, "norm": np.hypot(255, 3), "absmax": 255, "mean": 129, "max": 255}[op]
+    with rasterio.open(tmp_path / "b.tif") as file:
+        assert file.read(1, masked=True).tolist() == [[None, 2, pytest.approx(last)]]

@@ -6,9 +6,10 @@ from functools import reduce
 import numpy as np
 import pytest
 
+from tests.pulling import partial_of
 from tests.reduce.expected import OPS, Recorded, as_bytes, assert_reduced, samples
 from tiletool.errors import InputError
-from tiletool.ops.reduce.arrays import partial_of, reduce_array
+from tiletool.ops.reduce.arrays import reduce_array
 from tiletool.ops.reduce.partial import Partial
 from tiletool.ops.reduce.reduction import Reduction
 from tiletool.tuning.choice import choose_execution
@@ -30,9 +31,9 @@ def test_inputs_may_be_stored_in_different_orders_or_be_empty():
     arrays = [samples(rng, (length, 6, 7), np.int16) for length in (0, 8, 9, 5)]
     partials = [
         partial_of(arrays[0], reduction, CPU),
-        partial_of(np.asfortranarray(arrays[1]), reduction, CPU),
+        partial_of(arrays[1].T.copy(), replace(reduction, axes=(2,)), CPU, (2, 1, 0)),
         partial_of(Recorded(arrays[2].T.copy()), replace(reduction, axes=(2,)), CPU, (2, 1, 0)),
-        partial_of(arrays[3].T.copy(), replace(reduction, axes=(2,)), CPU, (2, 1, 0)),
+        partial_of(np.asfortranarray(arrays[3]), reduction, CPU),
     ]
     assert {partial.shape for partial in partials} == {(6, 7)}
     assert_reduced(reduce(Partial.merged, partials).finish(), np.concatenate(arrays), (0,))

@@ -15,6 +15,7 @@ from tests.resample.checks import noise
 from tiletool.errors import InputError
 from tiletool.ops.resample.arrays import resample_grid
 from tiletool.runtime.executor import Executor
+from tiletool.tensor.description import bare_array
 from tiletool.tensor.sampling import Method, Sampling
 from tiletool.tuning.choice import choose_execution
 
@@ -36,15 +37,15 @@ def check_pieces(array, grid, method, memory, device="cpu"):
     execution, source = replace(choose_execution(device), memory=memory), InMemory(array)
     whole = resample_grid(array, grid, method, execution)
     resampling = resampling_in_pieces(source, grid, method, execution)
-    assembled, times_written, in_turn = np.zeros_like(whole), np.zeros(whole.shape, int), []
+    assembled, times_written = np.zeros_like(whole), np.zeros(whole.shape, int)
     for box, [samples] in resampling.pieces(Executor()):
         assembled[box] = samples
         times_written[box] += 1
-        in_turn.append(samples.tobytes())
     assert (times_written == 1).all()
     assert (assembled.dtype, assembled.tobytes()) == (whole.dtype, whole.tobytes())
-    assert not resampling.is_in_order or b"".join(in_turn) == whole.tobytes()
-    return source.reads
+    reads, [result] = list(source.reads), resampling.results([bare_array(whole.shape, whole.dtype)])
+    assert b"".join(run.tobytes() for run in Executor().runs(result, execution)) == whole.tobytes()
+    return reads
 
 
 @settings(max_examples=40)

@@ -92,7 +92,7 @@ def print_plans(batch: Batch, execution: Execution, language: Literal["cuda", "l
         with concerning(outcome := Outcome(job)), command.opened(job, execution) as file:
             for item in command.output(file, job, execution).items:
                 with naming(item):
-                    launches = (computation := item.computation(execution).main).launches()
+                    launches = (computation := item.computation(execution)).launches()
                     text = emit(launches) if language else explain(launches)
                 if language is None:
                     heading = ": ".join(filter(None, (job.input, item.name, computation.summary)))

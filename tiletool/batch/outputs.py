@@ -25,7 +25,6 @@ class Item(NamedTuple):
     input_shape: tuple[int, ...]
     results: Mapping[Any, Tensor]  # by what the sink calls them; one pass computes them all
     mapping: Callable[[], tuple[Any, ...]] = tuple  # the scales and offsets of `Facts`, which take time
-    last_steps: Mapping[Any, Callable[[Samples], Samples]] = {}  # for a result's runs, on their way to the sink
 
     @property
     def size(self) -> int:
@@ -82,7 +81,6 @@ class Delivery:
     def runs(self, item: Item, key: Any) -> Iterator[Samples]:
         """One result's samples in C order."""
         runs = self.executor(item).runs(item.results[key], self.share.execution)
-        runs = map(item.last_steps[key], runs) if key in item.last_steps else runs
         while True:
             with naming(item):  # not around the `yield`, where the sink's own warnings would be caught
                 latest = [next(runs, None)]

@@ -54,6 +54,11 @@ def with_alpha_as_mask(source: Tensor, keeps_alpha: bool) -> Tensor:
     return without_alpha(with_computed_mask(source, 1, lambda samples: masking.mask_by_color(samples[..., -1:], [0])))
 
 
+def with_blank_mask(source: Tensor) -> Tensor:
+    """One that hides nothing, so that a result has a place to say what it lacks."""
+    return replace(source, mask=lambda: Tensor.of(np.broadcast_to(True, with_channels(source.description, 1).shape)))
+
+
 def in_wider_integers(source: Tensor) -> tuple[Tensor, int]:
     """Masked integers in a type that has a value to spare for the missing ones, and that value."""
     dtype = source.description.dtype

@@ -16,6 +16,8 @@ _LEAST_GPU_BYTES = 64 << 10
 class Device:
     """The host. Every other call, and every launch, is made inside `active`."""
 
+    is_resident = False  # whether the caller's own arrays are on a GPU
+
     def active(self) -> AbstractContextManager[None]:
         return nullcontext()
 
@@ -62,12 +64,12 @@ class _Gpu(Device):
             self.gpu = open_gpu(gpu_index(name))
         except DeviceError as error:
             raise UsageError(str(error)) from error
-        self._name, self._is_resident = name, is_resident
+        self._name, self.is_resident = name, is_resident
 
     @contextmanager
     def active(self) -> Iterator[None]:
         try:
-            with self.gpu.following_caller() if self._is_resident else self.gpu.own_stream():
+            with self.gpu.following_caller() if self.is_resident else self.gpu.own_stream():
                 yield
         except MemoryError:
             raise InputError(f"{self._name} has too little free memory. Use the CPU, or free some.") from None
@@ -79,7 +81,7 @@ class _Gpu(Device):
         return self.gpu.upload(samples, row_multiple) if isinstance(samples, np.ndarray) else samples
 
     def download(self, array: Any, out: Any = None) -> Any:
-        if self._is_resident:
+        if self.is_resident:
             return super().download(array, out)
         self.gpu.download(array, out := np.empty(array.shape, array.dtype) if out is None else out)
         return out
@@ -99,7 +101,7 @@ class _Gpu(Device):
         self.gpu.synchronize()
 
     def _can_write(self, out: Any) -> bool:
-        return self._is_resident and bool(out.flags.c_contiguous)
+        return self.is_resident and bool(out.flags.c_contiguous)
 
 
 _HOST = Device()

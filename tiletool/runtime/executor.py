@@ -4,7 +4,7 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ from tiletool.tensor.tensor import Reading, Tensor
 T = TypeVar("T")
 R = TypeVar("R")
 C = TypeVar("C", bound="Computation")
+Finish = Callable[[Sequence[Samples]], Sequence[Samples]]  # makes the results of a piece's arrays, sample by sample
 
 _LARGEST_SLAB, _LARGEST_COPY = 64 << 20, 4 << 20
 
@@ -42,16 +43,11 @@ class Computation(ABC):
     """
 
     execution: Execution
-    padding: Sequence[float] = ()  # the pixel that fills what no piece covers
+    padding: Samples | None = None  # the pixel that fills what no piece covers
 
     @abstractmethod
     def pieces(self, executor: "Executor") -> Iterator[Piece]:
         """The work that `executor.map` is given may be done by other threads or machines."""
-
-    @property
-    @abstractmethod
-    def is_in_order(self) -> bool:
-        """Whether the pieces, laid end to end, are the C-ordered results. It is asked after the first piece."""
 
     @property
     @abstractmethod
@@ -67,11 +63,6 @@ class Computation(ABC):
     def device(self) -> str:
         return self.execution.one_pass_device
 
-    @property
-    def main(self) -> "Computation":
-        """What is explained, tuned and divided. Another than itself, if it only passes on that one's result."""
-        return self
-
     def launches(self) -> list[Launch]:
         """Those on a tensor that is taken whole. Pieces repeat them on smaller sizes."""
         return []
@@ -80,9 +71,9 @@ class Computation(ABC):
         """The same work on up to so many samples of the input, which are read now. None if no kernel runs."""
         return None
 
-    def results(self, descriptions: Sequence[Description]) -> list[Tensor]:
-        waiting: dict[int, Sorter] = {}
-        return [Tensor(each, Result(self, descriptions, number, waiting)) for number, each in enumerate(descriptions)]
+    def results(self, descriptions: Sequence[Description], finish: Finish = list) -> list[Tensor]:
+        first = Result(self, descriptions, finish)
+        return [Tensor(each, replace(first, number=number)) for number, each in enumerate(descriptions)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +82,9 @@ class Result:
 
     computation: Computation
     siblings: Sequence[Description]
-    number: int
-    waiting: dict[int, Sorter]
+    finish: Finish = list
+    number: int = 0
+    waiting: dict[int, Sorter] = field(default_factory=dict)
 
     def __call__(self, _reading: Reading) -> Reader:
         """For another operation, which may want any box. The samples go through a temporary file."""
@@ -117,7 +109,7 @@ def result_of(tensor: Tensor, execution: Execution) -> Result:
     """A tensor that is not computed is copied."""
     if isinstance(tensor.open, Result):
         return tensor.open
-    return Result(_Copying(tensor, execution), [tensor.description], 0, {})
+    return Result(_Copying(tensor, execution), [tensor.description])
 
 
 class Helpers(Protocol):
@@ -150,28 +142,20 @@ class Executor:
             yield from result.waiting.pop(own).runs()
             return
         slab = min(computation.execution.memory // 8, _LARGEST_SLAB) // len(result.siblings)
-        sorters: dict[int, Sorter] = {}
-
-        def sorter(number: int) -> Sorter:
-            if number not in sorters:
-                sorters[number] = Sorter(shape, result.siblings[number].dtype, slab, computation.padding)
-            return sorters[number]
-
+        padding = [None] * len(result.siblings) if computation.padding is None else result.finish([computation.padding])
+        sorters = [Sorter(shape, each.dtype, slab, pixel) for each, pixel in zip(result.siblings, padding, strict=True)]
+        result.waiting.update((number, each) for number, each in enumerate(sorters) if number != own)
         done, total = 0, math.prod(shape)
         for box, arrays in computation.pieces(self):
-            if (done := done + arrays[own].size) < total:
+            if (done := done + arrays[0].size) < total:
                 self.tell(done / total)
-            goes_straight = arrays[own].size == total or computation.is_in_order
+            arrays, goes_straight = result.finish(arrays), sorters[own].passes(box)
             for number in (each for each in range(len(arrays)) if each != own or not goes_straight):
-                sorter(number).add(box, arrays[number])
-            if done == total:  # now, since a writer need not ask for a run after the last
-                result.waiting.update((number, each) for number, each in sorters.items() if number != own)
+                sorters[number].add(box, arrays[number])
             if goes_straight:
                 yield np.asarray(arrays[own], order="C")
             del arrays  # or two pieces would be alive at once
-        finished = sorters.pop(own, None)
-        result.waiting.update(sorters if done < total else {})
-        yield from finished.runs() if finished else ()
+        yield from sorters[own].runs()
 
     def array(self, tensor: Tensor, execution: Execution, out: Samples | None = None) -> Samples:
         """All its samples, in `out` if that is given."""
@@ -206,10 +190,6 @@ class _Copying(Computation):
     @property
     def summary(self) -> str:
         return f"{self._source.description.shape} to {self._source.description.dtype}"
-
-    @property
-    def is_in_order(self) -> bool:
-        return self._source.is_in_stored_order
 
     @property
     def memory(self) -> int:

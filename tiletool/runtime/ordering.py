@@ -1,15 +1,17 @@
 """Putting a result's pieces in the order in which they are written, whatever the order in which they come."""
 
+import functools
 import itertools
 import math
 import struct
 from collections.abc import Iterator, Sequence
+from typing import BinaryIO
 
 import numpy as np
 
 from tiletool.runtime.raw import bytes_of, read_at
 from tiletool.runtime.temporary import blaming_temporary_folder, temporary_file
-from tiletool.tensor.boxes import Box, Samples, box_within, shape_of, whole_box
+from tiletool.tensor.boxes import Box, Samples, box_within, boxes_of, shape_of, whole_box
 from tiletool.tensor.sample_types import DType
 
 _MIN_SLAB = 256 << 10
@@ -23,24 +25,29 @@ class Sorter:
     written once and read once, in large blocks, even when the array is being transposed.
     """
 
-    def __init__(self, shape: tuple[int, ...], dtype: DType, slab_size: int, padding: Sequence[float] = ()) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: DType, slab_size: int, padding: Samples | None) -> None:
         """`padding` has a value for each entry of the last axis, or one for all. It fills what no box covers."""
         self._shape, self._dtype = shape, dtype
-        self._padding = np.broadcast_to(np.array(padding, dtype), shape) if padding else None
+        self._padding = padding
         room = max(slab_size, _MIN_SLAB) // dtype.itemsize
         self._slab = tuple(
             max(1, min(length, room // max(1, math.prod(shape[axis + 1 :])))) for axis, length in enumerate(shape)
         )
-        self._whole = self._blank(whole_box(shape)) if math.prod(shape) <= room else None
+        self._is_one_slab, self._passed = math.prod(shape) <= room, 0
         # A list of the blocks could outgrow memory, so each starts with its box and the position of its slab's last.
         self._heading = struct.Struct(f"{1 + 2 * len(shape)}q")
         self._latest: dict[tuple[int, ...], int] = {}  # by slab
         self._size = 0
-        if self._whole is None:
-            self._file = temporary_file(self)
+
+    def passes(self, box: Box) -> bool:
+        """Whether this box comes next in the array. If so, the caller hands it on, and `runs` leaves it out."""
+        size = math.prod(shape_of(box))
+        if is_next := box == next(boxes_of(self._shape, self._passed, self._passed + size), None):
+            self._passed += size
+        return is_next
 
     def add(self, box: Box, samples: Samples) -> None:
-        if self._whole is not None:
+        if self._is_one_slab:
             self._whole[box] = samples
             return
         touched = (range(p.start // size, -(-p.stop // size)) for p, size in zip(box, self._slab, strict=True))
@@ -56,16 +63,27 @@ class Sorter:
             self._file.flush()
 
     def runs(self) -> Iterator[Samples]:
-        if self._whole is not None:
-            yield self._whole
-            return
         counts = (range(-(-length // size)) for length, size in zip(self._shape, self._slab, strict=True))
         for place in itertools.product(*counts):
-            slab = self._blank(self._box_of(place))
-            position = self._latest.pop(place, _NO_BLOCK)
-            while position != _NO_BLOCK:
-                position = self._read_block(position, slab)
-            yield slab
+            size = math.prod(shape_of(self._box_of(place)))
+            if self._passed < size:
+                yield self._filled(place).reshape(-1)[self._passed :]
+            self._passed = max(0, self._passed - size)
+
+    @functools.cached_property
+    def _file(self) -> BinaryIO:
+        return temporary_file(self)
+
+    @functools.cached_property
+    def _whole(self) -> Samples:
+        return self._blank(whole_box(self._shape))
+
+    def _filled(self, place: tuple[int, ...]) -> Samples:
+        slab = self._whole if self._is_one_slab else self._blank(self._box_of(place))
+        position = self._latest.pop(place, _NO_BLOCK)
+        while position != _NO_BLOCK:
+            position = self._read_block(position, slab)
+        return slab
 
     def _read_block(self, position: int, slab: Samples) -> int:
         """Returns the position of the slab's block before this one."""
@@ -83,4 +101,8 @@ class Sorter:
         return tuple(slice(index * size, min((index + 1) * size, length)) for index, size, length in sizes)
 
     def _blank(self, box: Box) -> Samples:
-        return np.empty(shape_of(box), self._dtype) if self._padding is None else self._padding[box].copy()
+        return (
+            np.empty(shape_of(box), self._dtype)
+            if self._padding is None
+            else np.broadcast_to(self._padding, self._shape)[box].copy()
+        )

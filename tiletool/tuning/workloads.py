@@ -51,6 +51,6 @@ def workloads_of(command: Command, job: Job, execution: Execution, count: int) -
     with ignoring(), command.opened(job, execution) as file:
         for item in sorted(command.output(file, job, execution).items, key=lambda item: -item.size):
             with blaming_tensor(item.name):
-                if len(workloads) < count and (rehearsal := item.computation(execution).main.rehearsal(most)):
+                if len(workloads) < count and (rehearsal := item.computation(execution).rehearsal(most)):
                     workloads.append(Workload(rehearsal))
     return workloads

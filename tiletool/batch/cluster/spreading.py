@@ -135,4 +135,4 @@ def _on_a_worker(
     with ignoring(), command.opened(job, execution) as file, share.reserved(execution.memory):
         [item] = command.output(file.only(tensor), job, execution).items
         with listening(caveats.append):
-            return function(item.computation(execution).main, part), caveats
+            return function(item.computation(execution), part), caveats

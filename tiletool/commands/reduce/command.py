@@ -3,10 +3,11 @@
 import contextlib
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tiletool.batch.command import Command
 from tiletool.batch.jobs import Job
-from tiletool.batch.outputs import Output
+from tiletool.batch.outputs import Item, Output
 from tiletool.batch.writing import FileSink
 from tiletool.commands.inputs import for_each_tensor
 from tiletool.commands.reduce.plan import ReduceOptions, Statistics, plan_reducing, with_values_as_asked
@@ -52,10 +53,12 @@ class Reduce(Command):
 
         with contextlib.nullcontext() if target and not target.holds_bare_arrays else ignoring(MetadataLoss):
             plans, items = for_each_tensor(file, planned), []
+        own = None if options.is_across else target
         for name, reducing, statistics in plans:
             keys = [self._key(name, key, len(plans)) if target else key for key in statistics.types]
             with blaming_tensor(name):
-                items.append(statistics.item(name, reducing.tensors(), None if options.is_across else target, keys))
+                results = reducing.results(statistics.descriptions(own), partial(statistics.narrowed, own))
+            items.append(Item(name, statistics.source.shape, dict(zip(keys, results, strict=True))))
         if options.is_across:
             return Output(items, TotalSink([plan[1:] for plan in plans], job))
         return Output(items, FileSink(job, file.format) if target else PrintSink(statistics))

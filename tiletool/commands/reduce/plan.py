@@ -1,14 +1,13 @@
 """What a tensor becomes under `reduce`, decided and checked from its header."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from tiletool.batch.outputs import Item
 from tiletool.commands import coloring, missing
 from tiletool.commands.background import under_alpha
 from tiletool.commands.inputs import InputOptions
@@ -16,13 +15,15 @@ from tiletool.errors import InputError, MetadataLoss, warn
 from tiletool.formats import conversion
 from tiletool.formats.metadata import descriptive
 from tiletool.formats.registry import JPEG, TIFF, Format
+from tiletool.ops.convert import masking
+from tiletool.ops.reduce.formulas import empty_mark
 from tiletool.ops.reduce.operation import Reducing
-from tiletool.ops.reduce.reduction import Op, Reduction, ResultKey
+from tiletool.ops.reduce.reduction import Marking, Op, Reduction, ResultKey
 from tiletool.runtime.execution import Execution
 from tiletool.tensor import calibration
 from tiletool.tensor.axes import Axis, by_number
 from tiletool.tensor.boxes import Samples
-from tiletool.tensor.description import Description, Metadata
+from tiletool.tensor.description import Description, Metadata, bare_array
 from tiletool.tensor.sample_types import DType, can_hold, is_float
 from tiletool.tensor.sampling import Sampling
 from tiletool.tensor.tensor import Tensor
@@ -65,35 +66,41 @@ class Statistics:
     def kept_names(self) -> str:
         return "".join(name for axis, name in enumerate(self.source.axes) if axis not in self.reduction.axes)
 
-    def item(
-        self, name: str | None, made: Mapping[ResultKey, Tensor], target: Format | None, keys: Sequence[Any]
-    ) -> Item:
-        """`made` has the bare results, and `keys` what the sink is to call each."""
-        results, last_steps = {}, {}
-        for key, (op, tensor) in zip(keys, made.items(), strict=True):
-            results[key] = (
-                replace(tensor, description=self._result(op, target)) if target and isinstance(op, str) else tensor
-            )
-            last_steps[key] = partial(self._unmarked, op, target)
-        return Item(name, self.source.shape, results, last_steps=last_steps)
+    def descriptions(self, target: Format | None) -> list[Description]:
+        """Of the results, once they are `narrowed`."""
+        return [
+            self._result(key, target) if target and isinstance(key, str) else bare_array(self.shape, dtype)
+            for key, dtype in self.types.items()
+        ]
 
-    def _unmarked(self, op: ResultKey, target: Format | None, samples: Samples) -> Samples:
-        """Remove the value that stands for masked integers from a result, unless a TIFF's tag will explain it."""
-        if not self.masked_type or op not in ("min", "max") or target is TIFF:
+    def narrowed(self, target: Format | None, results: Sequence[Samples]) -> list[Samples]:
+        return [self._narrowed(key, target, samples) for key, samples in zip(self.types, results, strict=True)]
+
+    def _narrowed(self, key: ResultKey, target: Format | None, samples: Samples) -> Samples:
+        """The extremes of masked integers in their own type again, unless a TIFF's tag will explain the wider one."""
+        marker = self.marker_in(key)
+        if target is None or target is TIFF or marker is None or not can_hold(samples.dtype, marker):
             return samples
-        is_missing = samples == self.reduction.nodata
-        if target is None or is_float(samples.dtype):
-            return np.where(is_missing, math.nan, samples if target else samples.astype(object))
-        if is_missing.any():
+        valid = masking.mask_by_color(flat := samples.reshape(-1, 1), [marker])
+        if not valid.all():
             raise InputError(
-                f"a mask hides every sample of a {op}, which {target.name} cannot mark. "
+                f"a mask hides every sample of a {key}, which {target.name} cannot mark. "
                 f"Use --format tif or --dtype float32. {missing.WAY_OUT}"
             )
-        return samples if self.has_chosen_type else samples.astype(self.masked_type)
+        return masking.fill(flat, valid, 0, self._type(key, target)).reshape(samples.shape)
+
+    def marker_in(self, key: ResultKey) -> float | None:
+        """The value that stands for masked integers, if it can turn up in this result."""
+        is_exposed = self.masked_type and key in ("min", "max") and not is_float(self.types[key])
+        return self.reduction.nodata if is_exposed else None
+
+    def _type(self, key: ResultKey, target: Format) -> DType:
+        is_widened = self.marker_in(key) is not None and not self.has_chosen_type and target is not TIFF
+        return np.dtype(self.masked_type) if is_widened else self.types[key]
 
     def _result(self, op: Op, target: Format) -> Description:
         """One op's result, as `target` will store it."""
-        stored, dtype = self.source, self._unmarked(op, target, np.empty(0, self.types[op])).dtype
+        stored, dtype = self.source, self._type(op, target)
         axes = stored.axes if self.keeps_axes else self.kept_names
         keeps_channels = axes.endswith("yxc") and self.shape[-1] == stored.channels
         keeps_color = keeps_channels and stored.color in target.colors - {"palette"}
@@ -110,14 +117,21 @@ class Statistics:
 
     def _metadata(self, op: Op, dtype: DType, target: Format, keeps_color: bool) -> Metadata:
         """A statistic is not the photograph, so EXIF and the like do not come along."""
-        stored, nodata = self.source, self._nodata(op)
+        stored, nodata = self.source, self.reduction.nodata
+        nodata = None if nodata is None else empty_mark(op, stored.dtype, dtype, nodata)
+        if nodata is not None and target.holds_bare_arrays and op not in ("min", "max"):
+            nodata = math.nan if op in ("mean", "var", "std") else None
         if nodata is not None and not can_hold(dtype, nodata):
             warn(f"{dtype} cannot hold {nodata:g}, so nothing marks a result whose samples are all missing.")
             nodata = None
         if target is not TIFF:  # only the loss of the axes' meaning, or of a tag that still applies, is worth a warning
             known = stored.metadata
             metadata = Metadata(icc=known.icc, spacing=known.spacing, channels=known.channels, geo=known.geo)
-            metadata = replace(metadata, nodata=nodata if nodata == known.nodata else None, timing=known.timing)
+            metadata = replace(
+                metadata,
+                nodata=nodata if nodata == known.nodata else None,
+                timing=known.timing,
+            )
             if op in _ON_THE_INPUTS_SCALE and calibration.value_terms(stored):
                 warn(f"not kept in {target.name}: the conversion from samples to measurements.", MetadataLoss)
         else:
@@ -135,17 +149,6 @@ class Statistics:
         }
         return calibration.regridded(metadata, changes, stored.channels)
 
-    def _nodata(self, op: Op) -> float | None:
-        """What a result is when all its samples are missing, unless that is also an ordinary result."""
-        nodata, has_floats = self.reduction.nodata, is_float(self.source.dtype)
-        if nodata is None:
-            return None
-        if op in ("argmin", "argmax"):
-            return -1
-        if op in ("mean", "var", "std") or (has_floats and op in ("min", "max", "absmax")):
-            return math.nan
-        return nodata if op in ("min", "max") else None
-
 
 def plan_reducing(
     source: Tensor, formats: tuple[Format, Format | None], options: ReduceOptions, execution: Execution
@@ -160,14 +163,22 @@ def plan_reducing(
         calibration.warn_of_mixed_scales(stored)
     dtype = options.dtype or ("float32" if _defaults_to_float32(stored.dtype, formats, options.ops) else None)
     overflow_type, samples = "bool" if formats[1] else "float64", math.prod(stored.shape[axis] for axis in axes)
+    marks_empty = "" if nodata is None else _marking(formats[1], is_masked=bool(masked_type))
     reduction = Reduction(
-        options.ops, tuple(sorted(axes)), options.ddof, dtype, options.skips_nan, nodata, overflow_type
+        options.ops, tuple(sorted(axes)), options.ddof, dtype, options.skips_nan, nodata, marks_empty, overflow_type
     )
     reduction = reduction if options.is_across else replace(reduction, samples_at_most=samples)
     reducing = Reducing(source, reduction, execution, options.keeps_axes)
     return reducing, Statistics(
         stored, reduction, reducing.shape, reducing.types, formats[0], options.dtype is not None, masked_type
     )
+
+
+def _marking(target: Format | None, is_masked: bool) -> Marking:
+    """NaN speaks for itself, while a whole number needs a tag. What is printed is the op's own value, if it has one."""
+    if target is None:
+        return "floats" if is_masked else ""
+    return "floats" if target.holds_bare_arrays else "all"
 
 
 def with_values_as_asked(source: Tensor, origin: Format, options: ReduceOptions) -> tuple[Tensor, float | None]:

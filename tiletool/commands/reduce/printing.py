@@ -37,7 +37,7 @@ class PrintSink(Sink):
             mended = [
                 narrow if own.has_chosen_type else wide or narrow for narrow, wide in zip(flat[op], true, strict=True)
             ]
-            values[op] = _nested(mended, own.shape)
+            values[op] = _nested([math.nan if each == own.marker_in(op) else each for each in mended], own.shape)
         delivery.print_values(values)
 
 

@@ -68,8 +68,10 @@ class RunningTotal:
             )
             own = replace(own, source=source, reduction=reduction, masked_type=total.masked_type)
         own = replace(own, types={key: samples.dtype for key, samples in finished.items()})
-        made = {key: Tensor.of(samples.reshape(own.shape)) for key, samples in finished.items()}
-        item = own.item(None, made, job.target_for(own.origin) if job.output else None, list(made))
+        target = job.target_for(own.origin) if job.output else None
+        made = zip(finished, own.narrowed(target, list(finished.values())), own.descriptions(target), strict=True)
+        results = {key: replace(Tensor.of(samples.reshape(own.shape)), description=each) for key, samples, each in made}
+        item = Item(None, own.source.shape, results)
         return Output([item], FileSink(job, own.origin) if job.output else PrintSink(own))
 
 

@@ -21,7 +21,10 @@ from tiletool.formats import conversion
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.opening import Opened
 from tiletool.formats.registry import BY_EXTENSION, Format, extension_of
+from tiletool.ops.convert import masking
 from tiletool.runtime.execution import Execution
+from tiletool.tensor.description import Description, Storage
+from tiletool.tensor.sample_types import BOOL
 from tiletool.tensor.tensor import Tensor
 
 
@@ -92,11 +95,12 @@ class Resample(Command):
 def _results(name: str | None, source: Tensor, plan: ResamplePlan) -> dict[str | None, Tensor]:
     if not plan.has_mask:
         return {name: plan.resampling.results([plan.result])[0]}
-    from tiletool.ops.convert.unmarking import unmarked
+    from tiletool.tensor.selection import select
 
-    marked = replace(plan.result, dtype=plan.resampling.source.description.dtype)
-    samples, mask = unmarked(plan.resampling, marked, plan.result, source.description.dtype)
-    return {name: samples, "mask": mask}
+    result, split = plan.result, partial(masking.split, stored=source.description.dtype, dtype=plan.result.dtype)
+    samples, valid = plan.resampling.results([result, Description(result.shape, BOOL, result.axes)], split)
+    shared = Description(result.shape[:2], BOOL, "yx", storage=Storage(compression="lossless", is_mask=True))
+    return {name: samples, "mask": replace(select(valid, {2: 0}), description=shared)}
 
 
 def _stacked(stack: Stack, job: Job, options: ResampleOptions, execution: Execution) -> Output:

@@ -7,6 +7,8 @@ from fractions import Fraction
 from functools import partial
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from tiletool.commands import coloring, missing
 from tiletool.commands.background import WHITE, Background, Paint, padding_pixel, under_alpha
 from tiletool.commands.inputs import InputOptions
@@ -54,9 +56,12 @@ class ResampleOptions(NamedTuple):
     metadata: Literal["public", "all", "none"] = "public"  # what is kept of the descriptive kind
 
     @property
+    def pads(self) -> bool:
+        return isinstance(self.sizing, Within) and self.sizing.fit == "pad"
+
+    @property
     def pads_see_through(self) -> bool:
-        is_see_through = isinstance(self.background, Paint) and self.background.alpha < WHITE.alpha
-        return is_see_through and isinstance(self.sizing, Within) and self.sizing.fit == "pad"
+        return self.pads and isinstance(self.background, Paint) and self.background.alpha < WHITE.alpha
 
     def needs_whole_pixels(self, method: Method) -> bool:
         """Whether the arithmetic is defined on the input's own pixels, so that a decoder may not merge them first."""
@@ -78,7 +83,7 @@ def plan_resampling(
 ) -> ResamplePlan:
     target, inputs = BY_EXTENSION[extension] if extension else origin, options.inputs
     method = Method(options.filter or _usual_filter(stored, target, options), options.edge, antialias=options.antialias)
-    source, nodata = missing.with_nodata(stored, inputs.nodata)
+    source, nodata = missing.with_nodata(_masked(stored, target, options), inputs.nodata)
     method = replace(method, nodata=nodata)
     source = coloring.expanded(source, origin, target, _keeps_samples(source.description, method, options), nodata)
     if source.mask and target.picture_types:
@@ -147,7 +152,8 @@ def plan_resampling(
         alpha_band=decoded.alpha_band,
     )
     frame = (result.shape, geometry.window) if geometry.window else None
-    resampling = Resampling(source, geometry.grid, method, execution, geometry.shrink, frame, padding)
+    pixel = np.array(padding, method.dtype or source.description.dtype) if padding else None
+    resampling = Resampling(source, geometry.grid, method, execution, geometry.shrink, frame, pixel)
     return ResamplePlan(
         resampling, geometry, result, encoding, has_mask, loses_location and options.metadata == "public"
     )
@@ -164,6 +170,22 @@ def _usual_filter(source: Tensor, target: Format, options: ResampleOptions) -> F
     if isinstance(options.sizing, Bins):
         return "area"
     return "bilinear" if is_map or stored.holds_measurements else "lanczos"
+
+
+def _masked(source: Tensor, target: Format, options: ResampleOptions) -> Tensor:
+    """What lies around a map or under its alpha is missing, unless `--background` says what is there."""
+    stored = source.description
+    if (
+        not stored.metadata.geo
+        or target is not TIFF
+        or options.background is not None
+        or options.inputs.nodata != "tag"
+    ):
+        return source
+    if options.color is not None:
+        source = missing.with_alpha_as_mask(source, keeps_alpha=False)
+    is_marked = source.mask is not None or stored.metadata.nodata is not None or stored.alpha != "none"
+    return missing.with_blank_mask(source) if options.pads and not is_marked else source
 
 
 def _keeps_samples(stored: Description, method: Method, options: ResampleOptions) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tile_engine import Array, Expr, Parameter, where
+from tiletool.errors import warn
 from tiletool.ops.convert.pixelwise import Pixel, map_pixels
 from tiletool.tensor.sample_types import DType, is_saturated, rounded
 
@@ -83,10 +84,12 @@ def _mask_by_alpha(channel: Expr, pixel: Pixel) -> Expr:
     return channel.eq(pixel.channels - 1) | pixel[pixel.channels - 1].ne(0)
 
 
-def split(marked: NDArray[Any], dtype: DType) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Floats in which NaN is missing, as integers in which it is 0, and their mask."""
-    flat = marked.reshape(-1, 1)
-    return map_pixels(_unmark, [flat], 1, dtype).ravel(), map_pixels(_is_number, [flat], 1).ravel()
+def split(arrays: Sequence[NDArray[Any]], stored: DType, dtype: DType) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Floats that were `stored` and in which NaN is missing, as integers in which it is 0, and their mask."""
+    flat, shape = arrays[0].reshape(-1, 1), arrays[0].shape
+    if dtype != stored and map_pixels(_saturates, [flat], 1, dtype).any():
+        warn(f"some values are beyond what {dtype} holds, and were saturated.")
+    return map_pixels(_unmark, [flat], 1, dtype).reshape(shape), map_pixels(_is_number, [flat], 1).reshape(shape)
 
 
 def _unmark(_channel: Expr, pixel: Pixel, dtype: DType) -> Expr:
@@ -95,11 +98,6 @@ def _unmark(_channel: Expr, pixel: Pixel, dtype: DType) -> Expr:
 
 def _is_number(_channel: Expr, pixel: Pixel) -> Expr:
     return pixel.own.eq(pixel.own)
-
-
-def saturates(marked: NDArray[Any], dtype: DType) -> bool:
-    """Whether `split` would change a value by more than its rounding."""
-    return bool(map_pixels(_saturates, [marked.reshape(-1, 1)], 1, dtype).any())
 
 
 def _saturates(_channel: Expr, pixel: Pixel, dtype: DType) -> Expr:

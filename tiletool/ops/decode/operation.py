@@ -58,10 +58,6 @@ class Decoding(Computation):
         return f"{self.shape} to {self.dtype}"
 
     @property
-    def is_in_order(self) -> bool:
-        return True
-
-    @property
     def memory(self) -> int:
         return min(self.execution.memory, _BYTES_PER_VALUE * math.prod(self.shape))
 

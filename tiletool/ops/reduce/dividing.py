@@ -1,16 +1,11 @@
 """Divides one reduction among machines. Each folds a run of a stage's outputs, so every rounding stays as it is."""
 
 import math
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, Self
 
-import numpy as np
-
-from tiletool.ops.reduce.budget import plan_budget
-from tiletool.ops.reduce.cascade import Cascade, fold_cut
-from tiletool.ops.reduce.feeds import read_ahead
+from tiletool.ops.reduce.arrays import joined, runs_of
+from tiletool.ops.reduce.cascade import fold_cut
 from tiletool.ops.reduce.plan import ReducePlan
 from tiletool.ops.reduce.stages import MOST_CHANNELS
 from tiletool.runtime.device import device_named
@@ -50,10 +45,7 @@ class Division(NamedTuple):
     def portion(self, plan: ReducePlan, start: int, source: Reader, execution: Execution) -> Arrays:
         finishes, early = self.finishes and not self.has_rest, replace(plan, stages=plan.stages[: self.level + 1])
         outputs = range(start, min(start + self.starts.step, self.starts.stop))
-        with (device := device_named(plan.device)).active():
-            budget = plan_budget(early, device, execution.piece_memory, False, finishes)
-            cascade = Cascade(early, outputs, budget, device, execution.jobs, partial(read_ahead, source))
-            return joined(list(map(device.download, arrays)) for arrays in cascade.pieces(finishes))
+        return joined(runs_of(early, source, execution, finishes, outputs))
 
     def rest(self, plan: ReducePlan, states: Arrays, execution: Execution) -> Arrays:
         """What the later stages make of all the portions."""
@@ -64,10 +56,6 @@ class Division(NamedTuple):
                 inputs, arrays = arrays, [device.empty([stage.outputs], dtype) for dtype in plan.output_types(finishes)]
                 fold_cut(plan, level, stage.whole, inputs, arrays, finishes, execution.jobs)
             return list(map(device.download, arrays))
-
-
-def joined(pieces: Iterable[Sequence[Samples]]) -> Arrays:
-    return [np.concatenate(arrays) for arrays in zip(*pieces, strict=True)]
 
 
 def _step(plan: ReducePlan, level: int, parts: int, memory: int) -> int:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, TypeAlias, get_args
+from typing import Any, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from tiletool.errors import InputError, UsageError
 from tiletool.ops.reduce import accumulators
 from tiletool.ops.reduce.accumulators import NOWHERE, Accumulator
 from tiletool.ops.reduce.numbers import converted, working_type
-from tiletool.ops.reduce.reduction import Op, Overflow, Reduction, ResultKey
+from tiletool.ops.reduce.reduction import Marking, Op, Overflow, Reduction, ResultKey
 from tiletool.tensor.sample_types import (
     BOOL,
     FLOAT64,
@@ -26,6 +26,8 @@ from tiletool.tensor.sample_types import (
     limits_of,
     named_type,
 )
+
+T = TypeVar("T")
 
 _POSITIONS: frozenset[Op] = frozenset({"argmin", "argmax"})
 _COUNTS: frozenset[Op] = _POSITIONS | {"count_nonzero"}
@@ -45,6 +47,7 @@ class Formulas:
     types: tuple[tuple[ResultKey, DType], ...]
     skips_nan: bool
     skips_nodata: bool
+    marks_empty: Marking
 
     @classmethod
     def of(cls, reduction: Reduction, dtype: DType) -> tuple["Formulas", dict[str, float]]:
@@ -58,7 +61,7 @@ class Formulas:
         nodata = None if reduction.nodata is None else as_sample(reduction.nodata, sample)
         skips_nan = is_float(sample) and (reduction.skip_nan or reduction.nodata != reduction.nodata)
         numbers = {"ddof": reduction.ddof} | ({} if nodata is None else {"nodata": nodata})
-        return _interned(cls(sample, types, skips_nan, nodata is not None)), numbers
+        return _interned(cls(sample, types, skips_nan, nodata is not None, reduction.marks_empty)), numbers
 
     @property
     def skips(self) -> bool:
@@ -83,7 +86,9 @@ class Formulas:
     @cached_property
     def counts(self) -> bool:
         """Whether the state's last item is the number of samples that are not missing."""
-        return self.skips and any(op in ("mean", "min", "max", "absmax") for op, _ in self.types)
+        return bool(self.marks_empty) or (
+            self.skips and any(op in ("mean", "min", "max", "absmax") for op, _ in self.types)
+        )
 
     def is_present(self, sample: Expr) -> Expr:
         present = sample.eq(sample) if self.skips_nan else constant(True)
@@ -95,7 +100,7 @@ class Formulas:
         return [
             self._overflow(key.op, dtype, states, count)
             if isinstance(key, Overflow)
-            else _stored(key, dtype, self._value(key, states[self._recipe(key, dtype)], count))
+            else self._result(key, dtype, states[self._recipe(key, dtype)], count)
             for key, dtype in self.types
         ]
 
@@ -174,6 +179,13 @@ class Formulas:
             case "any" | "all":
                 return accumulators.extreme, (BOOL, op == "any")
 
+    def _result(self, op: Op, dtype: DType, state: State, count: Expr) -> Expr:
+        result = _stored(op, dtype, self._value(op, state, count))
+        is_marked = self.marks_empty == "all" or (self.marks_empty and is_float(dtype))
+        if not is_marked or (mark := empty_mark(op, self.sample, dtype, self._nodata)) is None:
+            return result
+        return where(count > 0, result, converted(mark if isinstance(mark, Expr) else constant(mark), dtype))
+
     def _value(self, op: Op, state: State, count: Expr) -> Expr:
         value = state[-1]
         match op:
@@ -192,6 +204,19 @@ class Formulas:
             case "min" | "max" if self.skips:
                 value = where(count > 0, value, self._nodata.astype(value.dtype))
         return value
+
+
+def empty_mark(op: Op, sample: DType, result: DType, nodata: T) -> T | float | None:
+    """What stands for a result whose samples are all missing. A count or a truth has none, since it holds anyway."""
+    if op in _POSITIONS:
+        return -1
+    if op in _COUNTS | _TRUTHS or result == BOOL:
+        return None
+    if is_float(result):
+        return math.nan
+    if op in ("min", "max", "mean") or (op == "absmax" and sample.kind == "u"):
+        return nodata
+    return int(np.iinfo(result).min or np.iinfo(result).max)
 
 
 def _stored(op: Op, dtype: DType, value: Expr) -> Expr:

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from tiletool.errors import warn
 from tiletool.ops.decode.packed import Packed
-from tiletool.ops.reduce.arrays import partial_of, runs_of
-from tiletool.ops.reduce.dividing import Arrays, Division, joined
+from tiletool.ops.reduce.arrays import joined, runs_of
+from tiletool.ops.reduce.dividing import Arrays, Division
 from tiletool.ops.reduce.launches import launches_of
 from tiletool.ops.reduce.partial import Partial
 from tiletool.ops.reduce.plan import ReducePlan, plan_reduction
@@ -38,7 +40,12 @@ class Reducing(Computation):
         source, stored = self.source, self.source.description
         shape = source.in_stored_order(stored.shape)
         return plan_reduction(
-            shape, stored.dtype, self._stored_reduction, source.order, self.execution.preset, self.device
+            shape,
+            stored.dtype,
+            self.reduction.renumbered(source.order),
+            source.order,
+            self.execution.preset,
+            self.device,
         )
 
     @property
@@ -55,10 +62,6 @@ class Reducing(Computation):
     def summary(self) -> str:
         stored = self.source.description
         return f"{stored.axes} {stored.shape}, to {self.shape} by {', '.join(self.reduction.ops)}"
-
-    @property
-    def is_in_order(self) -> bool:
-        return list(self.plan.to_logical) == sorted(self.plan.to_logical)
 
     @property
     def memory(self) -> int:
@@ -78,11 +81,7 @@ class Reducing(Computation):
     def pieces(self, executor: Executor) -> Iterator[Piece]:
         plan = self.plan
         plan.formulas.check_count(plan.samples)
-        if executor.helpers is None:
-            runs = runs_of(plan, self._counted(executor), self.execution, finishes=True)
-        else:
-            runs = self._divided(executor, finishes=True)
-        results = (list(without_flags(plan.by_op(arrays)).values()) for arrays in runs)
+        results = (list(without_flags(plan.by_op(arrays)).values()) for arrays in self._runs(executor, finishes=True))
         shape, order = plan.stored_shape, plan.to_logical
         if self.keeps_axes:
             shape, order = self.source.in_stored_order(self.shape), self.source.order
@@ -90,19 +89,15 @@ class Reducing(Computation):
 
     def partial(self, executor: Executor) -> Partial:
         """The unfinished states, which are held whole."""
-        if executor.helpers is None:
-            return partial_of(self._counted(executor), self._stored_reduction, self.execution, self.source.order)
-        return Partial.of(self.plan, joined(self._divided(executor, finishes=False)), "cpu", self.execution.jobs)
+        states = joined(self._runs(executor, finishes=False))
+        states = states or [np.empty(0, dtype) for dtype in self.plan.formulas.state_types]
+        return Partial.of(self.plan, states, "cpu" if executor.helpers else self.device, self.execution.jobs)
 
     def rehearsal(self, most: int) -> Callable[[Execution], Computation]:
         from tiletool.ops.rehearsal import corner_of, shortened
 
         corner = corner_of(self.source, reader := self._open(), shortened(reader.shape, most))
-        return lambda execution: Reducing(corner, self._stored_reduction, execution)
-
-    @cached_property
-    def _stored_reduction(self) -> Reduction:
-        return replace(self.reduction, axes=tuple(sorted(self.source.order[axis] for axis in self.reduction.axes)))
+        return lambda execution: Reducing(corner, self.reduction.renumbered(self.source.order), execution)
 
     def _open(self) -> Reader:
         return self.source.open(self.execution.reading(revisits=False))
@@ -114,8 +109,9 @@ class Reducing(Computation):
             read_all(reader) if self.source.is_whole else reader if self.source.scheme else _Counted(reader, executor)
         )
 
-    def _divided(self, executor: Executor, finishes: bool) -> Iterator[Arrays]:
-        assert executor.helpers is not None
+    def _runs(self, executor: Executor, finishes: bool) -> Iterator[Arrays]:
+        if executor.helpers is None:
+            return runs_of(self.plan, self._counted(executor), self.execution, finishes)
         division = Division.of(self.plan, executor.helpers.parts, self.execution.piece_memory, finishes)
 
         def portions() -> Iterator[Arrays]:

@@ -72,7 +72,10 @@ class Partial:
 
     def _skipping_like(self, other: "Partial") -> "Partial":
         """Files differ in their nodata and masks. One with neither has counted nothing, since none is missing."""
-        if (bool(self.masked_type), self.formulas.skips) >= (bool(other.masked_type), other.formulas.skips):
+        ours, theirs = (
+            (bool(each.masked_type), each.formulas.marks_empty, each.formulas.skips) for each in (self, other)
+        )
+        if ours >= theirs:
             return self
         count = np.full(math.prod(self.shape), self.samples, np.int64)
         states = other.formulas.adopted(self.formulas, self.states, count)

@@ -15,7 +15,7 @@ from tiletool.runtime.device import room_on
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor, Piece, memory_for
 from tiletool.runtime.launch import Launch
-from tiletool.tensor.boxes import Box, whole_box
+from tiletool.tensor.boxes import Box, Samples, whole_box
 from tiletool.tensor.readers import Reader, read_all, read_box
 from tiletool.tensor.sample_types import DType, as_stored, named_type
 from tiletool.tensor.sampling import Method, Sampling
@@ -36,8 +36,7 @@ class Resampling(Computation):
     execution: Execution
     shrink: int = 1  # by the decoder, before the grid applies
     frame: tuple[tuple[int, ...], Box] | None = None  # a padded result's shape, and the part of it that the grid fills
-    padding: Sequence[float] = ()
-    _is_cut_in_order = True
+    padding: Samples | None = None
 
     @property
     def summary(self) -> str:
@@ -47,10 +46,6 @@ class Resampling(Computation):
     @property
     def device(self) -> str:
         return on_chosen_device(self._request.job, self.execution).device
-
-    @property
-    def is_in_order(self) -> bool:
-        return self._is_cut_in_order and self.frame is None and self.source.is_in_stored_order
 
     @property
     def memory(self) -> int:
@@ -78,7 +73,6 @@ class Resampling(Computation):
         else:  # this process only cuts the boxes, and may have no GPU
             cutter = replace(self, execution=replace(self.execution, device="cpu"))._cutter
             cutter.divide(executor.helpers.parts)
-        self._is_cut_in_order = cutter.in_order
         return executor.map(self, Resampling._piece, cutter.boxes(), PIECES_AT_ONCE)
 
     def rehearsal(self, most: int) -> Callable[[Execution], Computation]:
@@ -132,7 +126,7 @@ class Resampling(Computation):
         """In the order of storage, as pieces are, so that both round alike."""
         source, canvas = self.source, np.empty(self._shape, self._dtype)
         if self.frame:
-            canvas[...] = np.array(self.padding, canvas.dtype)
+            canvas[...] = self.padding
         out = canvas[self.frame[1] if self.frame else ...].transpose(source.in_stored_order(range(canvas.ndim)))
         samples = read_all(source.open(self.execution.reading(revisits=False, shrink=self.shrink)._replace(memory=0)))
         resample_grid(samples, source.in_stored_order(self.grid), self.method, self.execution, out)

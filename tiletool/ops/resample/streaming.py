@@ -44,12 +44,6 @@ class Cutter:
         self._check_smallest_pieces()
         self._sizes = self._piece_sizes(1)
 
-    @property
-    def in_order(self) -> bool:
-        """Whether the boxes, laid end to end, are the C-ordered result."""
-        cut = next((axis for axis, size in enumerate(self._sizes) if size > 1), self._rank)
-        return self._sizes[cut + 1 :] == self.shape[cut + 1 : self._rank]
-
     def divide(self, count: int) -> None:
         """Make at least this many boxes if the result allows, however small it is."""
         self._sizes = self._piece_sizes(count)

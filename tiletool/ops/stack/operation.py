@@ -36,10 +36,6 @@ class Stacking(Computation):
             return f"{len(self.members):,} inputs, the first {result_of(tensor, self.execution).computation.summary}"
 
     @property
-    def is_in_order(self) -> bool:
-        return self.place == 0
-
-    @property
     def memory(self) -> int:
         return self._at_once * (self.member_memory + self.member_bytes)
 
