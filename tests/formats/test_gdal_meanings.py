@@ -7,6 +7,7 @@ import pytest
 import rasterio
 import tifffile
 from rasterio.crs import CRS
+from rasterio.rpc import RPC
 from rasterio.transform import Affine
 
 from tests.command.running import files_in, lines, messages, noise, pixels, reduce, resample, run, save
@@ -262,12 +263,63 @@ def save_with_gdal(path, bands, is_valid=None, **profile):
     return path
 
 
-def test_what_only_gdal_reads_is_warned_of_and_never_removed(tmp_path):
-    source, names = save(tmp_path / "a.tif", ROW[0]), ("a_rpc.txt", "a.RPB", "a.tab")
-    for name in (*names, "b.tab"):
-        (tmp_path / name).write_text("")
-    process = resample(source, tmp_path / "b.tif", "--scale 1")
-    assert all(f"georeferencing in {name}" in process.stderr for name in names) and (tmp_path / "b.tab").exists()
+def camera(line_off):
+    first, second, third, fourth = np.random.default_rng(line_off).normal(0, 1e-3, (4, 20)).round(9).tolist()
+    return RPC(1, 2, 3, 4, first, second, line_off, 6, 7, 8, third, fourth, 9, 10, err_bias=0.5, err_rand=0.25)
+
+
+def test_rpcs_in_sidecars_are_gdals_and_follow_the_grid(tmp_path):
+    rpb = save_map(tmp_path / "a.tif", ROW, rpcs=camera(11), RPB=True).with_suffix(".RPB").read_text()
+    text = save_map(tmp_path / "b.tif", ROW, rpcs=camera(22), RPCTXT=True).with_name("b_RPC.TXT").read_text()
+    notes = "".join(f'<MDI key="{key}">{value}</MDI>' for key, value in camera(33).to_gdal().items())
+    notes = f'<PAMDataset><Metadata domain="RPC">{notes}</Metadata></PAMDataset>'
+    cases = {
+        "rpb": {".RPB": rpb, "_rpc.txt": text},
+        "text": {"_RPC.TXT": text.replace("LINE_OFF: 22", "LINE_OFF: +000022.00 pixels").replace("\n", "\r\n")},
+        "bare": {".rpc": text[text.index("LINE_OFF") :]},
+        "notes": {".tif.aux.xml": notes},
+        "tagged": {".rpb": rpb},
+        "tagged-notes": {".tif.aux.xml": notes},
+    }
+    for name, sidecars in cases.items():
+        save_map(tmp_path / f"in/{name}.tif", ROW, rpcs=camera(44) if "tagged" in name else None)
+        for ending, content in sidecars.items():
+            (tmp_path / f"in/{name}{ending}").write_text(content)
+    assert "warning" not in resample(tmp_path / "in", tmp_path / "out", "--bin 2").stderr
+    for name in cases:
+        with rasterio.open(tmp_path / f"in/{name}.tif") as source, rasterio.open(tmp_path / f"out/{name}.tif") as ours:
+            expected = {key: -1 if value is None else value for key, value in source.rpcs.to_dict().items()}
+            for axis in ("line", "samp"):
+                expected[f"{axis}_off"] = (expected[f"{axis}_off"] - 0.5) / 2
+                expected[f"{axis}_scale"] /= 2
+            assert ours.rpcs.to_dict() == expected, name
+    assert "rpb.RPB" in resample(tmp_path / "in/rpb.tif", tmp_path / "in/rpb.tiff", "--bin 2", status=1).stderr
+    assert "text_RPC" in resample(tmp_path / "a.tif", tmp_path / "in/text.tif", "--bin 2 --overwrite", status=1).stderr
+    (tmp_path / "in/rpb.RPB").write_text(rpb[:-200])
+    assert "rpb.RPB belongs to it" in reduce(tmp_path / "in/rpb.tif", "--op sum", status=1).stderr
+
+
+def test_a_mapinfo_table_fails_the_files_that_gdal_places_by_it(tmp_path):
+    points = '(100,200) (0,0) Label "1",\n(180,200) (8,0) Label "2",\n(180,180) (8,2) Label "3"'
+    table = f'!table\n!version 300\n\nDefinition Table\n  File "a.tif"\n  Type "RASTER"\n{points}\n'
+    names = ("a.tif", "b.jpg", "c.png", "world.tif", "worlds.jpg", "text.tif")
+    paths = [save(tmp_path / "in" / name, ROW[0]) for name in names]
+    paths.append(save_map(tmp_path / "in/tagged.tif", ROW, transform=NORTH_UP))
+    placed = []
+    for path in paths:
+        path.with_suffix(".TAB").write_text("a\tb\n" if path.stem == "text" else table)
+        if "world" in path.stem:
+            path.with_suffix(".wld").write_text(WORLD)
+        with rasterio.open(path) as file:
+            placed += [path.name] * (file.transform.c == 100)
+    errors = messages(resample(tmp_path / "in", tmp_path / "out", "--bin 2 --format tif", status=1), "error")
+    assert sorted(errors) == placed == ["a.tif", "b.jpg", "world.tif"]
+    assert all("gdal_translate" in error for error in errors.values())
+    assert "a.TAB" in resample(paths[2], paths[0], "--bin 2 --overwrite", status=1).stderr
+    assert (tmp_path / "in/a.TAB").exists()
+
+
+def test_a_mask_at_the_end_of_a_jpeg_is_warned_of(tmp_path):
     masked = save_with_gdal(tmp_path / "masked.jpg", ROW, ROW[0] > 0)
     assert as_gdal_sees(masked).mask.any() and "mask is ignored" in reduce(masked, "--op mean").stderr
 

@@ -38,6 +38,21 @@ def test_half_a_segment_is_refused_in_every_coding(tmp_path, jobs):
     assert not RAW_TEXT.search(process.stderr)
 
 
+@pytest.mark.parametrize("tags", [{}, {292: 1}, {292: 4}, {266: 2}], ids=["plain", "2d", "filled", "reversed"])
+def test_a_fax_that_lacks_rows_is_refused_wherever_it_is_cut(tmp_path, tags):
+    bits = noise(8, 24) > 160
+    whole = save(tmp_path / "in/whole.tif", bits, compression="group3", tiffinfo=tags)
+    with tifffile.TiffFile(whole) as tiff:
+        [size] = tiff.pages.first.databytecounts
+    for cut in range(1, size * 3 // 4):
+        (path := tmp_path / f"in/{cut}.tif").write_bytes(whole.read_bytes())
+        with tifffile.TiffFile(path, mode="r+") as tiff:
+            tiff.pages.first.tags["StripByteCounts"].overwrite(cut)
+    resample(tmp_path / "in", tmp_path / "out", "--scale 1 --filter nearest --format npy -j 1", status=1)
+    assert files_in(tmp_path / "out") == ["whole.npy"]
+    assert np.array_equal(np.load(tmp_path / "out/whole.npy"), pixels(whole))
+
+
 def test_half_a_strip_is_refused_when_threads_share_one_file(tmp_path):
     tifffile.imwrite(tmp_path / "in.tif", noise(2000, 2000), compression="lzw", rowsperstrip=50)
     halve_a_segment(tmp_path / "in.tif", 30)

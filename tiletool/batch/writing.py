@@ -31,8 +31,9 @@ class FileSink(Sink):
                 f"{target.name} holds one tensor, and there are {len(items):,}. "
                 "Choose one with --tensor, or use --format npz (or tif, for a TIFF's series)."
             )
-        for sidecar in () if items[0].description.metadata.geo else sidecars.sidecars_of(output):
-            if sidecars.is_shared(sidecar, output):
+        for sidecar in sidecars.sidecars_of(output):
+            applies = not items[0].description.metadata.geo or sidecar.lower().endswith(sidecars.CAMERAS)
+            if applies and sidecars.is_shared(sidecar, output):
                 raise InputError(f"GDAL would apply another file's {sidecar} to {output}. Choose another name.")
 
     def memory(self, items: Sequence[Item]) -> int:

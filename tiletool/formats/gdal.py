@@ -16,7 +16,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from tiletool.errors import InputError, MetadataLoss, warn
-from tiletool.formats.sidecars import MASK, NOTES, UNREAD
+from tiletool.formats.sidecars import CAMERAS, MAPINFO, MASK, NOTES
 from tiletool.formats.tiff import geotiff
 from tiletool.ops.convert import masking
 from tiletool.tensor.boxes import Samples
@@ -28,31 +28,36 @@ from tiletool.tensor.tensor import Tensor
 
 _ROLES = {"Description": "description", "Offset": "offset", "Scale": "scale", "UnitType": "unittype"}
 _NOT_KEPT = {"CategoryNames": "the classes' names", "GDALRasterAttributeTable": "the attribute table"}
-_DERIVED_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "Esri")
+_DERIVED_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "Esri", "RPC")
 _NODATA_COLOR = re.compile(r'<Item name="NODATA_VALUES"[^>]*>([^<]*)')
 _MASK_FLAGS = re.compile(r'<Item name="INTERNAL_MASK_FLAGS_[0-9]+"[^>]*>([0-9]+)')
 _ALL_VALID, _SHARED = 1, 2
+# The terms of a rational polynomial camera, in the order of GeoTIFF's tag, and how many numbers each has.
+_CAMERA_TERMS = {
+    **dict.fromkeys(("errbias", "errrand", "lineoff", "sampoff", "latoff", "longoff", "heightoff"), 1),
+    **dict.fromkeys(("linescale", "sampscale", "latscale", "longscale", "heightscale"), 1),
+    **dict.fromkeys(("linenumcoef", "linedencoef", "sampnumcoef", "sampdencoef"), 20),
+}
 
 
 def with_sidecars(source: Tensor, sidecars: Sequence[str], read_tiff: Callable[[str], Tensor]) -> Tensor:
     """As in GDAL, the notes outrank the file's own tags, and those a world file or a mask beside it."""
-    worlds = [path for path in sidecars if not path.lower().endswith((NOTES, MASK, *UNREAD))]
-    for path in worlds:
-        if not (geo := source.description.metadata.geo or Georeference()).transform and not geo.tie_points:
-            with _blaming(path):
-                source = _with_metadata(source, geo=geo.with_transform(_world_transform(Path(path).read_bytes())))
-    for path in sidecars:
-        if path.lower().endswith(UNREAD):
-            warn(
-                f"not kept: any georeferencing in {Path(path).name}. `gdal_translate` can move it into the file.",
-                MetadataLoss,
-            )
+    notes, masks, cameras = (
+        [path for path in sidecars if path.lower().endswith(end)] for end in (NOTES, MASK, CAMERAS)
+    )
+    worlds = [path for path in sidecars if path not in (*notes, *masks, *cameras)]
+    geo = source.description.metadata.geo or Georeference()
+    if worlds and not geo.transform and not geo.tie_points:
+        with _blaming(worlds[0]):
+            source = _with_metadata(source, geo=(geo := geo.with_transform(_world_transform(worlds[0]))))
+    if cameras:
+        with _blaming(cameras[0]):
+            source = _with_metadata(source, geo=replace(geo, rpc=_camera(Path(cameras[0]).read_text("latin-1"))))
+    for path in notes:
         with _blaming(path):
-            if path.lower().endswith(NOTES):
-                source = _with_notes(source, ElementTree.parse(path).getroot())
+            source = _with_notes(source, ElementTree.parse(path).getroot())
     if (stored := source.description).storage.clear_color and stored.metadata.geo and stored.axes == "yxc":
         source = _with_clear_color_as_nodata(source, stored.storage.clear_color)
-    masks = [path for path in sidecars if path.lower().endswith(MASK)]
     return source if not masks else _with_mask_file(source, masks[0], read_tiff)
 
 
@@ -106,15 +111,30 @@ def _with_metadata(source: Tensor, **changes: Any) -> Tensor:
     return replace(source, description=source.description.with_metadata(**changes))
 
 
-def _world_transform(text: bytes) -> Transform:
+def _world_transform(path: str) -> Transform:
     """A world file places the centre of the first pixel."""
-    numbers = [float(line.replace(",", ".")) for line in text.decode("utf-8-sig").split()[:6]]
+    if path.lower().endswith(MAPINFO):
+        raise ValueError("it holds MapInfo's georeferencing, which `gdal_translate` can move into the file")
+    numbers = [float(line.replace(",", ".")) for line in Path(path).read_text("utf-8-sig").split()[:6]]
     if len(numbers) < 6 or not all(map(math.isfinite, numbers)):
         raise ValueError("it does not hold six numbers")
     x_by_column, y_by_column, x_by_row, y_by_row, x, y = numbers
     if not (x_by_column or x_by_row) or not (y_by_column or y_by_row):
         raise ValueError("its pixels have no size")
     return shifted((x, x_by_column, x_by_row, y, y_by_column, y_by_row), -0.5)
+
+
+def _camera(text: str) -> tuple[float, ...]:
+    """RPCs, from entries such as `lineNumCoef = (1, 0.5);` or such as `LINE_NUM_COEFF_2: 0.5`."""
+    text = text.lower().replace("_", "").replace("offset", "off").replace("coeff", "coef")
+    entries = {"errbias": "-1", "errrand": "-1"} | dict(re.findall(r"(\w+)\s*[:=](\s*\([^)]*\)|[^;\n]*)", text))
+    numbers: list[float] = []
+    for term, count in _CAMERA_TERMS.items():
+        entry = entries.get(term) or " ".join(entries.get(f"{term}{place + 1}", "") for place in range(count))
+        if len(found := re.findall(geotiff.DECIMAL, entry)) != count:
+            raise ValueError("its RPCs are incomplete")
+        numbers += map(float, found)
+    return tuple(numbers)
 
 
 def _with_mask_file(source: Tensor, path: str, read_tiff: Callable[[str], Tensor]) -> Tensor:
@@ -205,6 +225,8 @@ def _georeference(stored: Georeference | None, root: Element) -> Georeference | 
         system = points.get("Projection")
     elif esri is not None and esri.find("SourceGCPs") is not None:
         raise ValueError("it holds ArcGIS's control points, which `gdal_translate` can move into the file")
+    if not geo.rpc and (entries := root.findall("Metadata[@domain='RPC']/MDI")):
+        geo = replace(geo, rpc=_camera("".join(f"{entry.get('key')}=({entry.text})" for entry in entries)))
     if system := system or (esri is not None and esri.findtext("SpatialReference/WKT")) or "":
         geo = geo.with_system(system)
     return geo if geo != Georeference() else None

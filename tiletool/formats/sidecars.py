@@ -1,15 +1,19 @@
 """The files beside a raster that GDAL reads as part of it."""
 
+import contextlib
 import functools
+import itertools
 import os
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tiletool.formats.registry import BY_EXTENSION
+from tiletool.formats.registry import BY_EXTENSION, JPEG, TIFF
 
-NOTES, MASK, OVERVIEWS = ".aux.xml", ".msk", ".ovr"
-UNREAD = (".tab", ".rpb", ".rpc", "_rpc.txt")  # georeferencing that is only warned of
+NOTES, MASK, OVERVIEWS, MAPINFO = ".aux.xml", ".msk", ".ovr", ".tab"
+CAMERAS = (".rpb", "_rpc.txt", ".rpc")  # RPCs, in the order in which GDAL tries them
+_MAPINFO_HEADER = 1 << 16  # bytes
 _LISTING_LIFE = 50  # times as long as it took to make
 _RASTERS = [extension for extension, entry in BY_EXTENSION.items() if not entry.holds_bare_arrays]
 
@@ -20,30 +24,41 @@ def _world_endings(extension: str) -> tuple[str, ...]:
     return f".{extension[0]}{extension[-1]}w", f".{extension}w", ".wld"
 
 
-ENDINGS = (NOTES, MASK, OVERVIEWS, *UNREAD, *{ending for extension in _RASTERS for ending in _world_endings(extension)})
+ENDINGS = (NOTES, MASK, OVERVIEWS, MAPINFO, *CAMERAS, *{end for each in _RASTERS for end in _world_endings(each)})
 
 
 def sidecars_of(path: str) -> tuple[str, ...]:
-    """Those that there are of its notes, its mask and its world files."""
+    """Those that there are of its notes, its mask and its georeferencing. Of each kind, GDAL takes the first."""
     stem, extension = os.path.splitext(path)  # noqa: PTH122
     if (extension := extension[1:].lower()) not in _RASTERS or _has_none_beside(path):
         return ()
     notes = [name for name in _in_any_case(path, NOTES) if name == path + NOTES]
-    return *notes, *_in_any_case(path, MASK), *_in_any_case(stem, *_world_endings(extension), *UNREAD)
+    worlds = _world_endings(extension)
+    endings = {TIFF: (*CAMERAS, MAPINFO, *worlds), JPEG: (*worlds, MAPINFO)}.get(BY_EXTENSION[extension], worlds)
+    return *notes, *_in_any_case(path, MASK), *itertools.filterfalse(_is_plain_table, _in_any_case(stem, *endings))
+
+
+def _is_plain_table(path: str) -> bool:
+    """Tab-separated text and MapInfo's vector layers have the same ending as its georeferencing of a raster."""
+    if not path.lower().endswith(MAPINFO):
+        return False
+    with contextlib.suppress(OSError), Path(path).open("rb") as file:
+        return not re.search(rb'(?im)^\s*Type\s+"?RASTER\b', file.read(_MAPINFO_HEADER))
+    return False
 
 
 def stale_sidecars(output: str) -> list[str]:
     """What GDAL would wrongly apply to a new file of this name, and no other file needs."""
     if _has_none_beside(output):
         return []
-    found = [name for name in sidecars_of(output) if not name.lower().endswith(UNREAD)]
-    return [
-        name for name in (*found, *_in_any_case(output, OVERVIEWS, MASK + OVERVIEWS)) if not is_shared(name, output)
-    ]
+    found = (*sidecars_of(output), *_in_any_case(output, OVERVIEWS, MASK + OVERVIEWS))
+    return [name for name in found if not is_shared(name, output)]
 
 
 def is_shared(sidecar: str, output: str) -> bool:
     """Whether it may belong to another file than `output`. GDAL reads many formats, so any may be a raster."""
+    if sidecar.lower().endswith((MAPINFO, *CAMERAS)):  # which come with a scene, and may be all that places it
+        return True
     ending = "." + sidecar.rpartition(".")[2].lower()
     if ending in (MASK, OVERVIEWS):  # which name their raster in full
         return not sidecar.startswith(output) and Path(sidecar.rpartition(".")[0]).exists()

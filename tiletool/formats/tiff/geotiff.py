@@ -11,6 +11,7 @@ from tiletool.tensor.georeference import Georeference
 if TYPE_CHECKING:
     from tifffile import TiffPage
 
+DECIMAL = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _SCALE, _TIE_POINTS, _MATRIX, _RPC = 33550, 33922, 34264, 50844
 _KEYS, _KEY_NUMBERS, _KEY_TEXT = 34735, 34736, 34737
 _GDAL_METADATA = 42112
@@ -65,5 +66,5 @@ def nodata_in(text: str) -> float | None:
     if re.fullmatch("[-+]?[0-9]{1,20}", text):
         return int(text)  # a float cannot hold every int64
     text = re.sub(r"1\.#(qnan|snan|ind)", "nan", text).replace("1.#inf", "inf")
-    number = re.match(r"[-+]?(nan|inf|([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?)", text)
+    number = re.match(f"[-+]?(nan|inf)|{DECIMAL}", text)
     return float(number[0]) if number else 0 if text else None

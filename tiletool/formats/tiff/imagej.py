@@ -11,6 +11,7 @@ import numpy as np
 from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, imagej_metadata_tag
 
 from tiletool.errors import MetadataLoss, warn
+from tiletool.formats.tiff.geotiff import DECIMAL
 from tiletool.tensor.description import Description, Metadata
 from tiletool.tensor.units import Spacing
 
@@ -64,7 +65,7 @@ def _properties(text: str) -> dict[str, Any]:
 def _parsed(value: str) -> int | float | str:
     if re.fullmatch(r"[-+]?[0-9]+", value):
         return int(value)
-    if re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", value):
+    if re.fullmatch(DECIMAL, value):
         return float(value)
 
     def unescaped(match: re.Match[str]) -> str:

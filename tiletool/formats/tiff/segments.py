@@ -6,7 +6,7 @@ from functools import partial
 
 import imagecodecs
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR, TIFF, TiffPage
+from tifffile import COMPRESSION, FILLORDER, PHOTOMETRIC, PREDICTOR, TIFF, TiffPage
 
 from tiletool.errors import InputError
 from tiletool.formats.tiff.complaints import logged
@@ -16,7 +16,7 @@ JPEG_CODINGS = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _FAX_CODINGS = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
 _JPEG_SPACES = {1: "GRAYSCALE", 3: "RGB", 4: "CMYK"}
 _JPEG_END = b"\xff\xd9"
-_GROUP_4_END = "000000000001" * 2  # bits
+_END_OF_LINE = bytes(11) + b"\1"  # a byte for each bit; Group 4 ends with two
 # Noise to a JPEG decoder. To a fax decoder, short runs of black and white, in Group 4's codes and then in Group 3's.
 _FILLER = bytes.fromhex("6db6db55" + "2f97cbe5f2f97cbe5f" * 2 + "00017df7df" * 4) * 4
 
@@ -42,11 +42,11 @@ def decode_segment(data: bytes, page: TiffPage, index: int, jpeg_tables: bytes |
     segment = decode(data, index)
     if segment is None and not page.is_tiled:
         segment = decode(data, 0)  # Some writers make the last strip as tall as the first.
-    if segment is None:
+    if segment is None or _lacks_rows(data, page, segment.shape[1]):
         raise damaged_segment(page, index)
     if _may_be_cut_short(data, page):
         # Bytes after a complete segment change nothing. A cut within a code can spoil one filler, so there are several.
-        for start in range(4):
+        for start in range(16 if page.compression == COMPRESSION.CCITTFAX4 else 4):  # whole Group 3 comes here too
             if (filled := decode(data + _FILLER[start:], index)) is None or not np.array_equal(filled, segment):
                 raise damaged_segment(page, index)
     return segment
@@ -57,10 +57,21 @@ def damaged_segment(page: TiffPage, index: int) -> InputError:
     return InputError(f"the TIFF is damaged or cut short ({part} {index:,}, compression {_coding(page)}).")
 
 
+def _lacks_rows(data: bytes, page: TiffPage, rows: int) -> bool:
+    """Group 3 puts a code before each row. Data that starts with a zero byte follows that rule, which not all does."""
+    is_marked = page.compression == COMPRESSION.CCITTFAX3 and data.startswith(b"\0")
+    return is_marked and _bits(data, page).count(_END_OF_LINE) < rows
+
+
+def _bits(data: bytes, page: TiffPage) -> bytes:
+    is_reversed = page.fillorder == FILLORDER.LSB2MSB
+    return np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little" if is_reversed else "big").tobytes()
+
+
 def _may_be_cut_short(data: bytes, page: TiffPage) -> bool:
     """Whether it lacks an end marker, in a coding whose decoder makes up what is missing without a word."""
     if page.compression == COMPRESSION.CCITTFAX4:
-        return _GROUP_4_END not in f"{int.from_bytes(data[-4:]):032b}"
+        return _END_OF_LINE * 2 not in _bits(data[-4:], page)
     return page.compression in _FAX_CODINGS or (page.compression in JPEG_CODINGS and _JPEG_END not in data)
 
 
