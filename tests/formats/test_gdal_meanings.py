@@ -319,11 +319,6 @@ def test_a_mapinfo_table_fails_the_files_that_gdal_places_by_it(tmp_path):
     assert (tmp_path / "in/a.TAB").exists()
 
 
-def test_a_mask_at_the_end_of_a_jpeg_is_warned_of(tmp_path):
-    masked = save_with_gdal(tmp_path / "masked.jpg", ROW, ROW[0] > 0)
-    assert as_gdal_sees(masked).mask.any() and "mask is ignored" in reduce(masked, "--op mean").stderr
-
-
 def test_a_world_file_of_a_format_that_we_do_not_read_stays(tmp_path):
     neighbour = save(tmp_path / "out/a.jp2", noise(64, 64))
     (tmp_path / "out/a.wld").write_text(WORLD)

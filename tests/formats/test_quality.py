@@ -3,11 +3,11 @@
 import imagecodecs
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
-from tests.command.running import contents, distance, messages, noise, opened, pixels, resample, save, waves
+from tests.command.running import contents, messages, noise, opened, pixels, resample, save, waves
 from tests.formats.making import encoded, folder_of, with_properties
-from tiletool.formats.pictures.avif_metadata import with_metadata
+from tiletool.formats.pictures.avif_editing import completed
 from tiletool.tensor.description import Metadata
 
 
@@ -61,17 +61,34 @@ def test_a_deep_or_lossless_avif_keeps_its_metadata(tmp_path, bits):
     exif, icc, xmp = Image.Exif(), imagecodecs.cms_profile("adobergb"), b"<x:xmpmeta/>"
     exif[315] = "An author"
     samples = noise(8, 16, 4) if bits == 8 else noise(8, 16, 4, dtype=np.uint16) >> 4
-    avif = with_metadata(
-        bytes(imagecodecs.avif_encode(samples | 1, 100, bitspersample=bits)), Metadata(icc, exif.tobytes()[6:], xmp)
-    )
+    bare = bytes(imagecodecs.avif_encode(samples | 1, 100, bitspersample=bits))
+    avif = completed(bare, Metadata(icc, exif.tobytes()[6:], xmp), b"", [], 0)
     assert not messages(resample(folder_of(tmp_path, {"a.avif": avif}), tmp_path / "out", "--scale 1"), "warning")
     result = opened(tmp_path / "out/a.avif")
     assert (result.info["icc_profile"], result.info["xmp"], result.getexif()[315]) == (icc, xmp, "An author")
     assert np.array_equal(imagecodecs.avif_decode(contents(tmp_path / "out")["a.avif"]), samples | 1)
 
 
-def test_a_lossless_animated_avif_says_that_it_cannot_stay_so(tmp_path):
-    source = folder_of(tmp_path, {"a.avif": imagecodecs.avif_encode(frames := noise(3, 8, 8, 3), 100)})
-    assert "--format png" in messages(resample(source, tmp_path / "out", "--scale 1"), "warning")["a.avif"]
-    assert distance(imagecodecs.avif_decode(contents(tmp_path / "out")["a.avif"]), frames) <= 2
-    assert "labels" in resample(source, tmp_path / "labels", "--scale 1 --filter mode", status=1).stderr
+@pytest.mark.parametrize(("bits", "channels"), [(8, 3), (8, 4), (10, 3)])
+def test_a_lossless_animated_avif_stays_lossless(tmp_path, bits, channels):
+    frames = noise(3, 8, 8, channels) if bits == 8 else noise(3, 8, 8, channels, dtype=np.uint16) >> 6
+    source = folder_of(tmp_path, {"a.avif": imagecodecs.avif_encode(frames, 100, bitspersample=bits)})
+    for name, options in (("copy", ""), ("labels", "--filter mode")):
+        assert not messages(resample(source, tmp_path / name, f"--scale 1 {options}"), "warning")
+        assert np.array_equal(imagecodecs.avif_decode(contents(tmp_path / name)["a.avif"]), frames)
+        with Image.open(tmp_path / name / "a.avif") as result:
+            assert [frame.load() and frame.info["duration"] for frame in ImageSequence.Iterator(result)] == [1000] * 3
+
+
+@pytest.mark.parametrize("options", ["", "--quality 80"])
+def test_an_animated_avif_keeps_its_metadata_and_timing(tmp_path, options):
+    exif, icc, xmp = Image.Exif(), imagecodecs.cms_profile("adobergb"), b"<x:xmpmeta/>"
+    exif[315], exif[274] = "An author", 5
+    bare = bytes(imagecodecs.avif_encode(frames := noise(3, 8, 16, 4) | 1, 100))
+    avif = completed(bare, Metadata(icc, exif.tobytes()[6:], xmp), b"", [30, 30, 70], 2)
+    source = folder_of(tmp_path, {"a.avif": avif})
+    assert not messages(resample(source, tmp_path / "out", f"--scale 1 --no-orient {options}"), "warning")
+    with Image.open(tmp_path / "out/a.avif") as result:
+        assert (result.info["icc_profile"], result.info["xmp"], dict(result.getexif())) == (icc, xmp, dict(exif))
+        assert [frame.load() and frame.info["duration"] for frame in ImageSequence.Iterator(result)] == [30, 30, 70]
+    assert np.array_equal(imagecodecs.avif_decode(contents(tmp_path / "out")["a.avif"]), frames) == (not options)

@@ -40,7 +40,8 @@ class FileSink(Sink):
         target, picture = self.job.target_for(self.origin), items[0].description
         if not target.picture_types:
             return 0
-        is_exact = self.encoding is None or self.encoding.lossless or picture.alpha != "none"
+        may_have_alpha = picture.alpha != "none" or picture.metadata.nodata is not None
+        is_exact = self.encoding is None or self.encoding.lossless or may_have_alpha
         return target.encoder_bytes[is_exact] * picture.nbytes * max(1, 3 // picture.channels)  # grey may become RGB
 
     def take(self, items: Sequence[Item], delivery: Delivery) -> None:
@@ -52,7 +53,12 @@ class FileSink(Sink):
         # Computed before the output is created, so that most failures leave not even an empty folder.
         if target.picture_types:
             runs[0] = [_joined(list(runs[0]))]
-        else:
+        for place, result in enumerate(descriptions):
+            if result.metadata.nodata is not None or result.palette is not None:
+                from tiletool.formats.nodata import with_missing_marked
+
+                runs[place], descriptions[place] = with_missing_marked(runs[place], result, target)
+        if not target.picture_types:
             runs[0], encoding = _started(iter(runs[0])), replace(encoding, jobs=delivery.share.execution.jobs)
         with delivery.share.staging.output(job.output, target.is_forward, job.may_replace) as file:
             if target.has_names:

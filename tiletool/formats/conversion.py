@@ -17,7 +17,6 @@ _METADATA_NAMES = {
     "exif": "EXIF",
     "xmp": "XMP",
     "iptc": "IPTC",
-    "nodata": "the nodata tag",
     "spacing": "calibration",
     "channels": "channel names",
     "geo": "georeferencing",
@@ -54,7 +53,7 @@ def _holds_type(target: Format, description: Description) -> bool:
         return description.dtype.itemsize == 1
     storage = description.storage
     if target is AVIF and description.dtype == "uint16":  # as deep as the picture that it came from
-        return storage.bits in (10, 12) and description.length("t") == 1
+        return storage.bits in (10, 12)
     if target is JPEG and description.dtype == "uint16":
         return storage.bits > 8 and storage.compression == "lossless"
     return not target.picture_types or description.dtype in target.picture_types
@@ -65,7 +64,7 @@ def _holds_palette(target: Format, description: Description) -> bool:
     see_through = [opacity for opacity in description.palette[:, 3:].ravel().tolist() if opacity < 0xFFFF]
     if target is BMP:
         return not description.palette[:, 3:].size
-    return target is not GIF or see_through in ([], [0])
+    return target not in (GIF, TIFF) or see_through in ([], [0])
 
 
 def holds_color_space(target: Format, description: Description) -> bool:

@@ -56,7 +56,7 @@ def with_sidecars(source: Tensor, sidecars: Sequence[str], read_tiff: Callable[[
     for path in notes:
         with _blaming(path):
             source = _with_notes(source, ElementTree.parse(path).getroot())
-    if (stored := source.description).storage.clear_color and stored.metadata.geo and stored.axes == "yxc":
+    if (stored := source.description).storage.clear_color and stored.metadata.geo and "t" not in stored.axes:
         source = _with_clear_color_as_nodata(source, stored.storage.clear_color)
     return source if not masks else _with_mask_file(source, masks[0], read_tiff)
 
@@ -88,7 +88,8 @@ def without_alpha(source: Tensor) -> Tensor:
 
 
 def _with_clear_color_as_nodata(source: Tensor, color: tuple[int, ...]) -> Tensor:
-    source = without_alpha(replace(source, mask=None))
+    if source.description.alpha != "none":
+        source = without_alpha(replace(source, mask=None))
     if len(color) == 1:
         return _with_metadata(source, nodata=color[0])
     item = f'<Item name="NODATA_VALUES">{" ".join(map(str, color))}</Item>'

@@ -181,7 +181,7 @@ TIFF = Format(
     reader="tiff.reader",
     writer="tiff.writer",
     colors=frozenset({"gray", "rgb", "cmyk", "palette"}),
-    metadata=_EVERYWHERE | {"iptc", "nodata", "spacing", "channels", "geo", "gdal", "imagej", "ome"},
+    metadata=_EVERYWHERE | {"iptc", "spacing", "channels", "geo", "gdal", "imagej", "ome"},
     has_series=True,
 )
 NPY = Format(

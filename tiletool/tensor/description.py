@@ -65,7 +65,7 @@ class Storage(NamedTuple):
     bigtiff: bool = False
     bits: int = 8  # of an AVIF's samples
     has_binary_alpha: bool = False  # as a GIF's is
-    clear_color: tuple[int, ...] = ()  # a PNG's transparent colour, from which its alpha is made
+    clear_color: tuple[int, ...] = ()  # a PNG's transparent colour, from which its alpha is made, or its one such index
     is_mask: bool = False  # whether it is not a picture of its own, but says which samples of the one before are valid
     unnamed_axis: str = "Q"  # tifffile's name for it: "C" for channels that each have colour samples
 

@@ -158,6 +158,8 @@ def plan_reducing(
     if masked_type := source.mask and source.description.dtype.name:
         source, nodata = missing.in_wider_integers(source)
     stored = source.description
+    if options.inputs.nodata != "tag":  # the user knows which value marks them
+        stored = stored.with_metadata(nodata=None)
     axes = list(by_number([(axis, None) for axis in options.axes or range(len(stored.shape))], stored.axes, "--axis"))
     if any(stored.axes[axis] == "c" for axis in axes):
         calibration.warn_of_mixed_scales(stored)

@@ -131,8 +131,9 @@ def plan_resampling(
         revision = _revision(stored, decoded, result, geometry, options)
         metadata, loses_location = descriptive.revised(result.metadata, revision, target)
         result = replace(result, metadata=descriptive.stripped(metadata) if options.metadata == "none" else metadata)
-    if stored.description.metadata.nodata is None and stored.mask is None and "nodata" not in target.metadata:
-        result = replace(result, metadata=replace(result.metadata, nodata=None))  # there was no tag to lose
+    has_own_mark = stored.description.metadata.nodata is not None or stored.mask is not None
+    if inputs.nodata != "tag" and target is not TIFF and not (target is PNG and has_own_mark):
+        result = result.with_metadata(nodata=None)  # the user knows which value marks them
     result = conversion.storable(result, target)
 
     if result.alpha != "none" and not target.holds_bare_arrays and scaled_to is None:

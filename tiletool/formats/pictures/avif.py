@@ -15,7 +15,7 @@ from tiletool.formats.encoding import Encoding
 from tiletool.formats.metadata import exif
 from tiletool.formats.pictures import animation
 from tiletool.formats.pictures.avif_boxes import Boxes
-from tiletool.formats.pictures.avif_metadata import with_metadata
+from tiletool.formats.pictures.avif_editing import completed
 from tiletool.formats.pictures.pillow_frames import frames_in
 from tiletool.formats.registry import AVIF
 from tiletool.ops.convert.color import spread_to_rgb
@@ -103,52 +103,45 @@ def _decode_deep(data: bytes, description: Description) -> Samples:
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding) -> None:
     frames, timing = animation.frames_of(samples, description), animation.timing_of(description)
     if codes := color_spaces.codes_in(description.metadata):
-        description = replace(description, metadata=replace(description.metadata, icc=b""))
-    if len(frames) > 1 and encoding.stays_lossless:
-        if encoding.has_labels:
-            raise InputError("AVIF's coding of animations would change the labels. Use --format png or tif.")
-        warn("an animated AVIF cannot be written losslessly, so it gets the best quality. --format png is exact.")
+        description = description.with_metadata(icc=b"")
+    durations = animation.in_ticks(timing, 1000, 2**32 - 1, "AVIF") if len(frames) > 1 else []
+    if 0 in durations:
+        warn("not kept in AVIF: durations of 0, which become 1 ms.", MetadataLoss)
     quality = _BEST_QUALITY if encoding.stays_lossless else encoding.quality or AVIF.usual_quality
-    is_for_pillow = description.dtype == np.uint8 and (len(frames) > 1 or not encoding.stays_lossless)
-    if is_for_pillow:
-        encoded = _encoded(frames, description, quality, encoding.chroma)
-    else:
-        encoded = _encoded_deep_or_lossless(frames[0], description, quality, encoding.chroma)
-    boxes = Boxes(bytearray(encoded))
-    if codes:
-        boxes.set_color_space(*codes.content[:2])
-    if len(frames) > 1:
-        boxes.set_plays(timing.plays)
-    file.write(boxes.data)
+    encode = _encode_deep_or_lossless if description.dtype != np.uint8 or encoding.stays_lossless else _encode
+    encoded, metadata = encode(frames, description, quality, encoding.chroma)
+    durations = [max(duration, 1) for duration in durations]
+    file.write(completed(encoded, metadata, codes.content[:2] if codes else b"", durations, timing.plays))
 
 
-def _encoded(frames: Samples, description: Description, quality: int, chroma: str) -> bytes:
+def _encode(frames: Samples, description: Description, quality: int, chroma: str) -> tuple[bytes, Metadata]:
+    """The file, and the metadata that it still lacks."""
     metadata = description.metadata
     if description.channels == 1:
         frames, chroma = frames[..., 0], "400"
     else:
         frames, metadata = spread_to_rgb(frames, description, "AVIF with alpha")
     first, *others = map(Image.fromarray, frames)
-    options: dict[str, Any] = {"icc_profile": metadata.icc, "exif": metadata.exif, "xmp": metadata.xmp}
-    if others:
-        durations = animation.in_ticks(animation.timing_of(description), 1000, 2**32 - 1, "AVIF")
-        if 0 in durations:
-            warn("not kept in AVIF: durations of 0, which become 1 ms.", MetadataLoss)
-        options |= {"save_all": True, "append_images": others, "duration": durations}
     # One thread, since the bytes depend on whether there are more.
-    options |= {"quality": quality, "subsampling": ":".join(chroma), "speed": _SPEED, "max_threads": 1}
+    options: dict[str, Any] = {"quality": quality, "subsampling": ":".join(chroma), "speed": _SPEED, "max_threads": 1}
+    if others:  # Pillow crashes on an animation that has an orientation.
+        options |= {"save_all": True, "append_images": others}
+    else:
+        options |= {"icc_profile": metadata.icc, "exif": metadata.exif, "xmp": metadata.xmp}
     try:
         first.save(encoded := io.BytesIO(), "AVIF", **options)
     except (ValueError, RuntimeError, SyntaxError) as error:
         raise InputError(f"AVIF cannot hold the result ({error}). Use --strip, or --format png.") from None
-    return encoded.getvalue()
+    return encoded.getvalue(), metadata if others else Metadata()
 
 
-def _encoded_deep_or_lossless(picture: Samples, description: Description, quality: int, chroma: str) -> bytes:
+def _encode_deep_or_lossless(
+    frames: Samples, description: Description, quality: int, chroma: str
+) -> tuple[bytes, Metadata]:
     from imagecodecs import avif_encode
 
-    bits = min(description.storage.bits, 8 * picture.itemsize)
+    bits = min(description.storage.bits, 8 * frames.itemsize)
     layout = f"yuv{chroma}" if description.color == "rgb" else None
-    levels = at_depth(picture, description, bits)
+    levels = at_depth(frames, description, bits)
     encoded = avif_encode(levels, quality, speed=_SPEED, bitspersample=bits, pixelformat=layout, numthreads=1)
-    return with_metadata(bytes(encoded), description.metadata)
+    return bytes(encoded), description.metadata

@@ -1,4 +1,4 @@
-"""The boxes of an AVIF that the codecs neither show nor set: items, depth, colour space, crop, timing and dates."""
+"""The boxes of an AVIF that the codecs do not show: items, depth, colour space, crop and timing."""
 
 import io
 import struct
@@ -9,8 +9,8 @@ from tiletool.errors import truncated, warn
 from tiletool.formats.pictures import av1_header
 
 # Each box that holds others, and the bytes in front of those.
-_CONTAINERS = {b"meta": 4, b"iref": 4, b"iinf": 6}
-_CONTAINERS |= dict.fromkeys([b"iprp", b"ipco", b"moov", b"trak", b"edts", b"mdia", b"minf", b"stbl"], 0)
+CONTAINERS = {b"meta": 4, b"iref": 4, b"iinf": 6}
+CONTAINERS |= dict.fromkeys([b"iprp", b"ipco", b"moov", b"trak", b"edts", b"mdia", b"minf", b"stbl"], 0)
 _IS_HIDDEN = 1
 _IDENTITY_MATRIX = 0
 _IS_DEEP, _HAS_12_BITS, _IS_GRAY = 0x40, 0x20, 0x10
@@ -19,7 +19,7 @@ _IS_DEEP, _HAS_12_BITS, _IS_GRAY = 0x40, 0x20, 0x10
 class Boxes:
     """A file's boxes. One that is too short for its kind raises `struct.error`."""
 
-    def __init__(self, data: bytes | bytearray) -> None:
+    def __init__(self, data: bytes) -> None:
         self.data = data
         self._starts: dict[bytes, list[int]] = {}
         self._properties: list[tuple[bytes, int]] = []
@@ -36,13 +36,13 @@ class Boxes:
             if size == 1:
                 size, start = int.from_bytes(self.data[start : start + 8]), start + 8
             position = position + max(size, 8) if size else end
-            if position > len(self.data) and (kind == b"mdat" or kind in _CONTAINERS):
+            if position > len(self.data) and (kind == b"mdat" or kind in CONTAINERS):
                 raise truncated(len(self.data))
             yield parents[-1], kind, start
-            if kind in _CONTAINERS and len(parents) <= len(_CONTAINERS):
+            if kind in CONTAINERS and len(parents) <= len(CONTAINERS):
                 has_long_count = kind == b"iinf" and self.data[start] > 0
                 yield from self._within(
-                    start + _CONTAINERS[kind] + 2 * has_long_count, min(position, end), (*parents, kind)
+                    start + CONTAINERS[kind] + 2 * has_long_count, min(position, end), (*parents, kind)
                 )
 
     def _all(self, kind: bytes) -> list[int]:
@@ -96,7 +96,7 @@ class Boxes:
 
     def without_damaged_exif(self) -> bytes:
         """The file, with such an item disguised. libavif would refuse the picture for it, and viewers show that."""
-        data = bytes(self.data)
+        data = self.data
         for start, number, kind in self._items():
             if kind == b"Exif" and (position := self._position(number)) < len(data):
                 offset = int.from_bytes(data[position : position + 4])
@@ -168,21 +168,3 @@ class Boxes:
             return 1
         once, total = self._numbers("I*", edits[0])[1], self._numbers("**II*", self._all(b"tkhd")[0])[4]
         return 0 if not once or total in (2**32 - 1, 2**64 - 1) else -(-total // once)
-
-    def set_color_space(self, primaries: int, curve: int) -> None:
-        """For a file from libavif, in which a track has a copy of the primary item's box."""
-        assert isinstance(self.data, bytearray)
-        for start in self._color_spaces():
-            box, end = bytes(self.data[start - 12 : start + 4]), self._all(b"mdat")[0]
-            self.data[:end] = self.data[:end].replace(box, box[:12] + struct.pack(">HH", primaries, curve))
-
-    def set_plays(self, plays: int) -> None:
-        """For a file from libavif, whose times have 64 bits. Its dates go, since they come from the clock."""
-        assert isinstance(self.data, bytearray)
-        for start in (*self._all(b"mvhd"), *self._all(b"tkhd"), *self._all(b"mdhd")):
-            self.data[start + 4 : start + 20] = bytes(16)
-        if plays:
-            total = plays * self._numbers("I*", self._all(b"elst")[0])[1]
-            for kind, offset in ((b"mvhd", 24), (b"tkhd", 28)):
-                for start in self._all(kind):
-                    struct.pack_into(">Q", self.data, start + offset, total)

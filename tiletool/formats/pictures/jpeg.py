@@ -1,8 +1,10 @@
 """JPEG, through libjpeg-turbo. Of an MPO file, only the first picture is read."""
 
+import contextlib
 import io
 import re
 import warnings
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -58,23 +60,33 @@ def read(file: BinaryIO) -> Tensor:
     metadata = metadata_in(segments)
     if data.endswith(b"SEFT") and b"MotionPhoto_Data" in data:  # Samsung's, of which the metadata says nothing
         warn("not kept: the motion photo's video.", MetadataLoss)
-    end = int.from_bytes(data[-4:], "little")  # of the picture, if GDAL has appended a deflated mask
-    if len(data) // 2 <= end and data[end - 2 : end + 1] == _END_OF_IMAGE + b"x":
-        warn("GDAL's mask is ignored, so every sample counts as valid. `gdal_translate` can move it into a TIFF.")
     description = Description.of_picture(size, dtype, _COLORS[frame.components], False, metadata, storage)
     if frame.bits not in (8, 16):
         description = replace(description, white=2**frame.bits - 1)
     held = len(data) + coefficient_bytes(data, frame)
     # libjpeg cannot shrink a lossless picture, and simplejpeg would have it overrun a buffer of the smaller size.
     if frame.is_lossless or frame.bits != 8:
-        return Tensor.whole(
-            description,
-            lambda _shrink: _decode_if_whole(partial(_decode_any_depth, frame), data, frame),
-            codec_bytes=held,
-        )
-    # The decoders are asked for a size, and below 8 pixels a size does not tell them which factor is meant.
-    max_shrink = _MAX_SHRINK if min(size) >= _MAX_SHRINK else 1
-    return Tensor.whole(description, partial(_decode, data, frame), max_shrink, held)
+        decode_any_depth = partial(_decode_any_depth, frame)
+        picture = Tensor.whole(description, lambda _shrink: _decode_if_whole(decode_any_depth, data, frame), 1, held)
+    else:
+        # The decoders are asked for a size, and below 8 pixels a size does not tell them which factor is meant.
+        max_shrink = _MAX_SHRINK if min(size) >= _MAX_SHRINK else 1
+        picture = Tensor.whole(description, partial(_decode, data, frame), max_shrink, held)
+    end = int.from_bytes(data[-4:], "little")  # of the picture, if GDAL has appended a deflated mask
+    if len(data) // 2 <= end and data[end - 2 : end + 1] == _END_OF_IMAGE + b"x":
+        mask = Tensor.whole(Description(size, np.dtype(np.bool_), "yx"), partial(_decode_mask, data[end:-4], size))
+        return replace(picture, mask=lambda: mask)
+    return picture
+
+
+def _decode_mask(deflated: bytes, size: tuple[int, int], _shrink: int) -> Samples:
+    """A bit for each pixel, the lowest first, with no padding between rows."""
+    count, inflater = size[0] * size[1], zlib.decompressobj()
+    with contextlib.suppress(zlib.error):
+        packed = np.frombuffer(inflater.decompress(deflated, count // 8 + 2), np.uint8)
+        if inflater.eof and 8 * len(packed) >= count:
+            return np.unpackbits(packed, count=count, bitorder="little").view(np.bool_).reshape(size)
+    raise InputError("GDAL's mask at the end of the JPEG is damaged. Restore the file, or give --nodata none.")
 
 
 def _decode(data: bytes, frame: FrameHeader, shrink: int) -> Samples:

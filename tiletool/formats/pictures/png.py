@@ -70,7 +70,9 @@ def read(file: BinaryIO) -> Tensor:
     if len(key) != {_GRAY: 2, _RGB: 6}.get(header.color_type):  # which is then no transparent colour
         key = b""
     if color == "palette":
-        still = Description.of_picture(size, np.uint8, color, False, metadata, _STORAGE, _palette(chunks.leading))
+        clear = np.flatnonzero((palette := _palette(chunks.leading))[:, 3:] == 0).tolist()
+        storage = _STORAGE._replace(clear_color=tuple(clear) if len(clear) == 1 else ())
+        still = Description.of_picture(size, np.uint8, color, False, metadata, storage, palette)
     else:
         has_alpha = header.color_type in (_GRAY_ALPHA, _RGB_ALPHA) or bool(key)
         dtype = np.uint16 if header.bits == 16 else np.bool_ if header.bits == 1 and not has_alpha else np.uint8
@@ -166,6 +168,8 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
         chunks.append((b"PLTE", palette[:, :3].tobytes()))
         if palette.shape[1] == 4:
             chunks.append((b"tRNS", palette[:, 3].tobytes()))
+    if (nodata := description.metadata.nodata) is not None:
+        chunks.append((b"tRNS", int(nodata).to_bytes(2) * description.channels))
     if len(frames) == 1:
         file.writelines([header.opening(), *map(packed, chunks), memoryview(encoded[0])[_HEADER_END:]])
         return

@@ -163,8 +163,6 @@ def _channel_options(description: Description, samples: int) -> dict[str, Any]:
             extras[description.alpha_band] = "unassalpha"
         options |= {"planarconfig": "contig", "extrasamples": extras}
     if (palette := description.palette) is not None:
-        if palette.shape[1] == 4:
-            warn("not kept in TIFF: the palette's transparency.", MetadataLoss)
         colormap = np.zeros((3, 256**description.dtype.itemsize), np.uint16)
         colormap[:, : len(palette)] = palette[:, :3].T
         options["colormap"] = colormap
