@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test test-lowest test-newest test-gpu lint bench bench-gpu figures
 
-demo: .venv/.with-test
+demo: .venv/.installed
 	$(BIN)/tiletool resample samples/pictures -o out --size 256
 
 test: .venv/.with-test
@@ -47,6 +47,10 @@ $(BIN)/python:
 
 .venv-newest/.ready: pyproject.toml
 	.ci/newest .venv-newest
+	touch $@
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 # Installs the project with one of its extras.

@@ -1,17 +1,38 @@
-"""Prints every ratio as a Markdown table. Exits with 1 if one misses its target."""
+"""Prints every figure in Markdown tables. Exits with 1 if one misses its target."""
 
 import argparse
 import importlib
 import platform
 
+from benchmarks.timing import Bounded
 from tile_engine.cpu.processor import host
 from tile_engine.cpu.workers import usable_cores
 
-SUITES = ["in_memory", "tensors", "folders", "batches", "reductions", "decoding", "streaming", "engine", "gpu"]
+WHOLE_COMMANDS = ["folders", "tensor_files", "batches", "streaming"]
+SUITES = [*WHOLE_COMMANDS, "in_memory", "tensors", "reductions", "decoding", "engine", "gpu"]
 
 
 def milliseconds(seconds):
     return "" if seconds is None else f"{seconds * 1e3:,.2f}"
+
+
+def print_tables(rows):
+    """Speeds as they come, and then the other figures. Returns whether any missed."""
+    print("| Case | Peer | tiletool, ms | Peer, ms | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
+    missed, others = False, []
+    for row in rows:
+        missed |= row.misses
+        note = " (missed)" * row.misses
+        if isinstance(row, Bounded):
+            bound = f"at most {row.at_most:.0f}" if row.at_least is None else f"at least {row.at_least:.0f}"
+            others.append(f"| {row.case} | {row.value:.0f} {row.unit} | {bound}{note} |")
+        else:
+            target = "" if row.target is None else f"{row.target:.3g}{note}"
+            cells = row.case, row.peer, milliseconds(row.ours), milliseconds(row.theirs), f"{row.ratio:.2f}", target
+            print(f"| {' | '.join(cells)} |", flush=True)
+    if others:
+        print("\n| Case | Measured | Bound |\n|---|--:|--:|", *others, sep="\n")
+    return missed
 
 
 def main():
@@ -26,12 +47,7 @@ def main():
     for name in suites:
         suite = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{suite.__doc__}\n")
-        print("| Case | Peer | tiletool, ms | Peer, ms | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
-        for row in suite.rows():
-            target = "" if row.target is None else f"{row.target:g}{' (missed)' * row.misses}"
-            cells = row.case, row.peer, milliseconds(row.ours), milliseconds(row.theirs), f"{row.ratio:.2f}", target
-            print(f"| {' | '.join(cells)} |", flush=True)
-            missed |= row.misses
+        missed |= print_tables(suite.rows())
     return int(missed)
 
 

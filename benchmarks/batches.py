@@ -1,4 +1,4 @@
-"""Whole processes on very many tiny pictures, with `--memory 64M`. For memory, the ratio is the limit over the peak."""
+"""Whole processes on very many tiny pictures, with `--memory 64M`."""
 
 import io
 import shutil
@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.folders import ENVIRONMENT, TILETOOL
-from benchmarks.streaming import MEASURE
-from benchmarks.timing import Row, require
+from benchmarks.programs import ENVIRONMENT, MEASURE, TILETOOL
+from benchmarks.timing import Bounded, Row, require
 
 MEMORY = 64 << 20
 LIMIT = MEMORY + 250e6
@@ -63,6 +62,4 @@ def rows(count=100_000):
         (large, small), peak = runs[:, :, kind, 0].min(0), runs[:, 0, kind, 1].max()
         case = f"{count:,} tiny pictures, {verb}"
         yield Row(case, f"{count // 10:,} of them", large, small, small / large, 1 / 12)
-        yield Row(
-            f"{case}: peak {peak / 1e6:.0f} MB", f"the limit of {LIMIT / 1e6:.0f} MB", large, None, LIMIT / peak, 1
-        )
+        yield Bounded(f"{case}: peak memory", peak / 1e6, "MB", at_most=LIMIT / 1e6)

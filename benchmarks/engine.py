@@ -1,13 +1,13 @@
 """The probes and a matrix product, on one thread."""
 
 import ctypes
-import os
 
 import gguf
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks import probes
+from benchmarks.programs import llama_cpp
 from benchmarks.timing import best_times, require, versus
 
 
@@ -44,7 +44,7 @@ def decoding(rng):
 
     yield compared(case, "gguf.dequantize", ours, lambda: gguf.dequantize(blocks, gguf.GGMLQuantizationType.Q4_K))
     yield versus(case, "filling the buffer", *best_times(ours, lambda: other.fill(1)), target=0.85)
-    if library := os.environ.get("GGML_BASE_LIBRARY"):
+    if library := llama_cpp("lib*/libggml-base.*"):
         decode = ctypes.CDLL(library).dequantize_row_q4_K
         decode.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64
 

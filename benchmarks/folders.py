@@ -1,129 +1,94 @@
-"""Whole processes on folders of JPEGs at quality 90, with start-up, a warm kernel cache and every core."""
+"""Whole commands on folders of pictures, with start-up, a warm kernel cache, an empty output folder and every core."""
 
-import os
-import shutil
-import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import simplejpeg
-from PIL import Image
 
-from benchmarks.timing import Row, best_times, require, versus
+from benchmarks.pictures import PHOTOS, copies, crops, decibels, is_progressive
+from benchmarks.programs import TILETOOL, run, script, times_into
+from benchmarks.timing import Bounded, require, versus
 from tile_engine.cpu.workers import usable_cores
 
-PHOTOS = Path(__file__).resolve().parents[2] / "shared/data/images/photos"
-TILETOOL = Path(sys.executable).with_name("tiletool")
-# An installed package has its bytecode, so a checkout may have too.
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+SCRIPTS = {"pyvips": "vips_folder.py", "OpenCV": "opencv_folder.py"}
+SAMPLES = Path(__file__).resolve().parents[1] / "samples/pictures"
 
 
-def run(*command):
-    subprocess.run(list(map(str, command)), check=True, env=ENVIRONMENT)
+def tiletool(source, out, size, *options, **variables):
+    run(TILETOOL, "resample", source, "-o", out, "--size", size, "-q", *options, **variables)
 
 
-def pixels(path):
-    with Image.open(path) as picture:
-        return np.asarray(picture, np.float32)
+def peer(name, source, out, size):
+    script(SCRIPTS[name], source, out, size, usable_cores())
 
 
-def decibels(first, second):
-    """PSNR. Two programs may round a size differently, and then the pictures cannot be compared."""
-    a, b = pixels(first), pixels(second)
-    return 10 * np.log10(255**2 / max(np.mean((a - b) ** 2), 1e-9)) if a.shape == b.shape else None
+def against(case, source, size, targets):
+    """A row for each peer in `targets`, which maps its name to the ratio that we want."""
+    out, ours = source.with_name("out"), source.with_name(f"{source.name}-ours")
+    names = sorted(path.name for path in source.iterdir())
+    tiletool(source, ours, size)
+    for name in targets:
+        peer(name, source, out, size)
+        agreement = [value for file in names[:12] if (value := decibels(ours / file, out / file))]
+        require(agreement and min(agreement) > 28, f"{case}, {name}")
+    sides = [partial(peer, name, source, out, size) for name in targets]
+    our_time, *times = times_into(out, partial(tiletool, source, out, size), *sides, seconds=5)
+    for (name, target), time in zip(targets.items(), times, strict=True):
+        yield versus(f"{len(names):,} {case} to {size}", name, our_time, time, target)
 
 
-def is_progressive(path):
-    with Image.open(path) as picture:
-        return "progressive" in picture.info
+def photographs(root):
+    photos = sorted(PHOTOS.glob("*.jpg"))
+    progressive = list(filter(is_progressive, photos))
+    baseline = copies(root / "baseline", [photo for photo in photos if photo not in progressive], 24)
+    yield from against("JPEG photos", baseline, 900, {"pyvips": 1.45})
+    yield from against("progressive JPEG photos", copies(root / "progressive", progressive, 6), 900, {"pyvips": None})
+    together = partial(tiletool, baseline, out := root / "out", "1600,800,400")
+    apart = [partial(tiletool, baseline, out / size, size) for size in ("1600", "800", "400")]
+    times = times_into(out, together, lambda: [each() for each in apart], rounds=2)
+    yield versus("The JPEG photos to three sizes in one run", "three runs", *times, 2)
+    tiletool(PHOTOS, quick := root / "quick", 1024, "--format=png")
+    tiletool(PHOTOS, exact := root / "exact", 1024, "--format=png", "--exact")
+    worst = min(decibels(path, exact / path.name) for path in quick.glob("*.png"))
+    yield Bounded("The worst photo's PSNR against `--exact`, at 1024", worst, "dB", at_least=50)
 
 
-def folder_of(folder, files, copies):
-    folder.mkdir()
-    for copy in range(copies):
-        for file in files:
-            shutil.copyfile(file, folder / f"{copy}-{file.name}")
-    return folder
+def small_pictures(root):
+    sizes = np.random.default_rng(0).integers((450, 350), (550, 450), (2000, 2)).tolist()
+    yield from against("JPEGs near 500x400", crops(root / "small", sizes), 240, {"OpenCV": 1.1, "pyvips": 3})
 
 
-def small_pictures(folder, photos, sizes):
-    """Each photo in turn, brought to the next size."""
-    folder.mkdir()
-    previews = [Image.open(photo).resize((1000, 750), Image.Resampling.BOX) for photo in photos]
-    for number, size in enumerate(sizes):
-        previews[number % len(photos)].resize(size, Image.Resampling.BOX).save(folder / f"{number}.jpg", quality=90)
-    return folder
+def tiny_pictures(root):
+    tiny, out = crops(root / "tiny", [(64, 64)] * 4000), root / "out"
+    yield from against("JPEGs of 64x64", tiny, 32, {"OpenCV": 0.6})
+    sides = (partial(tiletool, tiny, out, 32, "--jobs", jobs) for jobs in (2, 1))
+    yield versus("The same, two workers", "one worker", *times_into(out, *sides), 1.5)
 
 
-def tiletool(source, size, *options, suffix="ours"):
-    out = source.with_name(f"{source.stem}-{suffix}")
-    run(TILETOOL, "resample", source, "-o", out, "--size", size, "-q", *options)
-    return out
+def other_codecs(root):
+    for case, suffix, targets in (
+        ("PNGs", "png", {"pyvips": 1.2, "OpenCV": 1.2}),
+        ("LZW TIFFs", "tif", {"pyvips": 1.1, "OpenCV": 1.1}),
+        ("WebPs", "webp", {"pyvips": 1.2}),
+    ):
+        yield from against(f"{case} of 2400x1600", crops(root / suffix, [(2400, 1600)] * 24, suffix), 1024, targets)
 
 
-def against_vips(case, folder, size, target=None):
-    out = folder.with_name(f"{folder.name}-vips")
-
-    def theirs():
-        run(sys.executable, Path(__file__).with_name("vips_folder.py"), folder, out, size, usable_cores())
-
-    ours = tiletool(folder, size)
-    theirs()
-    names = sorted(path.name for path in folder.iterdir())
-    agreement = [value for name in names[:12] if (value := decibels(ours / name, out / name))]
-    require(agreement and min(agreement) > 30, case)
-    times = best_times(lambda: tiletool(folder, size), theirs, seconds=0, rounds=4)
-    return versus(f"{len(names):,} {case} to {size}, each", "pyvips", *(time / len(names) for time in times), target)
-
-
-def against_the_codec(folder, size):
-    """The least that any program must do: decode at the smallest size that serves, and encode."""
-
-    def transcode(path):
-        decoded = simplejpeg.decode_jpeg(path.read_bytes(), min_width=size)
-        simplejpeg.encode_jpeg(np.ascontiguousarray(decoded[: size * 2 // 3, :size]), 90)
-
-    def floor():
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            list(pool.map(transcode, folder.iterdir()))
-
-    count = len(list(folder.iterdir()))
-    times = best_times(lambda: tiletool(folder, size), floor, seconds=0, rounds=2)
-    return versus(f"{count} progressive photos to {size}, each", "the codec alone", *(time / count for time in times))
+def start_up(root):
+    one, out = crops(root / "one", [(500, 375)]) / "0.jpg", root / "out"
+    sides = partial(tiletool, one, out, 256), partial(run, sys.executable, "-c", "import numpy, PIL.Image")
+    yield versus("One small picture", "importing NumPy and Pillow", *times_into(out, *sides, seconds=5), 0.55)
+    warm = partial(tiletool, SAMPLES, out / "pictures", 256)
+    cold = partial(warm, TILETOOL_CACHE_DIR=str(out / "kernels"))
+    yield versus("`samples/pictures`, kernel cache empty", "cache warm", *times_into(out, cold, warm), 0.33)
 
 
 def rows():
     if not PHOTOS.is_dir():
         print(f"skipped: the photographs are not in {PHOTOS}", file=sys.stderr)
         return
-    photos = sorted(PHOTOS.glob("*.jpg"))
-    progressive = list(filter(is_progressive, photos))
-    with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
-        baseline = folder_of(root / "photos", [photo for photo in photos if photo not in progressive], 32)
-        yield against_vips("photos", baseline, 1024, 1.25)
-
-        once = folder_of(root / "once", photos, 1)
-        quick, exact = (
-            tiletool(once, 1024, "--format=png"),
-            tiletool(once, 1024, "--format=png", "--exact", suffix="exact"),
-        )
-        worst = min(decibels(path, exact / path.name) for path in quick.iterdir())
-        yield Row("The worst photo's PSNR in dB, in place of a ratio", "--exact", None, None, worst, 50)
-
-        small = small_pictures(root / "small", photos, [(500, 375)] * 60)
-        yield against_vips("pictures of 500x375", folder_of(root / "many", list(small.iterdir()), 25), 256, 2)
-        sizes = np.random.default_rng(0).integers((400, 300), (600, 450), (1500, 2)).tolist()
-        yield against_vips(
-            "pictures of mixed sizes near 500x375", small_pictures(root / "mixed", photos, sizes), 256, 2
-        )
-
-        if progressive:
-            yield against_vips("progressive photos", slow := folder_of(root / "progressive", progressive, 6), 1024)
-            yield against_the_codec(slow, 1024)
-
-        sides = lambda: tiletool(small / "0.jpg", 256), lambda: run(sys.executable, "-c", "import numpy, PIL.Image")
-        yield versus("One small picture", "importing NumPy and Pillow", *best_times(*sides, seconds=5), 1 / 2.5)
+    for group in (photographs, small_pictures, tiny_pictures, other_codecs, start_up):
+        with tempfile.TemporaryDirectory() as name:
+            yield from group(Path(name))

@@ -9,11 +9,12 @@ import gguf
 import numpy as np
 
 import tiletool
-from benchmarks.decoding import random_tensor
+from benchmarks.decoding import random_words
 from benchmarks.timing import best_times, require, versus
 from tile_engine.cuda.driver import why_no_gpu
+from tiletool.ops.decode import ggml
 from tiletool.ops.decode.operation import Decoding
-from tiletool.ops.decode.packed import Part
+from tiletool.ops.decode.packed import Packed, Part
 from tiletool.tensor.readers import ArrayReader
 from tiletool.tuning.choice import choose_execution
 
@@ -108,14 +109,19 @@ def measured(cupy, side, peers):
         yield whole_job(case, partial(tiletool.resample, picture, shape, "bicubic"))
 
     for name in ("Q4_K", "Q8_0"):
-        words, packed = random_tensor(name, (2 * side, 2 * side))
-        parts = {"codes": Part(name, ArrayReader(cupy.asarray(words)))}
-        resident, out = replace(packed, parts=parts), cupy.empty(4 * side * side, "f4")
+        words = random_words(gguf.GGMLQuantizationType[name], shape := (2 * side, 2 * side))
+        packed, resident = (_packed(name, shape, each) for each in (words, cupy.asarray(words)))
+        out = cupy.empty(4 * side * side, "f4")
         (ours := partial(_decode, resident, out, "cuda"))()
         expected = gguf.dequantize(words[-8:], gguf.GGMLQuantizationType[name]).ravel()
         require(np.array_equal(out[-len(expected) :].get(), expected), case := f"{name} {packed.shape}")
         yield beside_a_copy(case, ours, words.nbytes + out.nbytes, 0.85)
         yield whole_job(case, partial(_decode, packed, np.empty(out.shape, out.dtype)))
+
+
+def _packed(name, shape, words):
+    format = next(each for each in ggml.BY_TYPE_ID.values() if each.name == name)
+    return Packed.of(shape, {"codes": Part(name, ArrayReader(words))}, ggml.blocks, format)
 
 
 def _decode(packed, out, device):

@@ -10,10 +10,12 @@ import numpy as np
 
 import tiletool
 from benchmarks.timing import best_times, mean_of, require, versus
+from tile_engine.cpu.processor import host
 
 # Each has a label, the type, the channels, fast_image_resize's name for those, and two sizes as (width, height).
 CASES = [
-    ("RGB8", np.uint8, 3, "U8x3", (4928, 3279), (852, 567)),
+    ("RGB8", np.uint8, 3, "U8x3", (4032, 3024), (801, 601)),
+    ("RGB8", np.uint8, 3, "U8x3", (1920, 1080), (224, 224)),
     ("RGB8", np.uint8, 3, "U8x3", (1920, 1080), (1280, 720)),
     ("RGB8", np.uint8, 3, "U8x3", (500, 375), (224, 224)),
     ("RGB8", np.uint8, 3, "U8x3", (1920, 1080), (3840, 2160)),
@@ -55,7 +57,7 @@ class Case:
     def beside_pillow_simd(self, python):
         """It replaces Pillow, so it runs in another process, which keeps its own clock."""
         ours, their_times = self.sides(self.target)[0], []
-        command = [python, Path(__file__).with_name("pillow_peer.py")]
+        command = [python, Path(__file__).with_name("peers") / "pillow_simd.py"]
         with (
             tempfile.TemporaryDirectory() as folder,
             subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer,
@@ -78,14 +80,16 @@ class Case:
 
 def rows():
     cases = [Case(*case) for case in CASES]
-    compared = [case.compared(1.2) for case in cases]
+    # The peer uses AVX2 at most, so wider vectors must show.
+    for_bytes = 1.5 if host().target.vector_bytes == 64 else 1.2
+    compared = [case.compared(for_bytes if case.source.itemsize == 1 else 2.5) for case in cases]
     yield from compared
     yield mean_of(compared, 2)
     yield (with_alpha := Case(*WITH_ALPHA)).compared(1)
     if python := os.environ.get("PILLOW_SIMD_PYTHON"):
         yield from (case.beside_pillow_simd(python) for case in (*cases, with_alpha))
-    yield every_size_new(cases[2])
-    for case in (cases[0], cases[3], cases[5]):
+    yield every_size_new(cases[3])
+    for case in (cases[0], cases[4], cases[6]):
         times = best_times(*(case.sides(case.target, jobs)[0] for jobs in (2, 1)))
         yield versus(f"{case.name}, two threads", "one thread", *times, 1.7)
 
@@ -95,4 +99,4 @@ def every_size_new(case):
     pairs = [case.sides((size, size - 1)) for size in range(74, 374)]
     ours, theirs = (lambda side=side: [pair[side]() for pair in pairs] for side in (0, 1))
     times = best_times(ours, theirs, seconds=0, rounds=1)
-    return versus("RGB8 500x375 to 300 new sizes, each", PEER, *(time / 300 for time in times))
+    return versus("RGB8 500x375 to 300 new sizes, each", PEER, *(time / 300 for time in times), 1)

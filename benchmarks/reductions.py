@@ -40,7 +40,7 @@ def rows():
             our_time, *readings = best_times(ours, *readers(array))
             peer = f"reading it, at {array.nbytes / min(readings) / 1e9:.1f} GB/s"
             yield versus(case, peer, our_time, min(readings), 0.8)
-    yield mean_of(compared, 4)
+    yield mean_of(compared, 5)
 
 
 def samples(dtype, shape, has_nan):

@@ -1,4 +1,4 @@
-"""Whole processes on tensors far larger than `--memory 256M`. For memory, the ratio is the limit over the peak."""
+"""Whole processes on tensors far larger than `--memory 256M`."""
 
 import contextlib
 import json
@@ -9,19 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.folders import ENVIRONMENT, TILETOOL
-from benchmarks.timing import Row, require
+from benchmarks.programs import ENVIRONMENT, MEASURE, TILETOOL
+from benchmarks.timing import Bounded, Row, require
 
 MEMORY = 256 << 20
 LIMIT = MEMORY + 250e6
 SHAPE = (1000, 1024, 1024)  # 4.2 GB of float32
-# A child's peak starts at its parent's size, so a small parent stands between.
-MEASURE = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
-"""
 
 
 def terms(shape):
@@ -52,9 +45,8 @@ def measured(command, source, is_piped=False):
     return float(seconds), int(kilobytes) * 1024, process.stdout
 
 
-def memory_row(case, is_piped, seconds, peak):
-    case = f"{case}, from a {'pipe' if is_piped else 'file'}: peak {peak / 1e6:.0f} MB"
-    return Row(case, f"the limit of {LIMIT / 1e6:.0f} MB", seconds, None, LIMIT / peak, 1)
+def memory_row(case, is_piped, peak):
+    return Bounded(f"{case}, from a {'pipe' if is_piped else 'file'}: peak memory", peak / 1e6, "MB", LIMIT / 1e6)
 
 
 def holds_sums(path, expected_terms):
@@ -84,16 +76,16 @@ def reductions(source, out):
         expected = terms(SHAPE)
         mean = expected.pop(axis).mean()
         for is_piped in (False, True):
-            seconds, peak, _ = measured(f"reduce --op mean --axis {name} -o {out}", source, is_piped)
+            _, peak, _ = measured(f"reduce --op mean --axis {name} -o {out}", source, is_piped)
             require(holds_sums(out, [expected[0] + mean, expected[1]]), f"mean over {name}")
-            yield memory_row(f"4 GB of float32, mean over {name}", is_piped, seconds, peak)
+            yield memory_row(f"4 GB of float32, mean over {name}", is_piped, peak)
 
 
 def resamplings(source, out):
     for shape, is_piped in (((500, 512, 512), False), ((500, 512, 512), True), ((1000, 1024, 512), False)):
-        seconds, peak, _ = measured(f"resample --shape {','.join(map(str, shape))} -o {out}", source, is_piped)
+        _, peak, _ = measured(f"resample --shape {','.join(map(str, shape))} -o {out}", source, is_piped)
         require(holds_sums(out, list(map(resampled, terms(SHAPE), shape))), f"resampling to {shape}")
-        yield memory_row(f"4 GB of float32, resampled to {np.prod(shape) * 4 / 1e9:.1f} GB", is_piped, seconds, peak)
+        yield memory_row(f"4 GB of float32, resampled to {np.prod(shape) * 4 / 1e9:.1f} GB", is_piped, peak)
 
 
 def growth(source, tenth, out):
@@ -106,17 +98,17 @@ def growth(source, tenth, out):
 def past_two_billion(folder):
     shape = (2100, 1024, 1024)
     source, out, (z, y, x) = write_tensor(folder / "long.npy", shape, np.uint8), folder / "out.npy", terms(shape)
-    seconds, peak, _ = measured(f"resample --bin z=4,y=4,x=4 --dtype float32 -o {out}", source)
+    _, peak, _ = measured(f"resample --bin z=4,y=4,x=4 --dtype float32 -o {out}", source)
     require(holds_sums(out, [term.reshape(-1, 4).mean(1) for term in (z, y, x)]), "bins past 2^31")
-    yield memory_row("2.2 billion uint8, in bins of 4x4x4", False, seconds, peak)
+    yield memory_row("2.2 billion uint8, in bins of 4x4x4", False, peak)
     with source.open("r+b") as file:
         file.seek(-1, 2)
         file.write(b"\xff")
-    seconds, peak, printed = measured("reduce --op sum,argmax", source)
+    _, peak, printed = measured("reduce --op sum,argmax", source)
     count = int(np.prod(shape))
     total = sum(int(term.sum()) * (count // len(term)) for term in (z, y, x)) + 255 - z[-1] - y[-1] - x[-1]
     require(json.loads(printed) == {"input": str(source), "sum": total, "argmax": count - 1}, "sum past 2^31")
-    yield memory_row("2.2 billion uint8, sum and argmax", False, seconds, peak)
+    yield memory_row("2.2 billion uint8, sum and argmax", False, peak)
 
 
 def rows():

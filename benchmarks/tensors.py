@@ -1,4 +1,4 @@
-"""Volumes and labels, on one thread."""
+"""Signals, volumes and labels, on one thread."""
 
 import numpy as np
 import skimage.transform
@@ -26,7 +26,22 @@ def volume():
     return versus(case, "scikit-image", *best_times(ours, theirs, rounds=3), 10)
 
 
-def labels(name, source, target=None):
+def signal(rng):
+    samples = rng.random(1 << 24, np.float32)
+    picture = samples.reshape(4096, 4096)
+
+    def ours():
+        return tiletool.resample(samples, (1 << 22,), jobs=1)
+
+    # Far from the ends, every output of a shrink by 4 has the same 24 weights.
+    weights = np.sinc(distances := (np.arange(24) - 11.5) / 4) * np.sinc(distances / 3)
+    case = "float32 Lanczos, 16.8 M samples in a row to a quarter"
+    require(np.allclose(ours()[3:1000], np.correlate(samples[:4010], weights / weights.sum())[2::4], atol=1e-5), case)
+    times = best_times(ours, lambda: tiletool.resample(picture, (2048, 2048), jobs=1), rounds=3)
+    return versus(case, "the same as a square", *times, 0.2)
+
+
+def labels(name, source, target):
     case = f"mode of {name}, uint8 4096x4096 to 224x224"
     profile = {"width": 4096, "height": 4096, "count": 1, "dtype": "uint8", "transform": Affine.scale(2, -2)}
     with MemoryFile() as file, file.open(driver="MEM", **profile) as dataset:
@@ -54,7 +69,8 @@ def regions(count, rng):
 
 def rows():
     rng = np.random.default_rng(0)
+    yield signal(np.random.default_rng(0))
     yield volume()
     yield labels("2,000 regions", segmented := regions(2000, rng), target=1)
     speckled = np.where(rng.random(segmented.shape) < 0.3, rng.integers(0, 16, segmented.shape, np.uint8), segmented)
-    yield labels("the same with 30% speckle", speckled)
+    yield labels("the same with 30% speckle", speckled, target=1)

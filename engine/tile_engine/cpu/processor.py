@@ -1,5 +1,6 @@
 """The processor that code is compiled for."""
 
+import os
 from functools import cache
 from typing import NamedTuple
 
@@ -38,8 +39,10 @@ class Processor(NamedTuple):
 
 @cache
 def host() -> Processor:
+    """This processor, less the features whose names start with one of those in `TILETOOL_WITHOUT`."""
     from llvmlite import binding
 
-    return Processor(
-        binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    )
+    features = binding.get_host_cpu_features()
+    unwanted = tuple(filter(None, os.environ.get("TILETOOL_WITHOUT", "").split(",")))
+    features.update({name: False for name in features if name.startswith(unwanted)})
+    return Processor(binding.get_process_triple(), binding.get_host_cpu_name(), features.flatten())
