@@ -32,7 +32,7 @@ def save_indices(path, transparency):
 def test_nodata_is_a_pngs_transparent_colour(tmp_path, bands, dtype):
     source = save_with_gdal(tmp_path / "in.tif", ROW.repeat(bands, 0).astype(dtype), nodata=7, photometric="minisblack")
     color = "--color rgb" if bands == 3 else ""
-    assert "nodata" not in resample(source, tmp_path / "out.png", f"--bin 2 {color}").stderr
+    assert "not kept in PNG: georeferencing.\n" in resample(source, tmp_path / "out.png", f"--bin 2 {color}").stderr
     with rasterio.open(tmp_path / "out.png") as result:
         assert result.nodata == 7 and result.read(masked=True).tolist() == [BINNED] * bands
 
@@ -97,8 +97,8 @@ def test_a_georeferenced_palettes_one_transparent_entry_is_nodata(tmp_path, tran
 def test_a_palettes_transparency_is_kept_in_a_tiff(tmp_path):
     one, several = save_indices(tmp_path / "one.png", 7), save_indices(tmp_path / "several.png", b"\x80" * 8)
     for source in (one, several):
-        assert "warning" not in resample(source, source.with_suffix(".tif"), "--scale 1").stderr
+        assert "warning" not in resample(source, source.with_suffix(".tif"), "--scale 1 --filter nearest").stderr
     with rasterio.open(tmp_path / "one.tif") as result:
         assert (result.nodata, result.colormap(1)[7][3]) == (7, 0) and np.array_equal(result.read(), ROW)
     assert np.array_equal(opened(tmp_path / "several.tif"), opened(several).convert("RGBA"))
-    assert "--format png" in resample(one, tmp_path / "both.tif", "--scale 1 --nodata 100", status=1).stderr
+    assert "--format png" in resample(one, tmp_path / "both.tif", "--scale 1 --filter nearest --nodata 100", status=1).stderr

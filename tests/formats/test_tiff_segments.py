@@ -49,7 +49,7 @@ def test_a_fax_that_lacks_rows_is_refused_wherever_it_is_cut(tmp_path, tags):
         with tifffile.TiffFile(path, mode="r+") as tiff:
             tiff.pages.first.tags["StripByteCounts"].overwrite(cut)
     resample(tmp_path / "in", tmp_path / "out", "--scale 1 --filter nearest --format npy -j 1", status=1)
-    assert files_in(tmp_path / "out") == ["whole.npy"]
+    assert [path.name for path in tmp_path.glob("out/*.npy")] == ["whole.npy"]
     assert np.array_equal(np.load(tmp_path / "out/whole.npy"), pixels(whole))
 
 

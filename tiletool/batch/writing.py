@@ -24,13 +24,8 @@ class FileSink(Sink):
     encoding: Encoding | None = None  # None for results that are numbers, which no lossy coding may change
 
     def check(self, items: Sequence[Item]) -> None:
-        output, target = self.job.output, self.job.target_for(self.origin)
-        # A TIFF holds the series of another, but has no place for names.
-        if len(items) > 1 and not target.has_names and not (self.origin.has_series and target.has_series):
-            raise InputError(
-                f"{target.name} holds one tensor, and there are {len(items):,}. "
-                "Choose one with --tensor, or use --format npz (or tif, for a TIFF's series)."
-            )
+        output = self.job.output
+        check_holds(self.origin, self.job.target_for(self.origin), len(items))
         for sidecar in sidecars.sidecars_of(output):
             applies = not items[0].description.metadata.geo or sidecar.lower().endswith(sidecars.CAMERAS)
             if applies and sidecars.is_shared(sidecar, output):
@@ -68,6 +63,15 @@ class FileSink(Sink):
             else:
                 target.write(file, runs[0], descriptions[0], encoding)
             delivery.check_inputs()
+
+
+def check_holds(origin: Format, target: Format, tensors: int) -> None:
+    """A TIFF holds the series of another, but has no place for names."""
+    if tensors > 1 and not target.has_names and not (origin.has_series and target.has_series):
+        raise InputError(
+            f"{target.name} holds one tensor, and there are {tensors:,}. "
+            "Choose one with --tensor, or use --format npz (or tif, for a TIFF's series)."
+        )
 
 
 def _joined(runs: list[Samples]) -> Samples:

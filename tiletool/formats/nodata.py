@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tiletool.ops.convert.color import with_opaque_alpha
 from tiletool.runtime.temporary import CHUNK
 from tiletool.tensor.boxes import Runs, Samples
 from tiletool.tensor.description import Description
-from tiletool.tensor.sample_types import can_hold, is_float
+from tiletool.tensor.sample_types import as_stored, can_hold, is_float
 from tiletool.tensor.tensor import Tensor
 
 
@@ -56,12 +57,17 @@ def _with_one_clear_entry(result: Description, nodata: float | None, target: For
 
 def _in_array(runs: Runs, nodata: float, target: Format) -> Iterator[Samples]:
     for part in (run.reshape(-1, 1)[start : start + CHUNK] for run in runs for start in range(0, run.size, CHUNK)):
-        if (is_valid := masking.mask_by_band(part, [nodata])).all():
+        stored = as_stored(part)
+        if (is_valid := masking.mask_by_band(stored, [_as_stored(nodata, part)])).all():
             yield part
         elif is_float(part.dtype):
-            yield masking.fill(part, is_valid, math.nan, part.dtype).view(part.dtype)
+            yield masking.fill(stored, is_valid, _as_stored(math.nan, part), stored.dtype).view(part.dtype)
         else:
             raise _refusal(target, nodata, "--format tif, or --dtype float32, in which they are NaN")
+
+
+def _as_stored(value: float, among: Samples) -> Any:
+    return as_stored(np.array(value, among.dtype)).item()
 
 
 def _in_picture(samples: Samples, result: Description, nodata: float, target: Format) -> tuple[Runs, Description]:

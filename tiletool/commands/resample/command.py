@@ -11,7 +11,7 @@ from tiletool.batch.command import Command
 from tiletool.batch.jobs import Destination, Job, is_writable
 from tiletool.batch.naming import Template
 from tiletool.batch.outputs import Item, Output
-from tiletool.batch.writing import FileSink
+from tiletool.batch.writing import FileSink, check_holds
 from tiletool.commands.inputs import for_each_tensor
 from tiletool.commands.resample.plan import ResampleOptions, ResamplePlan, plan_resampling
 from tiletool.commands.resample.sizing import leaves_alone
@@ -65,6 +65,8 @@ class Resample(Command):
             mapping = partial(plan.geometry.mapping, stored.shape, stored.axes, mirrored)
             return Item(name, stored.shape, _results(name, source, plan), mapping), plan
 
+        if job.output:  # before any tensor is found not to fit, since choosing one may be all that is needed
+            check_holds(file.format, job.target_for(file.format), len(file.tensors))
         items, plans = zip(*for_each_tensor(file, planned), strict=True)
         if len(plans) > 1 and any(plan.has_mask for plan in plans):
             raise InputError("a mask is kept only with a file's one picture. Choose that with --tensor.")

@@ -124,6 +124,7 @@ def _encode(frames: Samples, description: Description, quality: int, chroma: str
     first, *others = map(Image.fromarray, frames)
     # One thread, since the bytes depend on whether there are more.
     options: dict[str, Any] = {"quality": quality, "subsampling": ":".join(chroma), "speed": _SPEED, "max_threads": 1}
+    options["advanced"] = {"alpha:lossless": "1"}  # or what is clear would show faintly
     if others:  # Pillow crashes on an animation that has an orientation.
         options |= {"save_all": True, "append_images": others}
     else:

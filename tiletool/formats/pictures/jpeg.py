@@ -80,10 +80,10 @@ def read(file: BinaryIO) -> Tensor:
 
 
 def _decode_mask(deflated: bytes, size: tuple[int, int], _shrink: int) -> Samples:
-    """A bit for each pixel, the lowest first, with no padding between rows."""
+    """A bit for each pixel, the lowest first, with no padding between rows. What rows would need follows the last."""
     count, inflater = size[0] * size[1], zlib.decompressobj()
     with contextlib.suppress(zlib.error):
-        packed = np.frombuffer(inflater.decompress(deflated, count // 8 + 2), np.uint8)
+        packed = np.frombuffer(inflater.decompress(deflated, count // 8 + size[0] + 2), np.uint8)
         if inflater.eof and 8 * len(packed) >= count:
             return np.unpackbits(packed, count=count, bitorder="little").view(np.bool_).reshape(size)
     raise InputError("GDAL's mask at the end of the JPEG is damaged. Restore the file, or give --nodata none.")
