@@ -54,7 +54,7 @@ class Op(enum.StrEnum):
     WHERE = enum.auto()
     LOOKUP = enum.auto()  # args: an int32 in range, and a power of two of float32 entries, at most 16
     CAST = enum.auto()  # a float must be in range of the integer type it is cast to
-    BITCAST = enum.auto()
+    BITCAST = enum.auto()  # data: the lanes, if they are not the argument's
     NEGATE = enum.auto()  # floats only, from here to LOG
     ABSOLUTE = enum.auto()
     FMA = enum.auto()
@@ -69,6 +69,7 @@ class Op(enum.StrEnum):
     LOAD = enum.auto()  # args: (offset, mask); data: (buffer, lanes). A vector of offsets gathers
     SHUFFLE = enum.auto()  # args: one or two vectors; data: for each lane, its place among theirs
     ANY_LANE = enum.auto()
+    PAIRED_PRODUCTS = enum.auto()  # see products.py
     NEIGHBOUR = enum.auto()  # A later unit's LOAD. args: offset; data: (private buffer, distance, units, lanes)
 
 
@@ -229,6 +230,8 @@ def _lanes_of(node: Expr) -> int:
             return max(widest, int(node.data[-1]))
         case Op.SHUFFLE:
             return len(node.data)
+        case Op.BITCAST if node.data:
+            return int(node.data)
         case Op.ANY_LANE:
             return 1
     return widest

@@ -27,6 +27,11 @@ def value_range(node: Expr) -> Range:
     return found
 
 
+def fits(node: Expr, dtype: DType) -> bool:
+    (lowest, highest), (least, most) = value_range(node), type_range(dtype)
+    return least <= lowest and highest <= most
+
+
 def _corners(node: Expr, function: Callable[[int, int], int]) -> Range:
     values = [function(*corner) for corner in itertools.product(*map(value_range, node.args))]
     return min(values), max(values)

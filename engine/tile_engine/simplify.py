@@ -118,6 +118,8 @@ def _build(op: Op, dtype: DType, args: Sequence[Expr], data: Any = None) -> Expr
     if all(arg.op is Op.CONSTANT for arg in args):
         values = lanewise(INTEGER_FUNCTIONS[op], *map(lane_values, args))
         return lane_constant([_wrapped(value, dtype) for value in values], dtype)
+    if op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT) and static(args[1]) == 0:
+        return args[0]
     simpler = _compared(op, *args) if op in COMPARISONS else _logic(op, args) if dtype == BOOL else None
     if dtype == INDEX and len(args) == 2:
         simpler = _index_arithmetic(op, *args)

@@ -101,4 +101,7 @@ def test_a_palettes_transparency_is_kept_in_a_tiff(tmp_path):
     with rasterio.open(tmp_path / "one.tif") as result:
         assert (result.nodata, result.colormap(1)[7][3]) == (7, 0) and np.array_equal(result.read(), ROW)
     assert np.array_equal(opened(tmp_path / "several.tif"), opened(several).convert("RGBA"))
-    assert "--format png" in resample(one, tmp_path / "both.tif", "--scale 1 --filter nearest --nodata 100", status=1).stderr
+    assert (
+        "--format png"
+        in resample(one, tmp_path / "both.tif", "--scale 1 --filter nearest --nodata 100", status=1).stderr
+    )

@@ -4,7 +4,7 @@ from tile_engine.cpu.convention import ENTRY, NUMBER_BYTES
 from tile_engine.cpu.processor import Processor
 from tile_engine.cpu.syntax import stored_type, type_name
 from tile_engine.cpu.values import Values
-from tile_engine.expr import BOOL, INDEX, constant, variable
+from tile_engine.expr import BOOL, INDEX, Counter, Expr, Op, constant, variable, walk
 from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
 from tile_engine.simplify import TRUE, simplify
 
@@ -51,6 +51,11 @@ def _name_arguments(code: Values, program: Program) -> None:
             code.pointers[buffer] = code.assign(f"alloca [{buffer.elements * program.threads} x {element}], align 64")
 
 
+def _divides_by_unknown(value: Expr) -> bool:
+    """LLVM would repeat such a division in every loop whose addresses it can follow back to it."""
+    return any(node.op in (Op.FLOOR_DIVIDE, Op.MODULO) and node.args[1].op is not Op.CONSTANT for node in walk([value]))
+
+
 class _Statements:
     def __init__(self, code: Values, program: Program) -> None:
         self._code, self._program = code, program
@@ -59,6 +64,8 @@ class _Statements:
         code = self._code
         for statement in statements:
             match statement:
+                case Let(Counter() as digit, value) if _divides_by_unknown(value):
+                    code.known[digit] = code.opaque(value)
                 case Let(name, value):
                     code.known[name] = code.value(value)
                 case Store(buffer, offset, value, mask, lanes):

@@ -36,6 +36,12 @@ class Processor(NamedTuple):
             return "llvm.x86.avx512.permvar.sf.512"
         return "llvm.x86.avx2.permps" if lanes == 8 and self.has("avx2") else None
 
+    def paired_products_of(self, lanes: int) -> str | None:
+        """The intrinsic that multiplies int16s and adds neighbours into so many int32s. LLVM makes VNNI's of it."""
+        names = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+        is_there = self.triple.startswith("x86") and lanes in names and lanes <= self.target.lanes
+        return f"llvm.x86.{names[lanes]}" if is_there else None
+
 
 @cache
 def host() -> Processor:

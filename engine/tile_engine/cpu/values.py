@@ -17,11 +17,13 @@ from tile_engine.cpu.syntax import (
     type_name,
     variant,
 )
-from tile_engine.expr import BOOL, FLOAT16, Counter, DType, Expr, Op, where
+from tile_engine.expr import BOOL, FLOAT16, Counter, DType, Expr, Op, constant, where
 from tile_engine.linear import Linear
 from tile_engine.lookups import by_selects, halved
+from tile_engine.lowering.shuffles import shuffle
 from tile_engine.planning.memory import Buffer
-from tile_engine.ranges import value_range
+from tile_engine.products import INT16, INT32, UINT8, in_one_word, one_by_one
+from tile_engine.ranges import fits, value_range
 from tile_engine.simplify import TRUE
 
 _LINE_BYTES = 64
@@ -74,6 +76,11 @@ class Values:
     def typed(self, node: Expr, lanes: int = 1) -> str:
         return f"{type_name(node.dtype, max(lanes, node.lanes))} {self.value(node, lanes)}"
 
+    def opaque(self, index: Expr) -> str:
+        """Its value, with the way to it hidden from LLVM."""
+        self.lines.append(f"  store volatile {self.typed(index)}, ptr %discarded")
+        return self.assign("load volatile i64, ptr %discarded")
+
     def address(self, buffer: Buffer, offset: Expr, thread: Expr | None = None) -> str:
         if buffer.space == "private" and self._thread.extent.data > 1:
             offset = offset + (self._thread if thread is None else thread) * buffer.elements
@@ -121,6 +128,8 @@ class Values:
                 )
             case Op.LOOKUP:
                 return self._look_up(node)
+            case Op.PAIRED_PRODUCTS:
+                return self._paired_products(node)
             case Op.CAST if FLOAT16 in (node.dtype, args[0].dtype):
                 return self._convert_half(node)
             case Op.CAST:
@@ -157,6 +166,16 @@ class Values:
         for place, entry in enumerate(entries):
             table = self.assign(f"insertelement {kind} {table}, {self.typed(entry)}, i32 {place}")
         return self.call(kind, permute, [(kind, table), (type_name(index.dtype, lanes), self.value(index))])
+
+    def _paired_products(self, node: Expr) -> str:
+        (total, a, b, c, d), lanes = node.args, node.lanes
+        if (intrinsic := self._processor.paired_products_of(lanes)) is None:
+            return self.value(one_by_one(node))  # in which LLVM finds Arm's widening multiply-add
+        sums, pairs = type_name(INT32, lanes), type_name(INT16, 2 * lanes)
+        products = self.call(
+            sums, intrinsic, [(pairs, self.value(_side_by_side(*side, lanes))) for side in ((a, b), (c, d))]
+        )
+        return self.assign(f"add {sums} {self.value(total, lanes)}, {products}")
 
     def _convert_half(self, node: Expr) -> str:
         (source,), result = node.args, type_name(node.dtype, node.lanes)
@@ -274,3 +293,18 @@ class Values:
         self._declare(result, function, args)
         self.declarations[f"define private {result} @{helper}({formal}) noinline cold {{\n  {body}\n}}"] = None
         return self.call(result, helper, passed)
+
+
+def _side_by_side(first: Expr, second: Expr, lanes: int) -> Expr:
+    """As int16s that take turns. Bytes are moved before they are widened, in the way that takes fewest shuffles."""
+    turns = [place // 2 + place % 2 * lanes for place in range(2 * lanes)]
+    if first.lanes == second.lanes == lanes and fits(first, UINT8) and fits(second, UINT8):
+        both = [first.astype(UINT8), second.astype(UINT8)]
+        if lanes < 16:
+            return shuffle(both, turns).astype(INT16)
+        joined = shuffle(both, range(2 * lanes))
+        words = shuffle([joined, constant(0, UINT8)], [place for turn in turns for place in (turn, 2 * lanes)])
+    else:
+        words = in_one_word(first, second)
+        words = words if words.lanes == lanes else Expr(Op.SHUFFLE, INT32, [words], (0,) * lanes)
+    return Expr(Op.BITCAST, INT16, [words], 2 * lanes)

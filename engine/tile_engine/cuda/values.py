@@ -24,7 +24,8 @@ from tile_engine.lookups import by_selects
 from tile_engine.lowering.program import Program
 from tile_engine.partitioning import UNITS_IN_A_PLANE
 from tile_engine.planning.memory import Buffer
-from tile_engine.ranges import value_range
+from tile_engine.products import UINT8, in_one_word, one_by_one
+from tile_engine.ranges import fits, value_range
 from tile_engine.simplify import TRUE
 
 _WIDEST_ACCESS = 16
@@ -114,6 +115,8 @@ class Values:
                 return self._neighbour(node, lane)
             case Op.ANY_LANE:
                 return " | ".join(self.value(node.args[0], each) for each in range(node.args[0].lanes))
+            case Op.PAIRED_PRODUCTS:
+                return self._paired_products(node, lane)
         args, source = [self.value(arg, lane) for arg in node.args], node.args[0].dtype
         match node.op:
             case op if op in WRAPPING and source.kind != "f":
@@ -137,6 +140,14 @@ class Values:
             case Op.FLOOR_DIVIDE | Op.MODULO:
                 return self._divide(node, *args)
         raise AssertionError(f"{node} reached the printer with no value")
+
+    def _paired_products(self, node: Expr, lane: int) -> str:
+        total, a, b, c, d = node.args
+        for halves, narrow in (((a, b), (c, d)), ((c, d), (a, b))):
+            if all(fits(factor, UINT8) for factor in narrow):
+                args = total, in_one_word(*halves), in_one_word(*narrow, 8)
+                return f"halves_times_bytes({', '.join(self.value(arg, lane) for arg in args)})"
+        return self.value(one_by_one(node), lane)
 
     def _divide(self, node: Expr, numerator: str, divisor: str) -> str:
         (lowest, highest), (_, largest) = map(value_range, node.args)

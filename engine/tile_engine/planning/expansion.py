@@ -7,6 +7,8 @@ from tile_engine.errors import EngineError
 from tile_engine.expr import Counter, Expr, Op, constant, counter, where
 from tile_engine.folds import Fold, Recurrence, State
 from tile_engine.functions import clip
+from tile_engine.linear import Linear
+from tile_engine.products import adds_narrow_product, two_steps
 from tile_engine.simplify import Substitution, simplify, substitute
 
 _HEIGHT_MARK = "#"
@@ -64,5 +66,18 @@ def _loops(fold: Fold, axes: Sequence[Counter], state: State) -> State:
     if not axes:
         return tuple(map(Substitution(dict(zip(fold.state, state, strict=True))), fold.step))
     outer, *inner = axes
+    is_even = Linear.of(simplify(outer.extent)).common_factor % 2 == 0
+    if is_even and not inner and all(map(adds_narrow_product, fold.step, fold.state)):
+        return _in_pairs(fold, outer, state)
     loop = Recurrence.over(outer, constant(0), simplify(outer.extent), state, lambda now: _loops(fold, inner, now))
     return loop.results()
+
+
+def _in_pairs(fold: Fold, axis: Counter, state: State) -> State:
+    pair = counter(axis.name, simplify(axis.extent // 2))
+    first, second = (Substitution({axis: simplify(2 * pair + place)}) for place in (0, 1))
+
+    def stepped(totals: State) -> State:
+        return tuple(two_steps(step, total, first, second) for step, total in zip(fold.step, totals, strict=True))
+
+    return Recurrence.over(pair, constant(0), pair.extent, state, stepped).results()

@@ -7,7 +7,21 @@ from typing import Literal
 
 import numpy as np
 
-from tile_engine import MIN, SUM, Array, Axis, Definition, Expr, Parameter, fold, iterate, maximum, minimum, where
+from tile_engine import (
+    MIN,
+    SUM,
+    Array,
+    Axis,
+    Definition,
+    Expr,
+    Monoid,
+    Parameter,
+    fold,
+    iterate,
+    maximum,
+    minimum,
+    where,
+)
 from tiletool.ops.resample.taps import Cells
 from tiletool.tensor.sample_types import DType, is_float, limits_of, loaded, stored_as
 
@@ -48,6 +62,21 @@ def nearest(dtype: DType, channels: int | None) -> Definition:
     return grid.result(grid.read_nearest([row, Definition("column", (x,), column)[x]]))
 
 
+def _vote(state: Sequence[Expr], value: Expr, weight: Expr) -> list[Expr]:
+    leader, lead = state
+    lead = where(value.eq(leader), lead + weight, lead - weight)
+    return [where(lead < 0, value, leader), abs(lead)]
+
+
+# Votes for different values cancel, so a value that has over half of them is the one left. This is Boyer and Moore's.
+_MAJORITY = Monoid(
+    start=lambda value, weight: [value.type(0), weight.type(0)],
+    step=_vote,
+    merge=lambda left, right: _vote(left, *right),
+    finish=lambda state: state[0],
+)
+
+
 @cache
 def mode(dtype: DType, rank: int, channels: int | None, has_nodata: bool) -> Definition:
     """The value that covers most of each output's cell. A tie goes to the nearest sample, or else to the smallest."""
@@ -73,10 +102,15 @@ def mode(dtype: DType, rank: int, channels: int | None, has_nodata: bool) -> Def
         following = fold(MIN, taps, key, where=counts & (key > candidate))
         return following, where(own > most, candidate, best), maximum(own, most), unseen - own
 
-    # The nearest sample usually covers most of the cell. If not, the others are visited in rising order.
+    def elect(best: Expr, most: Expr) -> tuple[Expr, Expr]:
+        own = area_of(leader := fold(_MAJORITY, taps, key, area, where=counts & key.ne(best)))
+        return where(2 * own > valid, leader, best), where(2 * own > valid, own, most)
+
+    # The nearest sample usually covers most of the cell, or else another value does. If not, all are visited in order.
     valid, near_area = fold(SUM, taps, area, where=counts), area_of(_ordered(near, dtype))
+    best, most = iterate((_ordered(near, dtype), near_area), elect, until=lambda _, most: 2 * most >= valid, at_most=1)
     _, best, _, _ = iterate(
-        (key.dtype.type(limits_of(key.dtype)[0]), _ordered(near, dtype), near_area, valid - near_area),
+        (key.dtype.type(limits_of(key.dtype)[0]), best, most, valid - most),
         consider,
         until=lambda candidate, best, most, unseen: unseen <= most,
         at_most=math.prod(tap.extent for tap in taps) + 1,

@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from tile_engine import Definition, Kernel, Placeholder
-from tiletool.ops.resample.taps import Taps, Windows
-from tiletool.ops.resample.weights import AXIS, table_numbers, weight_table
+from tiletool.ops.resample.taps import Taps
+from tiletool.ops.resample.weights import AXIS, filter_numbers, paired_table, weight_table
 from tiletool.runtime.launch import Launch
 from tiletool.runtime.presets import Table
 from tiletool.tensor.sample_types import DType
@@ -21,5 +21,7 @@ def kernel_of(definition: Definition, table: Table, device: str, unstaged: froze
 
 @lru_cache(maxsize=1024)
 def weights_launch(taps: Taps, filter: Filter, edge: Edge, dtype: DType, table: Table, device: str) -> Launch:
-    kernel = kernel_of(weight_table(filter, edge, Windows(AXIS, taps.band, taps.chunks > 1), dtype), table, device)
-    return Launch(kernel, table, table_numbers(taps, filter), Placeholder(taps.table_shape, dtype))
+    windows = taps.windows(AXIS)
+    definition = paired_table(filter, windows) if taps.is_paired else weight_table(filter, edge, windows, dtype)
+    numbers = filter_numbers(AXIS, taps, filter) | {"inputs": taps.ruler.inputs, "outputs": taps.ruler.outputs}
+    return Launch(kernel_of(definition, table, device), table, numbers, Placeholder(taps.table_shape, definition.dtype))

@@ -13,6 +13,7 @@ from tiletool.ops.resample.labels import axis_names, mode, nearest
 from tiletool.ops.resample.launches import kernel_of, weights_launch
 from tiletool.ops.resample.separable import Separable, saturated, separable
 from tiletool.ops.resample.taps import Ruler, Taps
+from tiletool.ops.resample.weights import filter_numbers
 from tiletool.runtime.launch import Launch
 from tiletool.runtime.presets import Table
 from tiletool.tensor.boxes import Box, shape_of
@@ -42,6 +43,8 @@ class Pass:
     @property
     def table_bytes(self) -> int:
         """Of its weights, at most. On a long axis they outweigh the samples."""
+        if self.group.layout == "inner":
+            return 0
         return sum(8 * math.prod(taps.table_shape) for _, taps in self.taps)
 
     @property
@@ -73,6 +76,11 @@ class Pass:
         weights = {}
         for name, (_, taps) in zip(self.group.as_y_and_x(), self.taps, strict=True):
             arguments |= taps.numbers(name) | {f"{name}.inputs": taps.ruler.inputs}
+            if spec.untabled:
+                arguments |= filter_numbers(name, taps, method.filter)
+                if method.edge != "renormalize":
+                    del arguments[f"{name}.chunk"]
+                continue
             weights[f"{name}_weights"] = weights_launch(
                 taps, method.filter, method.edge, spec.arithmetic, job.table("weights"), job.device
             )

@@ -12,7 +12,7 @@ from tiletool.ops.resample.grouping import POINTWISE, Group, Resize, filter_grou
 from tiletool.ops.resample.passes import Pass
 from tiletool.ops.resample.pixels import Pixels
 from tiletool.ops.resample.separable import Separable
-from tiletool.ops.resample.taps import Ruler, Taps, Windows
+from tiletool.ops.resample.taps import Ruler, Taps
 from tiletool.runtime.launch import Launch
 from tiletool.runtime.presets import Preset
 from tiletool.tensor.sampling import Alpha, Method
@@ -62,8 +62,11 @@ def _separable_passes(job: Resize, groups: list[Group]) -> list[Pass]:
     pixels = Pixels.of(job.dtype, job.shape[-1] if job.shape else 1, job.method, is_filtered=bool(job.changed))
     if pixels.may_saturate and job.changed:  # What is lost is counted between the last sum and the rounding.
         groups = [*groups, POINTWISE]
+    # Each later axis can magnify the error of int16 weights, and the other edge rules make weights beyond 1.
+    may_pair = pixels.are_plain_bytes and len(job.changed) <= 2 and job.method.antialias
+    may_pair &= job.method.edge == "renormalize"
     passes = [
-        _separable_pass(own, group, pixels, is_first=place == 0, is_last=place == len(groups) - 1)
+        _separable_pass(own, group, pixels, place == 0, place == len(groups) - 1, may_pair and place == 0)
         for place, (own, group) in enumerate(zip(_jobs_of(job, groups), groups, strict=True))
     ]
     for each in passes:
@@ -71,22 +74,26 @@ def _separable_passes(job: Resize, groups: list[Group]) -> list[Pass]:
     return passes
 
 
-def _separable_pass(job: Resize, group: Group, pixels: Pixels, is_first: bool, is_last: bool) -> Pass:
-    axes = group.as_y_and_x()
+def _separable_pass(job: Resize, group: Group, pixels: Pixels, is_first: bool, is_last: bool, may_pair: bool) -> Pass:
+    axes, method, is_inner = group.as_y_and_x(), job.method, group.layout == "inner"
     channels = math.prod(job.shape[axes["x"] + 1 :]) if "x" in axes else pixels.channels
-    # An inner pass sums across lanes, over windows of any length, so float64 takes the place of chunks.
-    arithmetic = _FLOAT64 if group.layout == "inner" else pixels.work
     # Summed in float32, more terms than these can drift past the tolerance of the type.
-    longest_sum = None if arithmetic == _FLOAT64 else 256 if pixels.out.itemsize == pixels.source.itemsize == 1 else 32
+    longest_sum = None if pixels.work == _FLOAT64 else 256 if pixels.out.itemsize == pixels.source.itemsize == 1 else 32
     # Without antialiasing, neighbouring outputs need not share any input.
-    band = job.table(group.layout).band if job.method.antialias else {}
+    band = job.table(group.layout).band if method.antialias and not is_inner else {}
     taps = {
-        name: Taps.of(ruler, job.method.filter, band.get(name, 1), longest_sum)
+        name: Taps.of(ruler, method.filter, band.get(name, 1), longest_sum)
         for name, axis in axes.items()
         if (ruler := job.rulers[axis])
     }
-    y, x = (Windows(name, taps[name].band, taps[name].chunks > 1) if name in taps else None for name in "yx")
-    spec = Separable(pixels, channels, arithmetic, is_first, is_last, y, x)
+    arithmetic = pixels.work
+    if is_inner and taps["x"].chunks > 1:  # It sums across lanes, so float64 takes the place of chunks.
+        arithmetic, taps["x"] = _FLOAT64, taps["x"]._replace(chunks=1)
+    if may_pair and "y" in taps:
+        taps["y"] = taps["y"].paired()
+    y, x = (taps[name].windows(name) if name in taps else None for name in "yx")
+    untabled = (method.filter, method.edge) if is_inner else None
+    spec = Separable(pixels, channels, arithmetic, is_first, is_last, y, x, untabled)
     return Pass(job, group, spec, tuple(zip(axes.values(), taps.values(), strict=True)))
 
 

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tile_engine import SUM, Array, Axis, Definition, Expr, Parameter, fold, minimum
+from tile_engine import SUM, Array, Axis, Definition, Expr, Parameter, fold, maximum, minimum, where
 from tiletool.ops.resample.pixels import Pixels
-from tiletool.ops.resample.taps import Windows
+from tiletool.ops.resample.taps import Cells, Windows
+from tiletool.ops.resample.weights import weight_at
 from tiletool.tensor.sample_types import DType, is_float, is_saturated, stored_as
+from tiletool.tensor.sampling import Edge, Filter
 
 
 class Separable(NamedTuple):
-    """All that is compiled into one pass. The sizes, the filter and the edge rule are not."""
+    """All that is compiled into one pass. The sizes are not, nor what a table of weights stands for."""
 
     pixels: Pixels
     channels: int
@@ -22,6 +24,7 @@ class Separable(NamedTuple):
     is_last: bool
     y: Windows | None = None
     x: Windows | None = None
+    untabled: tuple[Filter, Edge] | None = None  # Too few rows share x's weights for a table to pay.
 
     @property
     def source(self) -> tuple[DType, int]:
@@ -74,8 +77,15 @@ def _sums(spec: Separable) -> Definition:
             return source[batch, row, sample].astype(spec.arithmetic)
         return spec.pixels.summand(lambda at: source[batch, row, at], sample, spec.channels, spec.arithmetic)
 
-    columns = Definition("columns", (batch, y, sample), _filtered(spec, spec.y, y, height, read))
-    across = _filtered(spec, spec.x, x, width, lambda column: columns[batch, y, column * parts + part])
+    if spec.y and spec.y.is_paired:
+        down = _filtered_in_integers(spec.y, y, height, lambda row: source[batch, row, sample])
+    else:
+        down = _filtered(spec, spec.y, y, height, read)
+    columns, filtered = (
+        Definition("columns", (batch, y, sample), down),
+        _filtered_untabled if spec.untabled else _filtered,
+    )
+    across = filtered(spec, spec.x, x, width, lambda column: columns[batch, y, column * parts + part])
     return Definition("sums", (batch, y, x, part), across)
 
 
@@ -100,3 +110,34 @@ def _filtered(
     taken = chunk * windows.chunk + tap
     total = fold(SUM, chunk, weighted_sum(taken, minimum(first + taken, inputs - 1)).astype(np.float64))
     return total.astype(spec.arithmetic)
+
+
+def _filtered_in_integers(windows: Windows, output: Axis, inputs: Expr, read: Callable[[Expr], Expr]) -> Expr:
+    table = Array(f"{windows.name}_weights", np.int32, windows.table_shape(output.extent))
+    band, member, tap = output // windows.band, output % windows.band, Axis("tap", windows.span)
+    weight = (table[band, tap // 2, member] >> (tap % 2 * 16).astype(np.int32)).astype(np.int16)
+    total = fold(SUM, tap, weight.astype(np.int32) * read(windows.start(band, inputs) + tap).astype(np.int32))
+    return total.astype(np.float32) * table[band, windows.pairs, member].view(np.float32)
+
+
+def _filtered_untabled(
+    spec: Separable, windows: Windows | None, output: Axis, inputs: Expr, read: Callable[[Expr], Expr]
+) -> Expr:
+    """Each weight is worked out where it is used."""
+    assert windows and spec.untabled
+    (filter, edge), cells = spec.untabled, Cells(windows.name)
+    if edge == "renormalize":
+        first, tap = windows.start(output, inputs), Axis("tap", windows.chunk)
+    else:
+        first, tap = windows.unclipped_start(output), Axis("tap", windows.span)
+    taps = tap.astype(np.int32) if spec.arithmetic == np.float32 else tap  # which few processors convert in vectors
+    offset = cells.offset(output, first).astype(np.float64) + taps.astype(np.float64) * (2 * cells.unit)
+    weight, position = weight_at(cells, filter, offset, spec.pixels.work).astype(spec.arithmetic), first + tap
+    counts = weight.ne(0) if is_float(spec.pixels.source) else None
+    if edge == "zero":
+        counts = weight.ne(0) & (position >= 0) & (position < inputs)
+    elif edge == "reflect":
+        position = minimum(position % (2 * inputs), 2 * inputs - 1 - position % (2 * inputs))
+    sample = read(position if edge == "renormalize" else maximum(minimum(position, inputs - 1), 0))
+    total, mass = fold(SUM, tap, weight * sample, where=counts), fold(SUM, tap, weight)
+    return where(mass.ne(0), total / mass, 0)

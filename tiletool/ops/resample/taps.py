@@ -79,11 +79,11 @@ class Cells:
     def sample_at(self, position: Expr) -> Expr:
         return position // (2 * self.unit)
 
-    def distance(self, output: Expr, sample: Expr) -> Expr:
-        return abs((2 * sample + 1) * self.unit - self.centre(output))
+    def offset(self, output: Expr, sample: Expr) -> Expr:
+        return (2 * sample + 1) * self.unit - self.centre(output)
 
     def overlap(self, output: Expr, sample: Expr) -> Expr:
-        reached = self.step + self.unit - self.distance(output, sample)
+        reached = self.step + self.unit - abs(self.offset(output, sample))
         return maximum(minimum(reached, 2 * minimum(self.step, self.unit)), 0)
 
 
@@ -96,6 +96,7 @@ class Taps(NamedTuple):
     intercept: int
     span: int  # Of a window, were the array endless.
     chunks: int  # A long window is summed in this many parts, to bound float32's drift.
+    is_paired: bool = False  # Its weights are int16s, two to a word, and its span is even.
 
     @classmethod
     def of(cls, ruler: Ruler, filter: Filter, band: int, longest_sum: int | None) -> Self:
@@ -108,6 +109,14 @@ class Taps(NamedTuple):
         terms = min(-(-2 * reach // sample), ruler.inputs)
         chunks = 1 if longest_sum is None or terms <= longest_sum else -(-min(span, ruler.inputs) // longest_sum)
         return cls(ruler, band, slope, intercept, span, chunks)
+
+    def paired(self) -> Self:
+        """As it is, if its sum is long or the array is shorter than a window."""
+        span = self.span + self.span % 2
+        return self._replace(span=span, is_paired=True) if self.chunks == 1 and span <= self.ruler.inputs else self
+
+    def windows(self, name: str) -> "Windows":
+        return Windows(name, self.band, self.chunks > 1, self.is_paired)
 
     def piece(self, outputs: slice) -> tuple[Self, slice, slice]:
         """The taps of the bands that hold these outputs, with the inputs that they read and the outputs they make.
@@ -125,7 +134,8 @@ class Taps(NamedTuple):
     @property
     def table_shape(self) -> tuple[int, int, int]:
         """Bands, taps, and outputs in a band."""
-        return -(-self.ruler.outputs // self.band), self.chunk * self.chunks, self.band
+        rows = self.span // 2 + 1 if self.is_paired else self.chunk * self.chunks
+        return -(-self.ruler.outputs // self.band), rows, self.band
 
     @property
     def chunk(self) -> int:
@@ -133,7 +143,8 @@ class Taps(NamedTuple):
 
     def numbers(self, name: str) -> dict[str, int]:
         """The parameters of the `Windows` of this name."""
-        values = {"slope": self.slope, "intercept": self.intercept, "span": self.span, "chunk": self.chunk}
+        values = {"slope": self.slope, "intercept": self.intercept}
+        values |= {"pairs": self.span // 2} if self.is_paired else {"span": self.span, "chunk": self.chunk}
         values |= {"chunks": self.chunks} if self.chunks > 1 else {}
         return {f"{name}.{key}": value for key, value in values.items()}
 
@@ -144,10 +155,15 @@ class Windows(NamedTuple):
     name: str
     band: int
     is_chunked: bool
+    is_paired: bool
 
     @property
     def span(self) -> Expr:
-        return Parameter(f"{self.name}.span", minimum=1)
+        return 2 * self.pairs if self.is_paired else Parameter(f"{self.name}.span", minimum=1)
+
+    @property
+    def pairs(self) -> Expr:
+        return Parameter(f"{self.name}.pairs", minimum=1)
 
     @property
     def chunk(self) -> Expr:
@@ -158,7 +174,8 @@ class Windows(NamedTuple):
         return Parameter(f"{self.name}.chunks", minimum=1) if self.is_chunked else 1
 
     def table_shape(self, outputs: Expr) -> tuple[Expr, Expr, int]:
-        return (outputs + self.band - 1) // self.band, self.chunk * self.chunks, self.band
+        rows = self.pairs + 1 if self.is_paired else self.chunk * self.chunks
+        return (outputs + self.band - 1) // self.band, rows, self.band
 
     def unclipped_start(self, band_number: Expr) -> Expr:
         slope, intercept = Parameter(f"{self.name}.slope", minimum=0), Parameter(f"{self.name}.intercept")

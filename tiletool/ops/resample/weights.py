@@ -1,33 +1,58 @@
-"""The table of normalised weights for one axis. Every filter and edge rule ends here, so no other kernel knows them."""
+"""The weights of one axis: as a table, which spares other kernels the filter and the edge rule, or one by one."""
 
 from functools import cache
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tile_engine import SUM, Axis, Definition, Expr, Parameter, fold, minimum, where
+from tile_engine import SUM, Axis, Definition, Expr, Parameter, fold, minimum, rint, where
 from tiletool.ops.resample.filters import SHAPES
 from tiletool.ops.resample.taps import Cells, Taps, Windows
 from tiletool.tensor.sampling import Edge, Filter
 
 AXIS = "axis"
 _inputs, _outputs = Parameter("inputs", minimum=1), Parameter("outputs", minimum=1)
+_PEAK = -32768  # A filter's peak of 1 as an int16. Its sign leaves room for one more bit, and cancels in the end.
 
 
-def table_numbers(taps: Taps, filter: Filter) -> dict[str, int]:
-    ruler = taps.ruler
-    sizes = {"inputs": ruler.inputs, "outputs": ruler.outputs} | (
-        {} if filter == "area" else {"stretch": ruler.stretch}
-    )
-    return sizes | ruler.numbers(AXIS) | taps.numbers(AXIS)
+def filter_numbers(name: str, taps: Taps, filter: Filter) -> dict[str, int]:
+    stretch = {} if filter == "area" else {f"{name}.stretch": taps.ruler.stretch}
+    return taps.ruler.numbers(name) | taps.numbers(name) | stretch
+
+
+def weight_at(cells: Cells, filter: Filter, offset: Expr, dtype: DTypeLike = np.float64) -> Expr:
+    """Not normalised, and at most 1. `offset` is a float64 on the cells' ruler."""
+    if filter == "area":
+        longest = (2 * minimum(cells.step, cells.unit)).astype(np.float64)
+        overlap = (cells.step + cells.unit).astype(np.float64) - abs(offset)
+        return where(overlap < longest, where(overlap > 0, overlap / longest, 0), 1).astype(dtype)
+    (radius, weight), length = SHAPES[filter], (2 * Parameter(f"{cells.name}.stretch")).astype(np.float64)
+    # Whole distances must stay whole. Rounding to float32 sees to that, and spares the division.
+    x = abs(offset) / length if dtype == np.float64 else (abs(offset) * (1 / length)).astype(dtype)
+    return where(abs(offset) < radius * length, weight(x), 0)
 
 
 def _raw_weight(filter: Filter, output: Expr, sample: Expr) -> Expr:
-    if filter == "area":
-        return Cells(AXIS).overlap(output, sample).astype(np.float64)
-    radius, weight = SHAPES[filter]
-    x = Cells(AXIS).distance(output, sample) / (2 * Parameter("stretch"))
-    return where(x < radius, weight(x), 0)
+    return weight_at(cells := Cells(AXIS), filter, cells.offset(output, sample).astype(np.float64))
+
+
+@cache
+def paired_table(filter: Filter, windows: Windows) -> Definition:
+    """Two int16 weights to a word, and in each band's last row the bits of the float32 that normalises their sum.
+
+    Scaling afterwards lets every weight use all its bits, however many taps share the sum.
+    """
+    bands, rows, band_size = windows.table_shape(_outputs)
+    band, row, member = Axis("band", bands), Axis("tap", rows), Axis("member", band_size)
+    first, reached = windows.start(band, _inputs), Axis("reached", windows.span)
+
+    def weight(tap: Expr) -> Expr:
+        return rint(_PEAK * _raw_weight(filter, band * band_size + member, first + tap))
+
+    mass = Definition("mass", (Axis("side", 1), band, member), fold(SUM, reached, weight(reached)))[0, band, member]
+    scale = where(mass.ne(0), 1 / mass, 0).astype(np.float32).view(np.int32)
+    low, high = (weight(2 * row + place).astype(np.int32) for place in (0, 1))
+    return Definition("weights", (band, row, member), where(row < windows.pairs, low & 0xFFFF | high << 16, scale))
 
 
 @cache
