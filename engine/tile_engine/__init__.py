@@ -6,6 +6,7 @@ docs/engine.md is the guide. Only the names in `__all__` are public.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tile_engine.cache import cache_folder, cached, engine_version
 from tile_engine.definition import Array, Definition, Source, reads_in, sources_of
 from tile_engine.errors import CapacityError, DeviceError, EngineError, unknown_name
 from tile_engine.expr import Axis, Expr, Parameter, as_expr, constant, where
@@ -17,11 +18,9 @@ from tile_engine.partitioning import Level, Partitioning, Stage, Tile, vectors_i
 from tile_engine.quantized import Field, Scheme
 from tile_engine.recipes import normalized, phase
 from tile_engine.signature import Placeholder, parameters_in
-from tile_engine.step import engine_version
 from tile_engine.target import CUDA
 
 if TYPE_CHECKING:
-    from tile_engine.cache import cache_folder, cached
     from tile_engine.cpu.processor import host
     from tile_engine.cpu.workers import usable_cores
     from tile_engine.cuda.driver import gpu_count, why_no_gpu
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 
 # Imported on first use, since most programs need only some of them.
 _LATE = {
-    "cache": ("cache_folder", "cached"),
     "cpu.processor": ("host",),
     "cpu.workers": ("usable_cores",),
     "cuda.driver": ("gpu_count", "why_no_gpu"),

@@ -1,15 +1,23 @@
-"""Compiled kernels on disk. A damaged, read-only or missing cache costs time and nothing else."""
+"""Planned and compiled kernels on disk. A damaged, read-only or missing cache costs time and nothing else."""
 
 import contextlib
 import hashlib
 import os
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _UNFINISHED = ".part"
 _ABANDONED_AFTER = 3600  # Seconds. Writing an entry takes a moment.
+
+
+@cache
+def engine_version() -> str:
+    """A digest of the engine's source, so that no cached code outlives the compiler that made it."""
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def cache_folder() -> Path:

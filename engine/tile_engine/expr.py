@@ -10,6 +10,7 @@ import hashlib
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -74,6 +75,7 @@ class Op(enum.StrEnum):
 
 
 _ON_DEVICE = frozenset({Op.READ, Op.ITEM})
+_LANES, _FREE, _NOTHING = attrgetter("lanes"), attrgetter("free"), frozenset[Any]()
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
 _interning = fork_safe_lock()
 
@@ -112,6 +114,9 @@ class Expr:
             with _interning:  # Two threads must not each keep a node of their own.
                 node = _interned.setdefault(key, node)
         return node  # type: ignore[no-any-return]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (type(self), self.op, self.dtype.str, self.args, self.data)
 
     @cached_property
     def digest(self) -> str:
@@ -219,8 +224,12 @@ def variable(name: str, dtype: DType, lanes: int = 1) -> Expr:
     return Expr(Op.VARIABLE, dtype, (), (name, None, lanes))
 
 
+def _unpickled(kind: type[Expr], op: Op, dtype: str, args: tuple[Expr, ...], data: Any) -> Expr:
+    return Expr.__new__(kind, op, np.dtype(dtype), args, data)
+
+
 def _lanes_of(node: Expr) -> int:
-    widest = max([1, *[arg.lanes for arg in node.args]])
+    widest = max(map(_LANES, node.args), default=1)
     match node.op:
         case Op.CONSTANT:
             return len(node.data) if isinstance(node.data, tuple) else 1
@@ -240,7 +249,7 @@ def _lanes_of(node: Expr) -> int:
 def _free_in(node: Expr) -> frozenset[Expr]:
     if node.op in (Op.AXIS, Op.VARIABLE):
         return frozenset([node])
-    used: frozenset[Expr] = frozenset().union(*[arg.free for arg in node.args])
+    used: frozenset[Expr] = _NOTHING.union(*map(_FREE, node.args))
     return used.difference(*node.data) if node.op in (Op.FOLD, Op.LOOP) else used
 
 

@@ -1,20 +1,25 @@
 """A kernel: definitions and a partitioning, ready to be planned, printed and run on one device."""
 
+import pickle
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tile_engine.cache import cached, engine_version
 from tile_engine.definition import Definition
 from tile_engine.errors import EngineError
 from tile_engine.launch import Runner
+from tile_engine.layout import byte_reach
 from tile_engine.partitioning import Partitioning
-from tile_engine.planning.merging import merging_kernel
-from tile_engine.planning.plan import Plan
 from tile_engine.signature import Placeholder, Signature, names_in, parameters_in
-from tile_engine.step import Step, byte_reach
+from tile_engine.step import Plan, Step
+
+if TYPE_CHECKING:
+    from tile_engine.planning.plan import Planner
 
 _MOST_LAUNCHES_KEPT = 256
 
@@ -39,20 +44,19 @@ class Kernel:
             raise EngineError("a kernel has one or more definitions, with different names.")
         self.definitions, self.partitioning, self.device = tuple(outputs), partitioning or Partitioning(), device
         self._runner = _runner_for(device)
-        self._steps = [Step(outputs, self.partitioning, self._runner)]
-        if (first := self._steps[0].schedule).split:
-            self._steps.append(Step(*merging_kernel(first, self._outputs), self._runner))
-        arrays = {name: array for step in self._steps for name, array in step.schedule.arrays.items()}
-        written = [output.array.name for step in self._steps for output in step.schedule.outputs]
-        parameters = parameters_in(parameter for step in self._steps for parameter in step.parameters)
-        self._signature = Signature(arrays, written, parameters)
-        self._unused = names_in(outputs).difference(arrays, self._signature.parameters)
+        # A pickle holds bytecode and NumPy's types.
+        key = f"{engine_version()} {sys.version} {np.__version__} {outputs} {self.partitioning} {self._runner.target}"
+        outlines, self._signature, self._unused = pickle.loads(cached(key, self._outlined))
+        self._steps = [
+            Step(f"{key} {number}", outline, partial(self._planner, number), self._runner)
+            for number, outline in enumerate(outlines)
+        ]
         self._launches: dict[tuple[Any, ...], _Prepared] = {}
 
     def plan(self, arguments: Mapping[str, Any]) -> list[Plan]:
         """The numbers of each launch that `run` would make. There are two if blocks share a fold."""
         values, arrays = self._described(arguments)
-        return [step.planner.plan(values, partial(step.index_bits, arrays)) for step in self._steps]
+        return [step.plan(values, arrays) for step in self._steps]
 
     def source(self, arguments: Mapping[str, Any]) -> list[str]:
         """The CUDA C++ or LLVM IR of each launch."""
@@ -71,6 +75,22 @@ class Kernel:
             _check_writable(name, arguments.get(name))
         outputs = self._runner.on_device(self._used(arguments), self._outputs, partial(self._launch, jobs=jobs))
         return outputs[0] if self._is_single else tuple(outputs)
+
+    @cached_property
+    def _planners(self) -> "list[Planner]":
+        from tile_engine.planning.plan import planners_of
+
+        return planners_of(self.definitions, self.partitioning, self._runner.target)
+
+    def _planner(self, step: int) -> "Planner":
+        return self._planners[step]
+
+    def _outlined(self) -> bytes:
+        outlines = [planner.outline() for planner in self._planners]
+        arrays = {name: array for outline in outlines for name, array in outline.arrays.items()}
+        parameters = parameters_in(parameter for outline in outlines for parameter in outline.parameters)
+        signature = Signature(arrays, [name for outline in outlines for name in outline.outputs], parameters)
+        return pickle.dumps((outlines, signature, names_in(self.definitions).difference(arrays, signature.parameters)))
 
     def _used(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         """A caller need not know what the simplifier has done away with."""
@@ -102,13 +122,15 @@ class Kernel:
                 addresses[name] = self._runner.address(name, value)
                 key += name, value.shape, value.strides, value.dtype, addresses[name] % granule
             else:
-                key += name, repr(value)
+                key += name, value if type(value) is int else repr(value)  # since 0.0 == -0.0 == False
         return addresses, tuple(key)
 
     def _described(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         values, shapes = self._signature.bind(self._used(arguments))
-        declared = self._signature.arrays.items()
-        return values, {name: arguments.get(name, Placeholder(shapes[name], array.dtype)) for name, array in declared}
+        return values, {
+            name: arguments[name] if name in arguments else Placeholder(shapes[name], array.dtype)
+            for name, array in self._signature.arrays.items()
+        }
 
     def _address_or_zero(self, name: str, array: Any) -> int:
         return 0 if isinstance(array, Placeholder | np.ndarray) else self._runner.address(name, array)
@@ -116,7 +138,7 @@ class Kernel:
     def _prepare(self, arguments: Mapping[str, Any], addresses: Mapping[str, int]) -> "_Prepared":
         values, arrays = self._described(arguments)
         for name in self._outputs:
-            if name not in arguments and any(name in step.inputs for step in self._steps):
+            if name not in arguments and any(name in step.outline.inputs for step in self._steps):
                 raise EngineError(f"{name} is read as well as written, so it must be given.")
         launches = [launch for step in self._steps if (launch := step.prepare(values, arrays, addresses))]
         to_allocate = {name: array for name, array in arrays.items() if name not in arguments}
@@ -135,7 +157,7 @@ class Kernel:
 
 class _Prepared(NamedTuple):
     to_allocate: dict[str, Placeholder]
-    launches: list[tuple[list[str], Callable[..., None]]]
+    launches: list[tuple[Sequence[str], Callable[..., None]]]
     reaches: dict[str, tuple[int, int]]
 
 

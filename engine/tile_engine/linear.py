@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 
 from tile_engine.expr import INDEX, DType, Expr, Op
 
+_BY_DIGEST = operator.attrgetter("digest")
+
 
 def lane_constant(values: Sequence[Any], dtype: DType = INDEX) -> Expr:
     """A constant with one value for each lane; a scalar if they are all the same."""
@@ -19,7 +21,8 @@ def lane_values(node: Expr) -> tuple[Any, ...]:
 
 
 def lanewise(function: Callable[..., Any], *operands: Sequence[Any]) -> tuple[Any, ...]:
-    lanes = max(map(len, operands))
+    if (lanes := max(map(len, operands))) == 1:
+        return (function(*next(zip(*operands, strict=True))),)
     return tuple(map(function, *(list(values) * lanes if len(values) == 1 else values for values in operands)))
 
 
@@ -38,11 +41,11 @@ class Linear(NamedTuple):
         return cls({node: 1}, (0,))
 
     def node(self) -> Expr:
-        terms = sorted((term for term, coefficient in self.terms.items() if coefficient), key=lambda term: term.digest)
+        terms = sorted(filter(self.terms.get, self.terms), key=_BY_DIGEST)
         offsets = self.offsets[:1] if len(set(self.offsets)) == 1 else self.offsets
         if not terms:
             return lane_constant(offsets)
-        coefficients = tuple(self.terms[term] for term in terms)
+        coefficients = tuple(map(self.terms.get, terms))
         if coefficients == (1,) and offsets == (0,):
             return terms[0]
         return Expr(Op.LINEAR, INDEX, terms, (coefficients, offsets))
@@ -51,7 +54,9 @@ class Linear(NamedTuple):
         terms = dict(self.terms)
         for term, coefficient in other.terms.items():
             terms[term] = terms.get(term, 0) + times * coefficient
-        return Linear(terms, lanewise(lambda mine, theirs: mine + times * theirs, self.offsets, other.offsets))
+        if other.offsets == (0,):
+            return Linear(terms, self.offsets)
+        return Linear(terms, lanewise(operator.add, self.offsets, [times * offset for offset in other.offsets]))
 
     def times(self, factor: int) -> "Linear":
         return ZERO.plus(self, factor)

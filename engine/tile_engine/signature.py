@@ -1,8 +1,10 @@
 """Checks a launch's arguments against a kernel, and finds the parameters that its arrays' shapes settle."""
 
+import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,8 @@ from numpy.typing import DTypeLike
 
 from tile_engine.definition import Array, Definition, sources_of
 from tile_engine.errors import EngineError, unknown_name
+from tile_engine.evaluation import Evaluator
 from tile_engine.expr import Counter, Expr, Op, Parameter, walk
-from tile_engine.planning.evaluation import evaluator
 from tile_engine.ranges import type_range
 from tile_engine.simplify import simplify
 
@@ -56,7 +58,7 @@ class Signature:
         if repeated := [name for name in names if names.count(name) > 1]:
             raise EngineError(f"{repeated[0]} names two different arrays, axes or parameters.")
         self._ranges = {parameter.name: _integers_of(parameter) for parameter in parameters}
-        self._shapes = evaluator([simplify(extent) for array in arrays.values() for extent in array.shape])
+        self._shapes = Evaluator([simplify(extent) for array in arrays.values() for extent in array.shape])
 
     def bind(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, tuple[int, ...]]]:
         """Every parameter's value, and every array's shape."""
@@ -77,8 +79,8 @@ class Signature:
             if type(value) is not int or value not in self._ranges[name]:  # The usual case takes no call.
                 values[name] = _checked_number(self.parameters[name], value)
 
-        sizes = iter(self._shapes(values))
-        shapes = {name: tuple(next(sizes) for _ in array.shape) for name, array in self.arrays.items()}
+        sizes = iter(self._shapes.evaluate(values))
+        shapes = {name: tuple(islice(sizes, len(array.shape))) for name, array in self.arrays.items()}
         for name, shape in shapes.items():
             if min(shape, default=0) < 0:
                 raise EngineError(f"these parameters give {name} the shape {shape}.")
@@ -88,12 +90,12 @@ class Signature:
 
 
 def _checked_array(declared: Array, array: Any) -> tuple[int, ...]:
-    if not hasattr(array, "strides") or np.isscalar(array):
+    if not isinstance(array, np.ndarray | Placeholder) and (not hasattr(array, "strides") or np.isscalar(array)):
         raise EngineError(f"{declared.name} must be an array, not {type(array).__name__}.")
     if array.dtype != declared.dtype or len(array.shape) != len(declared.shape):
         found = f"{len(array.shape)}-dimensional {np.dtype(array.dtype)}"
         raise EngineError(f"{declared.name} must be {len(declared.shape)}-dimensional {declared.dtype}, not {found}.")
-    if any(stride % declared.dtype.itemsize for stride in array.strides):
+    if not isinstance(array, Placeholder) and math.gcd(*array.strides) % declared.dtype.itemsize:
         raise EngineError(f"the strides of {declared.name}, {array.strides}, are not whole elements. Copy it first.")
     return tuple(array.shape)
 

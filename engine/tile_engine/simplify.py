@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from tile_engine.expr import BOOL, COMPARISONS, INDEX, DType, Expr, Op, Value, as_expr, binary, constant, where
@@ -71,7 +72,7 @@ class Substitution:
 
 def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:
     """`node` over other arguments, which are in their simplest form."""
-    result = _build(node.op, node.dtype, args, node.data) if args else node
+    result = _build(node.op, node.dtype, tuple(args), node.data) if args else node
     result.simplest = result
     return result
 
@@ -103,6 +104,7 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
     return simplify(result)
 
 
+@lru_cache(maxsize=4096)  # A block's vectors have most of their indices in common.
 def _build(op: Op, dtype: DType, args: Sequence[Expr], data: Any = None) -> Expr:
     if op is Op.LINEAR:
         result = Linear({}, data[1])

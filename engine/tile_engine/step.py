@@ -1,105 +1,92 @@
-"""One launch of a kernel: its schedule, and the code compiled for each layout of its arrays."""
+"""One launch of a kernel: its numbers, and the code compiled for each layout of its arrays."""
 
-import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from tile_engine.definition import Array, Definition, reads_in
-from tile_engine.launch import Launch, Runner, Variant
-from tile_engine.partitioning import Partitioning
-from tile_engine.planning.memory import BlockMemory, Layout, layout_of, stride_parameter
-from tile_engine.planning.plan import Planner
-from tile_engine.planning.schedule import Schedule
-from tile_engine.signature import parameters_in
+from tile_engine.launch import Launch, Outline, Runner, Variant
+from tile_engine.layout import Layout, byte_reach, layout_finder, stride_parameter
 
 if TYPE_CHECKING:
     from tile_engine.lowering.program import Program
+    from tile_engine.planning.plan import Planner
 
 
-def byte_reach(array: Any) -> tuple[int, int]:
-    """The bytes that an array spans, from the address of its first element."""
-    if 0 in array.shape:
-        return 0, 0
-    ends = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
-    return sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends) + np.dtype(array.dtype).itemsize
+class Plan:
+    """One launch in plain numbers. It prints as a table."""
+
+    def __init__(self, blocks: int, threads: int, stage_bytes: int, describe: Callable[[], str]) -> None:
+        self.blocks, self.threads, self.stage_bytes, self._describe = blocks, threads, stage_bytes, describe
+
+    def __str__(self) -> str:
+        return self._describe()
 
 
 class Step:
-    def __init__(self, definitions: Sequence[Definition], partitioning: Partitioning, runner: Runner) -> None:
-        self.schedule = Schedule(definitions, partitioning, runner.target)
-        self.memory = BlockMemory(self.schedule)
-        self.planner = Planner(self.schedule, self.memory)
-        sources = [*self.schedule.arrays.values(), *(window.source for window in self.schedule.windows)]
-        extents = [extent for source in sources for extent in source.shape]
-        self.parameters = parameters_in([*self.schedule.values, *self.schedule.kept, *self.schedule.reduced, *extents])
-        self._definitions, self._runner = definitions, runner
+    def __init__(self, key: str, outline: Outline, planner: Callable[[], "Planner"], runner: Runner) -> None:
+        """`planner` takes time, so it is called only to lower, to describe or to refuse."""
+        self.outline, self._key, self._planner, self._runner = outline, key, planner, runner
+        self._finders = {name: layout_finder(array, runner.target.alignment) for name, array in outline.arrays.items()}
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
-    @cached_property
-    def inputs(self) -> set[str]:
-        """The arrays that it reads, which may include its outputs."""
-        return {read.data[0].name for read in reads_in(self.schedule.values) if isinstance(read.data[0], Array)}
+    def plan(self, values: Mapping[str, Any], arrays: Mapping[str, Any]) -> Plan:
+        (blocks, shared_bytes), threads = self._size(values), self.outline.threads
 
-    def index_bits(self, arrays: Mapping[str, Any]) -> int:
-        if self.schedule.target.name == "cpu":
-            return 64
-        spans = [
-            max(map(abs, byte_reach(arrays[name]))) // array.dtype.itemsize
-            for name, array in self.schedule.arrays.items()
-        ]
-        return 32 if max(spans) < 1 << 30 else 64  # With room for the masked lanes of a ragged tile.
+        def describe() -> str:
+            grid = f"{blocks:,} block{'s' * (blocks != 1)} of {threads} thread{'s' * (threads > 1)}"
+            title = f"{self.outline.name} on {self._runner.target.name}: {grid}, {self._index_bits(arrays)}-bit indices"
+            return "\n".join([title, *self._planner().describe(values)])
+
+        return Plan(blocks, threads, shared_bytes, describe)
 
     def variant(self, arrays: Mapping[str, Any], addresses: Mapping[str, int]) -> Variant:
-        return self._variant(self._layouts(arrays, addresses), self.index_bits(arrays))
+        return self._variant(self._layouts(arrays, addresses), self._index_bits(arrays))
 
     def prepare(
         self, values: Mapping[str, Any], arrays: Mapping[str, Any], addresses: Mapping[str, int]
-    ) -> tuple[list[str], Callable[..., None]] | None:
-        blocks, shared_bytes = self.planner.size(values)
+    ) -> tuple[Sequence[str], Callable[..., None]] | None:
+        blocks, shared_bytes = self._size(values)
         if not blocks:
             return None
-        layouts, index_bits = self._layouts(arrays, addresses), self.index_bits(arrays)
+        layouts, index_bits = self._layouts(arrays, addresses), self._index_bits(arrays)
         if (key := (*layouts.values(), index_bits)) not in self._compiled:
             self._compiled[key] = self._runner.compile(self._variant(layouts, index_bits))
-        numbers = [parameter.dtype.type(values[parameter.name]) for parameter in self.parameters]
+        numbers = [values[parameter.data[0]] for parameter in self.outline.parameters]
+        elements = 0
         for name, layout in layouts.items():
-            unit = self.schedule.arrays[name].dtype.itemsize * layout.alignment
+            unit = self.outline.arrays[name].dtype.itemsize * layout.alignment
             strides = zip(arrays[name].strides, layout.strides, strict=True)
-            numbers += [np.int64(stride // unit) for stride, fixed in strides if fixed is None]
-        elements = sum(math.prod(arrays[name].shape) for name in layouts)
+            numbers += [stride // unit for stride, fixed in strides if fixed is None]
+            elements += math.prod(arrays[name].shape)
         return list(layouts), self._runner.prepare(self._compiled[key], Launch(numbers, blocks, shared_bytes, elements))
 
+    def _size(self, values: Mapping[str, Any]) -> tuple[int, int]:
+        """The number of blocks to run, and the bytes that each shares."""
+        results, blocks, shared_bytes, *held = self.outline.sizes.evaluate(values)
+        if results and not all(held):
+            raise self._planner().refusal(held.index(False), values)
+        return (blocks, shared_bytes) if results else (0, 0)
+
+    def _index_bits(self, arrays: Mapping[str, Any]) -> int:
+        if self._runner.target.name == "cpu":
+            return 64
+        declared = self.outline.arrays.items()
+        spans = [max(map(abs, byte_reach(arrays[name]))) // array.dtype.itemsize for name, array in declared]
+        return 32 if max(spans) < 1 << 30 else 64  # With room for the masked lanes of a ragged tile.
+
     def _layouts(self, arrays: Mapping[str, Any], addresses: Mapping[str, int]) -> dict[str, Layout]:
-        granule = self.schedule.target.alignment
-        return {
-            name: layout_of(array, arrays[name].strides, addresses.get(name, 0), granule)
-            for name, array in self.schedule.arrays.items()
-        }
+        return {name: find(arrays[name].strides, addresses.get(name, 0)) for name, find in self._finders.items()}
 
     def _variant(self, layouts: Mapping[str, Layout], index_bits: int) -> Variant:
-        schedule = self.schedule
-        parameters = list(self.parameters)
+        outline, parameters = self.outline, list(self.outline.parameters)
         for name, layout in layouts.items():
             unknown = [dimension for dimension, stride in enumerate(layout.strides) if stride is None]
-            parameters += [stride_parameter(schedule.arrays[name], dimension) for dimension in unknown]
+            parameters += [stride_parameter(outline.arrays[name], dimension) for dimension in unknown]
 
         def program() -> "Program":
             from tile_engine.lowering.nest import lower
 
-            return lower(schedule, self.memory, layouts, parameters, index_bits)
+            return lower(self._planner().schedule, self._planner().memory, layouts, parameters, index_bits)
 
-        key = f"{engine_version()} {self._definitions} {schedule.partitioning} {schedule.target} {layouts} {index_bits}"
-        dtypes = [array.dtype for array in schedule.arrays.values()]
-        return Variant(key, schedule.name, schedule.partitioning.threads, layouts, dtypes, parameters, program)
-
-
-@cache
-def engine_version() -> str:
-    """A digest of the engine's source, so that no cached code outlives the compiler that made it."""
-    files = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+        key, dtypes = f"{self._key} {layouts} {index_bits}", [array.dtype for array in outline.arrays.values()]
+        return Variant(key, outline.name, outline.threads, layouts, dtypes, parameters, program)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+STAGE_ALIGNMENT = 64  # A cache line, and a multiple of every vector.
+
 
 class Target(NamedTuple):
     name: str

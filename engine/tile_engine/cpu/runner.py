@@ -38,13 +38,18 @@ class CpuRunner:
             raise EngineError(f"{name} must be a NumPy array to run on the CPU, not {type(array).__name__}.")
         return array.ctypes.data
 
-    def compile(self, variant: Variant) -> Callable[..., None]:
+    def compile(self, variant: Variant) -> tuple[Callable[..., None], DType]:
+        """With the record in which it takes its numbers."""
         from tile_engine.cpu import compiler
 
-        return compiler.load(variant.key, lambda: self.source(variant), self._processor, len(variant.layouts))
+        formats = [parameter.dtype for parameter in variant.parameters]
+        offsets = range(0, NUMBER_BYTES * len(formats), NUMBER_BYTES)
+        record = np.dtype({"names": list(map(str, offsets)), "formats": formats, "offsets": list(offsets)})
+        return compiler.load(variant.key, lambda: self.source(variant), self._processor, len(variant.layouts)), record
 
-    def prepare(self, function: Any, launch: Launch) -> Callable[[Sequence[Any], Sequence[int], int | None], None]:
-        numbers = b"".join(number.tobytes().ljust(NUMBER_BYTES, b"\0") for number in launch.numbers)
+    def prepare(self, compiled: Any, launch: Launch) -> Callable[[Sequence[Any], Sequence[int], int | None], None]:
+        function, record = compiled
+        numbers = np.array(tuple(launch.numbers), record).tobytes()
         blocks, shared_bytes = launch.blocks, launch.shared_bytes
         most_workers = max(1, min(blocks, launch.elements // _ELEMENTS_FOR_A_WORKER))
 

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tile_engine.planning.memory import STAGE_ALIGNMENT
+from tile_engine.target import STAGE_ALIGNMENT
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tile_engine.expr import BOOL, Axis, Expr, Op, constant, where
 from tile_engine.linear import Linear
@@ -11,7 +12,7 @@ from tile_engine.lowering.program import Store
 from tile_engine.lowering.shuffles import assemble, lane, shuffle
 from tile_engine.planning.block import Block, Cell, Lanes
 from tile_engine.planning.memory import Buffer
-from tile_engine.simplify import FALSE, TRUE, simplify, static, substitute, total
+from tile_engine.simplify import FALSE, TRUE, simplify, static, substitute
 
 _WIDEST_SPREAD = 4  # Lanes within this many vectors of memory are loaded together and shuffled, not gathered.
 _MOST_CHANNELS = 4
@@ -29,8 +30,10 @@ class View:
     has_holes: bool = False  # Between its rows there may be memory that was never written, and must not be loaded.
 
     def offset(self, indices: Sequence[Expr]) -> Expr:
-        parts = zip(indices, self.first, self.strides, strict=True)
-        return total([self.base, *((index - first) * stride for index, first, stride in parts)])
+        offset = Linear.of(simplify(self.base))
+        for distance in map(_distance, indices, self.first, self.strides):
+            offset = offset.plus(distance)
+        return simplify(offset.node())
 
     def load(self, indices: Sequence[Expr], mask: Expr) -> Expr:
         """The elements at these indices, and 0 where `mask` is false."""
@@ -66,6 +69,11 @@ class View:
                 if before + highest - lowest + 1 + after == (lanes if lanes > 1 else min(pixel, _MOST_CHANNELS)):
                     return lowest - before, highest + after
         return lowest, highest
+
+
+@lru_cache(maxsize=256)  # Neighbouring vectors differ in one index.
+def _distance(index: Expr, first: Expr, stride: Expr) -> Linear:
+    return Linear.of(simplify((index - first) * stride))
 
 
 def load(buffer: Buffer, offset: Expr, lanes: int = 1, mask: Expr = TRUE) -> Expr:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tile_engine.expr import Expr, Parameter, constant, counter
 from tile_engine.functions import minimum
+from tile_engine.layout import Layout, stride_parameter
 from tile_engine.linear import Linear
 from tile_engine.lowering import reduction
 from tile_engine.lowering.access import View
@@ -13,7 +14,7 @@ from tile_engine.lowering.leaf import Leaf, interior_or_edge
 from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
 from tile_engine.lowering.reduction import Reduction, States
 from tile_engine.lowering.sequencing import Sequencer
-from tile_engine.planning.memory import BlockMemory, Buffer, Layout, stride_parameter
+from tile_engine.planning.memory import BlockMemory, Buffer
 from tile_engine.planning.schedule import Schedule
 from tile_engine.planning.tiling import Digit, origin, span
 from tile_engine.planning.windows import Window

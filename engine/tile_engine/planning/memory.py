@@ -1,17 +1,15 @@
-"""The memory that a block uses beside the arrays, and how the arrays themselves are laid out."""
+"""The memory that a block uses beside the arrays."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from tile_engine.definition import Array
 from tile_engine.errors import EngineError
-from tile_engine.expr import DType, Expr, Parameter, constant
+from tile_engine.expr import DType, Expr, constant
 from tile_engine.planning.schedule import Schedule
-from tile_engine.simplify import ceil_divide, product, simplify, static
+from tile_engine.simplify import ceil_divide, product, simplify
+from tile_engine.target import STAGE_ALIGNMENT
 
-STAGE_ALIGNMENT = 64  # A cache line, and a multiple of every vector.
 _MOST_STATE_BYTES = 512 << 10
 _NOTHING = constant(0)
 
@@ -33,34 +31,6 @@ class Buffer:
     def elements(self) -> int:
         """The size of a private buffer, which is a constant."""
         return int(self.size.data)
-
-
-class Layout(NamedTuple):
-    """What a kernel is compiled to assume of an array. Strides count elements, and None is given at launch."""
-
-    strides: tuple[int | None, ...]
-    alignment: int  # It divides the address and each stride given at launch.
-
-
-def layout_of(array: Array, byte_strides: Sequence[int], address: int, widest_bytes: int) -> Layout:
-    """Fixes the unit stride, and those that follow from it through constant extents."""
-    size = array.dtype.itemsize
-    strides = [stride // size for stride in byte_strides]
-    extents = [static(extent) for extent in array.shape]
-    known: list[int | None] = [0 if extent == 1 else None for extent in extents]
-    expected: int | None = 1
-    while expected and (
-        matches := [at for at, stride in enumerate(strides) if stride == expected and known[at] is None]
-    ):
-        known[matches[-1]] = expected
-        expected *= extents[matches[-1]] or 0
-    free = [stride for stride, fixed in zip(strides, known, strict=True) if fixed is None]
-    return Layout(tuple(known), math.gcd(max(1, widest_bytes // size), address // size, *free))
-
-
-def stride_parameter(array: Array, dimension: int) -> Parameter:
-    """Counts multiples of the layout's alignment, which the simplifier can then see in every address."""
-    return Parameter(f"{array.name}.stride{dimension}")
 
 
 class BlockMemory:

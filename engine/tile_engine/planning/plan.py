@@ -1,32 +1,23 @@
 """The plan: a schedule's numbers for one launch. It needs no device, and makes every refusal that sizes can cause."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tile_engine.bounds import interval
-from tile_engine.definition import Source, reads_in
+from tile_engine.definition import Array, Definition, Source, reads_in
 from tile_engine.errors import CapacityError, EngineError
+from tile_engine.evaluation import Evaluator
 from tile_engine.expr import Counter, Expr, Op, is_launch_value, walk
+from tile_engine.launch import Outline
+from tile_engine.partitioning import Partitioning
 from tile_engine.planning.block import Block
-from tile_engine.planning.evaluation import evaluator
 from tile_engine.planning.memory import BlockMemory
+from tile_engine.planning.merging import merging_kernel
 from tile_engine.planning.schedule import Schedule
 from tile_engine.planning.tiling import span
+from tile_engine.signature import parameters_in
 from tile_engine.simplify import TRUE, all_of, product, simplify
-
-
-@dataclass(frozen=True)
-class Plan:
-    """One launch in plain numbers. It prints as a table."""
-
-    blocks: int
-    threads: int
-    stage_bytes: int
-    _describe: Callable[[], str] = field(repr=False, compare=False)
-
-    def __str__(self) -> str:
-        return self._describe()
+from tile_engine.target import Target
 
 
 class _Requirement(NamedTuple):
@@ -37,35 +28,41 @@ class _Requirement(NamedTuple):
 
 
 class Planner:
-    def __init__(self, schedule: Schedule, memory: BlockMemory) -> None:
-        self._schedule, self._memory = schedule, memory
-        requirements = [*_coverage(schedule), *_reads_in_bounds(schedule), _stages_fit(schedule, memory)]
+    def __init__(self, definitions: Sequence[Definition], partitioning: Partitioning, target: Target) -> None:
+        self.schedule = schedule = Schedule(definitions, partitioning, target)
+        self.memory = BlockMemory(schedule)
+        requirements = [*_coverage(schedule), *_reads_in_bounds(schedule), _stages_fit(schedule, self.memory)]
         self._requirements = [requirement for requirement in requirements if requirement.holds is not TRUE]
-        outputs = product(axis.extent for axis in schedule.kept)
-        conditions = [requirement.holds for requirement in self._requirements]
-        self._evaluate = evaluator([outputs, schedule.blocks, memory.shared_bytes, *conditions])
 
-    def size(self, parameters: Mapping[str, Any]) -> tuple[int, int]:
-        """The number of blocks to run, and the bytes that each shares."""
-        outputs, blocks, shared_bytes, *held = self._evaluate(parameters)
-        if not outputs:
-            return 0, 0
-        if not all(held):
-            _, message, numbers, error = self._requirements[held.index(False)]
-            raise error(message.format(*evaluator([simplify(number) for number in numbers])(parameters)))
-        return blocks, shared_bytes
+    def outline(self) -> Outline:
+        schedule = self.schedule
+        sources = [*schedule.arrays.values(), *(window.source for window in schedule.windows)]
+        extents = [extent for source in sources for extent in source.shape]
+        sizes = product(axis.extent for axis in schedule.kept), schedule.blocks, self.memory.shared_bytes
+        return Outline(
+            schedule.name,
+            schedule.partitioning.threads,
+            schedule.arrays,
+            {read.data[0].name for read in reads_in(schedule.values) if isinstance(read.data[0], Array)},
+            [output.array.name for output in schedule.outputs],
+            parameters_in([*schedule.values, *schedule.kept, *schedule.reduced, *extents]),
+            Evaluator([*sizes, *(requirement.holds for requirement in self._requirements)]),
+        )
 
-    def plan(self, parameters: Mapping[str, Any], index_bits: Callable[[], int]) -> Plan:
-        blocks, shared_bytes = self.size(parameters)
-        schedule = self._schedule
-        threads = schedule.partitioning.threads
+    def refusal(self, requirement: int, parameters: Mapping[str, Any]) -> EngineError:
+        _, message, numbers, error = self._requirements[requirement]
+        return error(message.format(*Evaluator(list(map(simplify, numbers))).evaluate(parameters)))
 
-        def describe() -> str:
-            grid = f"{blocks:,} block{'s' * (blocks != 1)} of {threads} thread{'s' * (threads > 1)}"
-            title = f"{schedule.name} on {schedule.target.name}: {grid}, {index_bits()}-bit indices"
-            return "\n".join([title, *_describe(schedule, self._memory, parameters)])
+    def describe(self, parameters: Mapping[str, Any]) -> Iterator[str]:
+        return _describe(self.schedule, self.memory, parameters)
 
-        return Plan(blocks, threads, shared_bytes, describe)
+
+def planners_of(definitions: Sequence[Definition], partitioning: Partitioning, target: Target) -> list[Planner]:
+    """One for each launch. There are two if blocks share a fold."""
+    first = Planner(definitions, partitioning, target)
+    if not first.schedule.split:
+        return [first]
+    return [first, Planner(*merging_kernel(first.schedule, [each.name for each in definitions]), target)]
 
 
 def _coverage(schedule: Schedule) -> Iterator[_Requirement]:
@@ -113,7 +110,7 @@ def _stages_fit(schedule: Schedule, memory: BlockMemory) -> _Requirement:
 
 def _describe(schedule: Schedule, memory: BlockMemory, parameters: Mapping[str, Any]) -> Iterator[str]:
     def number(value: Expr) -> int:
-        return evaluator([simplify(value)])(parameters)[0]
+        return Evaluator([simplify(value)]).evaluate(parameters)[0]
 
     def row(label: str, entries: list[str], note: str = "") -> str:
         return f"  {label:<9} {', '.join(entries) or 'none'}{note and '; '}{note}"
