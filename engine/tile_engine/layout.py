@@ -20,7 +20,7 @@ class Layout(NamedTuple):
 
 
 def layout_finder(array: Array, widest_bytes: int) -> Callable[[Sequence[int], int], Layout]:
-    """From strides in bytes and an address. It fixes the unit stride, and those that follow through constant extents."""
+    """From strides in bytes and an address. It fixes the unit stride, and what constant extents make of that."""
     size, extents = array.dtype.itemsize, [static(extent) for extent in array.shape]
     longest = size * math.prod(filter(None, extents))
 

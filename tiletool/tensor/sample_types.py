@@ -1,5 +1,6 @@
 """The types of samples. The engine knows all but bfloat16, which kernels read and write as its bits."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ LUMA = (0.299, 0.587, 0.114)  # of BT.601, which is also what a JPEG stores as g
 
 
 def is_bfloat16(dtype: DType) -> bool:
-    return dtype.kind == "V" and dtype.name == "bfloat16"
+    return dtype.kind == "V" and dtype.type.__name__ == "bfloat16"  # `dtype.name` is slow
 
 
 def is_float(dtype: DType) -> bool:
@@ -43,6 +44,7 @@ def as_stored(array: Any) -> Any:
     return array.view(stored_as(array.dtype)) if is_bfloat16(array.dtype) else array
 
 
+@cache
 def limits_of(dtype: DType) -> tuple[Any, Any]:
     """The lowest and the highest finite value."""
     if not is_float(dtype):
@@ -104,7 +106,9 @@ def is_saturated(value: Expr, dtype: DType) -> Expr:
     """Whether `rounded` cannot keep `value`."""
     lowest, highest = limits_of(dtype)
     if is_float(dtype):
-        return (abs(value.astype(np.float64)) < np.inf) & abs(loaded(rounded(value, dtype), dtype)).eq(np.inf)
+        return (abs(value if value.dtype == FLOAT32 else value.astype(np.float64)) < np.inf) & abs(
+            loaded(rounded(value, dtype), dtype)
+        ).eq(np.inf)
     if value.dtype.kind == "f":
         return ~((rint(value) >= float(lowest)) & (rint(value) < float(highest + 1)))
     least, most = limits_of(value.dtype)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 from tiletool.errors import InputError
@@ -10,6 +10,7 @@ from tiletool.formats.checkpoints.entry_types import BY_NUMPY_NAME
 from tiletool.formats.checkpoints.extents import check_name
 from tiletool.formats.checkpoints.files import MAX_HEADER
 from tiletool.runtime.raw import bytes_of
+from tiletool.runtime.threads import in_turns
 from tiletool.tensor.boxes import Runs
 from tiletool.tensor.description import Description
 
@@ -27,17 +28,22 @@ def write_named(file: BinaryIO, tensors: Iterable[tuple[str, Description, Runs]]
     widest = max((tensor.description.dtype.itemsize for tensor in listed), default=1)
     stored = sorted(listed, key=lambda tensor: -math.gcd(widest, tensor.description.nbytes))
     header = _header(listed, stored)
-    for name, description, runs in stored:
+    # Writing takes as long as decoding does, so each run is written while the next is made.
+    for _ in in_turns(file.write, _parts(header, stored), ahead=1):
+        pass
+
+
+def _parts(header: bytes, tensors: Sequence[_Listed]) -> Iterator[bytes | memoryview]:
+    unsent = [header]
+    for name, description, runs in tensors:
         size = 0
         for run in runs:
-            # With the first run, so that an early failure sends nothing down a pipe.
-            file.write(header)
-            header = b""
+            while unsent:  # with the first run, so that an early failure sends nothing down a pipe
+                yield unsent.pop()
             size += run.nbytes
-            file.write(bytes_of(run))
-            del run  # or two runs would be alive at once
+            yield bytes_of(run)
         assert size == description.nbytes, f"{name} has {size} bytes, and the header says {description.nbytes}"
-    file.write(header)
+    yield from unsent
 
 
 def _header(listed: Sequence[_Listed], stored: Sequence[_Listed]) -> bytes:

@@ -1,29 +1,23 @@
-"""PNG, through libpng, at every depth, still or animated."""
+"""PNG, through libpng and libdeflate, at every depth, still or animated."""
 
 import logging
 import struct
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
-from imagecodecs import PNG, PngError, png_decode, png_encode
+from imagecodecs import PngError, png_decode
 from numpy.typing import NDArray
 
 from tiletool.errors import InputError
 from tiletool.formats import registry
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.pictures import animation, png_frames
-from tiletool.formats.pictures.png_chunks import (
-    SIGNATURE,
-    Chunks,
-    StoredChunks,
-    content_of,
-    for_decoder,
-    packed,
-    read_chunks,
-)
+from tiletool.formats.pictures.png_chunks import END, SIGNATURE, Chunks, StoredChunks, packed, read_chunks
 from tiletool.formats.pictures.png_metadata import chunks_of, metadata_in
+from tiletool.formats.pictures.png_rows import compressed, for_libpng
 from tiletool.tensor.boxes import Samples
 from tiletool.tensor.description import Color, Description, Storage
 from tiletool.tensor.tensor import Tensor
@@ -31,14 +25,12 @@ from tiletool.tensor.tensor import Tensor
 # libpng's warnings are about its caller or about metadata, which is read here. What harms pixels is an error.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
-_END = b"\0\0\0\0IEND\xaeB`\x82"
-_HEADER_END = 33
 _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGB_ALPHA = 0, 2, 3, 4, 6
 _COLORS: dict[int, Color] = {_GRAY: "gray", _RGB: "rgb", _PALETTE: "palette", _GRAY_ALPHA: "gray", _RGB_ALPHA: "rgb"}
 _DEPTHS = {_GRAY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8), **dict.fromkeys([_RGB, _GRAY_ALPHA, _RGB_ALPHA], (8, 16))}
 _STORAGE = Storage(compression="lossless")
-# On a photograph, level 6 takes three times as long for a file 6% smaller.
-_COMPRESSION_LEVEL = 3
+_CHANNELS = {_GRAY: 1, _PALETTE: 1, _GRAY_ALPHA: 2, _RGB: 3, _RGB_ALPHA: 4}
+_LONGEST_CHUNK = 1 << 20
 
 
 class _PngHeader(NamedTuple):
@@ -56,6 +48,11 @@ class _PngHeader(NamedTuple):
             if header.bits in _DEPTHS.get(header.color_type, ()):
                 return header
         raise InputError("the PNG is damaged: it has no valid header.")
+
+    @property
+    def most_bytes(self) -> int:
+        """Of its rows with their filters. Interlacing makes up to twice as many, and some are padded."""
+        return self.height * (self.width * self.bits * _CHANNELS[self.color_type] // 8 + 8) + 16
 
     def opening(self) -> bytes:
         """The first bytes of a file with this header."""
@@ -144,7 +141,7 @@ def _decode(header: _PngHeader, key: bytes, pixels: list[StoredChunks], still: D
     # The decoder always applies a palette. Told that the picture is grey, it gives the indices.
     opening = (header if still.palette is None else header._replace(color_type=_GRAY)).opening()
     try:
-        samples: Samples = png_decode(b"".join([opening, key and packed((b"tRNS", key)), *for_decoder(pixels), _END]))
+        samples: Samples = png_decode(for_libpng(opening + (key and packed((b"tRNS", key))), pixels, header.most_bytes))
     except (PngError, ValueError) as error:
         raise InputError(f"the PNG is damaged or cut short ({error}).") from None
     if header.bits < 8:  # which the decoder stretches
@@ -156,13 +153,9 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
     frames = animation.frames_of(samples, description)
     chunks = list(chunks_of(description.metadata, description.color == "gray"))
     bits = 1 if samples.dtype == np.bool_ else (description.white or 255).bit_length()
-    # The encoder knows only grey and RGB samples. Packed bits and indices are coded as grey bytes, then relabelled.
-    row_filter = PNG.FILTER.PAETH if bits == 8 and description.palette is None else PNG.FILTER.NONE
-    encoded = [bytes(png_encode(_packed_rows(rows, bits), _COMPRESSION_LEVEL, filter=row_filter)) for rows in frames]
-    header = _PngHeader.of(encoded[0][_HEADER_END - 17 : _HEADER_END - 4])
-    if bits < 8:
-        header = header._replace(width=description.length("x"), bits=bits)
-    elif description.palette is not None:
+    color_type = (_GRAY, _GRAY_ALPHA, _RGB, _RGB_ALPHA)[description.channels - 1]
+    header = _PngHeader(frames.shape[2], frames.shape[1], bits * samples.itemsize, color_type, interlace=0)
+    if bits == 8 and description.palette is not None:
         header = header._replace(color_type=_PALETTE)
         palette = (description.palette >> 8).astype(np.uint8)
         chunks.append((b"PLTE", palette[:, :3].tobytes()))
@@ -170,16 +163,21 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
             chunks.append((b"tRNS", palette[:, 3].tobytes()))
     if (nodata := description.metadata.nodata) is not None:
         chunks.append((b"tRNS", int(nodata).to_bytes(2) * description.channels))
+    is_smooth = bits == 8 and description.palette is None
+    coded = [_parts(compressed(_packed_rows(rows, bits), is_smooth)) for rows in frames]
     if len(frames) == 1:
-        file.writelines([header.opening(), *map(packed, chunks), memoryview(encoded[0])[_HEADER_END:]])
-        return
-    coded = [list(map(content_of, read_chunks(each).pixels)) for each in encoded]
-    chunks += png_frames.chunks_of(coded, (header.height, header.width), animation.timing_of(description))
-    file.writelines([header.opening(), *map(packed, chunks), _END])
+        chunks += [(b"IDAT", part) for part in coded[0]]
+    else:
+        chunks += png_frames.chunks_of(coded, (header.height, header.width), animation.timing_of(description))
+    file.writelines(chain([header.opening()], map(packed, chunks), [END]))
+
+
+def _parts(coded: bytes) -> list[bytes]:
+    return [coded[start : start + _LONGEST_CHUNK] for start in range(0, len(coded), _LONGEST_CHUNK)]
 
 
 def _packed_rows(rows: Samples, bits: int) -> Samples:
     if bits == 8:
         return rows
     digits = rows if bits == 1 else np.unpackbits(rows, axis=2)[..., -bits:]
-    return np.packbits(digits.reshape(len(rows), -1), axis=1)
+    return np.packbits(digits.reshape(len(rows), -1), axis=1)[..., None]

@@ -1,19 +1,19 @@
 """A PNG's chunks, sorted as libpng and browsers sort them into what counts and what is ignored."""
 
 import struct
-import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+
+from imagecodecs import deflate_crc32
 
 from tiletool.errors import InputError, truncated, warn
 from tiletool.formats.pictures.png_metadata import COLOR_CHUNKS, Chunk
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
+END = b"\0\0\0\0IEND\xaeB`\x82"
 _PIXEL_CHUNKS = frozenset({b"IDAT", b"fdAT"})
 _ESSENTIAL_CHUNKS = frozenset({b"IHDR", b"PLTE", b"acTL", b"fcTL"})
 # Only the first of each counts, and only in front of the pixels.
 _LEADING_CHUNKS = COLOR_CHUNKS | {b"IHDR", b"PLTE", b"tRNS", b"acTL"}
-_ZLIB_HEADER = b"\x78\x01"  # with the largest window
 
 StoredChunks = memoryview  # a chunk with its length, kind and CRC
 
@@ -74,7 +74,7 @@ def _name(kind: bytes) -> str:
 
 
 def _is_intact(stored: StoredChunks) -> bool:
-    return zlib.crc32(stored[4:-4]) == int.from_bytes(stored[-4:])
+    return deflate_crc32(stored[4:-4]) == int.from_bytes(stored[-4:])  # type: ignore[arg-type]
 
 
 def content_of(stored: StoredChunks) -> bytes:
@@ -83,14 +83,6 @@ def content_of(stored: StoredChunks) -> bytes:
     return bytes(stored[8:-4])
 
 
-def for_decoder(pixels: list[StoredChunks]) -> Iterable[bytes | StoredChunks]:
-    """Coded pixels as IDAT chunks. libpng trusts the size of window that they state, and some writers understate it."""
-    if pixels[0][4:9] == b"IDAT" + _ZLIB_HEADER[:1] and len(pixels[0]) > 12:
-        return pixels
-    coded = b"".join(content_of(stored)[4 if bytes(stored[4:8]) == b"fdAT" else 0 :] for stored in pixels)
-    return [packed((b"IDAT", _ZLIB_HEADER + coded[2:]))]
-
-
 def packed(chunk: Chunk) -> bytes:
     kind, content = chunk
-    return struct.pack(">I4s", len(content), kind) + content + struct.pack(">I", zlib.crc32(kind + content))
+    return struct.pack(">I4s", len(content), kind) + content + struct.pack(">I", deflate_crc32(kind + content))

@@ -2,11 +2,12 @@
 
 import logging
 import math
+import struct
 from functools import partial
 
 import imagecodecs
 import numpy as np
-from tifffile import COMPRESSION, FILLORDER, PHOTOMETRIC, PREDICTOR, TIFF, TiffPage
+from tifffile import COMPRESSION, DATATYPE, FILLORDER, PHOTOMETRIC, PREDICTOR, TIFF, TiffPage
 
 from tiletool.errors import InputError
 from tiletool.formats.tiff.complaints import logged
@@ -102,7 +103,28 @@ def _decoded(data: bytes, index: int, page: TiffPage, jpeg_tables: bytes | None)
         return _as_segment(imagecodecs.jpeg_decode(data, bitspersample=page.bitspersample, **options), page, index)  # type: ignore[arg-type]
     if page.bitspersample == 24 and page.dtype == "uint32" and page.predictor == PREDICTOR.NONE:
         return _decoded_triples(data, page, index)
+    if page.compression == COMPRESSION.LZW and _has_plain_words(page):
+        return _decoded_lzw(data, page, index)
     return page.decode(data, index, jpegtables=jpeg_tables, jpegheader=page.jpegheader)[0]
+
+
+def _has_plain_words(page: TiffPage) -> bool:
+    is_plain = page.fillorder == FILLORDER.MSB2LSB and page.predictor in (PREDICTOR.NONE, PREDICTOR.HORIZONTAL)
+    dtype = np.dtype(page.dtype)
+    return is_plain and dtype.kind in "iu" and page.bitspersample == 8 * dtype.itemsize and not page.is_subsampled
+
+
+def _decoded_lzw(data: bytes, page: TiffPage, index: int) -> Samples:
+    """libtiff's decoder is much faster than tifffile's. It is shown the segment as a file of one row of bytes."""
+    shape, dtype = page.decode(None, index)[2], np.dtype(page.dtype)
+    width, height, bits, coding, photometric, offset, size = 256, 257, 258, 259, 262, 273, 279
+    tags = {width: math.prod(shape) * dtype.itemsize, height: 1, bits: 8, coding: COMPRESSION.LZW, photometric: 1}
+    tags |= {offset: 14 + 12 * (len(tags) + 2), size: len(data)}
+    entries = b"".join(struct.pack("<HHII", code, DATATYPE.LONG, 1, value) for code, value in tags.items())
+    row = imagecodecs.tiff_decode(b"".join([b"II*\0", struct.pack("<IH", 8, len(tags)), entries, bytes(4), data]))
+    words = row.view(dtype.newbyteorder(page.parent.byteorder)).reshape(shape).astype(dtype, copy=False)
+    segment: Samples = TIFF.UNPREDICTORS[page.predictor](words, axis=-2, out=words)
+    return segment
 
 
 def _decoded_triples(data: bytes, page: TiffPage, index: int) -> Samples:
