@@ -6,7 +6,7 @@ docs/engine.md is the guide. Only the names in `__all__` are public.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tile_engine.cache import cache_folder, cached, engine_version
+from tile_engine.cache import cache_folder, cached, engine_version, while_building
 from tile_engine.definition import Array, Definition, Source, reads_in, sources_of
 from tile_engine.errors import CapacityError, DeviceError, EngineError, unknown_name
 from tile_engine.expr import Axis, Expr, Parameter, as_expr, constant, where
@@ -95,6 +95,7 @@ __all__ = [
     "usable_cores",
     "vectors_in",
     "where",
+    "while_building",
     "why_no_gpu",
 ]
 

@@ -5,12 +5,18 @@ import hashlib
 import os
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _UNFINISHED = ".part"
 _ABANDONED_AFTER = 3600  # Seconds. Writing an entry takes a moment.
+
+# Makes the context in which a missing entry is built, so that a program can say why it pauses.
+while_building: ContextVar[Callable[[], contextlib.AbstractContextManager[None]]] = ContextVar(
+    "while_building", default=contextlib.nullcontext
+)
 
 
 @cache
@@ -41,7 +47,8 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
         content = stored[_CHECKSUM_BYTES:]
         if stored[:_CHECKSUM_BYTES] == _checksum(name, content):
             return content
-    content = build()
+    with while_building.get()():
+        content = build()
     _store(path, _checksum(name, content) + content)
     return content
 

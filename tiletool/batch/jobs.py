@@ -52,7 +52,8 @@ class Job(NamedTuple):
         return origin if extension is None else BY_EXTENSION[extension]
 
 
-Advance = Callable[[Job, float], None]  # is told how far a job has got; at 1, it has ended
+Progress = float | Literal["compiling", "compiled"]  # how far a job has got; at 1, it has ended
+Advance = Callable[[Job, Progress], None]
 
 
 def families(jobs: Iterable[Job]) -> Iterator[list[Job]]:

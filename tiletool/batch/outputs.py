@@ -82,7 +82,8 @@ class Delivery:
         """One result's samples in C order."""
         runs = self.executor(item).runs(item.results[key], self.share.execution)
         while True:
-            with naming(item):  # not around the `yield`, where the sink's own warnings would be caught
+            # Not around the `yield`, where the sink's own warnings would be caught.
+            with contextlib.nullcontext() if item.name is None else naming(item):
                 latest = [next(runs, None)]
             if latest[0] is None:
                 return self.advance(item, 1)

@@ -33,8 +33,12 @@ def stamp_of(path: str | int, name: str) -> Stamp | None:
 
 
 def input_stamps(paths: Sequence[str]) -> list[Stamp | None]:
-    names = (os.path.normpath(os.path.join(_working_folder(), path)) for path in paths)
-    return [stamp_of(0 if path == STANDARD_STREAM else path, name) for path, name in zip(paths, names, strict=True)]
+    return [stamp_of(0 if path == STANDARD_STREAM else path, _absolute(path)) for path in paths]
+
+
+@functools.lru_cache(maxsize=64)  # Each is stamped before and after its work.
+def _absolute(path: str) -> str:
+    return os.path.normpath(os.path.join(_working_folder(), path))
 
 
 def write_line(descriptor: int, line: str) -> None:

@@ -59,7 +59,7 @@ class Staging:
             if not may_replace and _is_there_already(temporary, final, name):
                 os.unlink(temporary)
                 return
-            stale = {*stale_sidecars(name), *stale_sidecars(final)}
+            stale = {sidecar for path in {name, final} for sidecar in stale_sidecars(path)}
             if stale and not may_replace:
                 raise UsageError(
                     f"{min(stale)} is there already, and would give {name} another meaning. "

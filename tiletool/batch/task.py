@@ -4,9 +4,11 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from tile_engine import while_building
 from tiletool.batch.command import Command
-from tiletool.batch.jobs import Destination, Job
+from tiletool.batch.jobs import Destination, Job, Progress
 from tiletool.batch.outcomes import Outcome, concerning
 from tiletool.batch.outputs import Delivery, Item, Output
 from tiletool.batch.records import input_stamps, stamp_of
@@ -31,30 +33,18 @@ class Task:
     ) -> list[Outcome]:
         """`place` gives a job the paths to use here. Its outcome has them as the user wrote them."""
         outcomes, opening = list(map(Outcome, family)), Outcome(family[0])
-        stamps = input_stamps(paths := self.command.inputs_of(place(family[0])))
-
-        def check_inputs() -> None:
-            if input_stamps(paths) != stamps:
-                raise InputError("it changed while it was being read. Run again once it is complete.")
-
-        @contextlib.contextmanager
-        def suspecting_inputs() -> Iterator[None]:
-            try:
-                yield
-            except InputError:
-                check_inputs()  # which is then the real cause
-                raise
-
-        with concerning(opening), suspecting_inputs(), self.command.opened(place(family[0]), share.execution) as file:
+        while_building.set(partial(_compiling, partial(share.advance, family[0])))
+        inputs = _Inputs(self.command.inputs_of(place(family[0])))
+        with concerning(opening), inputs, self.command.opened(place(family[0]), share.execution) as file:
             for outcome in outcomes:
                 outcome.warnings, outcome.stacked = list(opening.warnings), file.stacked
-                with concerning(outcome), suspecting_inputs():
-                    self._make(file, place(outcome.job), share, outcome, check_inputs)
+                with concerning(outcome), inputs:
+                    self._make(file, place(outcome.job), share, outcome, inputs.check)
         for outcome in outcomes:
             outcome.errors += opening.errors
             if self.wants_stamps and not outcome.errors:
                 made = stamp_of(place(outcome.job).output, self.destination.key_of(outcome.job))
-                outcome.stamps = (made, list(filter(None, stamps))) if made and all(stamps) else None
+                outcome.stamps = (made, list(filter(None, inputs.stamps))) if made and all(inputs.stamps) else None
         return outcomes
 
     def _make(self, file: Opened, job: Job, share: Share, outcome: Outcome, check_inputs: Callable[[], None]) -> None:
@@ -69,6 +59,33 @@ class Task:
                     continue
                 advance = _progress(output.items, lambda done: share.advance(outcome.job, (number + done) / len(parts)))  # noqa: B023
                 Delivery(outcome, share, advance, check_inputs).deliver(output)
+
+
+class _Inputs:
+    """As they were when work began. In a `with` block, their having changed is the real cause of any error."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths, self.stamps = paths, input_stamps(paths)
+
+    def check(self) -> None:
+        if input_stamps(self._paths) != self.stamps:
+            raise InputError("it changed while it was being read. Run again once it is complete.")
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, InputError):
+            self.check()
+
+
+@contextlib.contextmanager
+def _compiling(tell: Callable[[Progress], None]) -> Iterator[None]:
+    tell("compiling")
+    try:
+        yield
+    finally:
+        tell("compiled")
 
 
 def _describe(output: Output, outcome: Outcome, execution: Execution, wants_facts: bool) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import fnmatch
 import heapq
 import io
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -56,7 +57,7 @@ class _Replayed(io.RawIOBase):
 @contextlib.contextmanager
 def opened(path: str, patterns: Sequence[str], sidecars: Sequence[str] = ()) -> Iterator[Opened]:
     """A file, a model's folder or standard input. If there are patterns, only tensors that match one are kept."""
-    if path != STANDARD_STREAM and Path(path).is_dir():
+    if path != STANDARD_STREAM and os.path.isdir(path):  # noqa: PTH112 (a Path costs more)
         yield Opened(SAFETENSORS, _chosen(SAFETENSORS, _tensors_of_model(Path(path)), patterns))
         return
     with contextlib.ExitStack() as stack:
@@ -147,4 +148,4 @@ def _unknown_tensor(pattern: str, names: Sequence[str]) -> str:
 
 def blaming_tensor(name: str | None) -> contextlib.AbstractContextManager[None]:
     """Say which of a file's tensors an error is about."""
-    return blaming(None if name is None else f"tensor {name}")
+    return contextlib.nullcontext() if name is None else blaming(f"tensor {name}")

@@ -4,7 +4,7 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -72,11 +72,11 @@ class Computation(ABC):
         return None
 
     def results(self, descriptions: Sequence[Description], finish: Finish = list) -> list[Tensor]:
-        first = Result(self, descriptions, finish)
-        return [Tensor(each, replace(first, number=number)) for number, each in enumerate(descriptions)]
+        waiting = dict[int, Sorter]()
+        return [Tensor(each, Result(self, descriptions, finish, at, waiting)) for at, each in enumerate(descriptions)]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Result:
     """Opens one result of a computation. The first to be pulled does the work, and the others wait in `waiting`."""
 

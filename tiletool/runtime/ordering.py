@@ -63,6 +63,8 @@ class Sorter:
             self._file.flush()
 
     def runs(self) -> Iterator[Samples]:
+        if self._passed == math.prod(self._shape):
+            return
         counts = (range(-(-length // size)) for length, size in zip(self._shape, self._slab, strict=True))
         for place in itertools.product(*counts):
             size = math.prod(shape_of(self._box_of(place)))

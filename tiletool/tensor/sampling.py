@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
+    import numpy as np
 
 Filter = Literal[
     "lanczos", "lanczos2", "bicubic", "mitchell", "bilinear", "hamming", "gaussian", "area", "nearest", "mode"
@@ -42,8 +42,7 @@ class Sampling:
         return self.step == 1 and self.start.denominator == 1
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(NamedTuple):
     """The arithmetic of a resampling.
 
     Unless `alpha` is "none", entry `alpha_band` of the last axis is alpha, and `alpha` says how the input stores
@@ -57,7 +56,7 @@ class Method:
     background: tuple[float, ...] | None = None
     antialias: bool = True
     nodata: float | None = None  # Samples of this value are missing. Alpha is then a band like any other.
-    dtype: "DTypeLike | None" = None  # Of the result; the default is the input's.
+    dtype: "np.dtype[Any] | None" = None  # Of the result; the default is the input's.
     scales_range: bool = False  # Whether the largest value of the input's type becomes that of the result's.
     is_linear: bool = False  # Whether all samples but alpha are sRGB, to be filtered in linear light.
     alpha_band: int = -1

@@ -62,7 +62,7 @@ def geometry_of(
         shrink=shrink,
         decoded_shape=tuple(-(-length // divisor) for length, divisor in zip(shape, divisors, strict=True)),
         grid=tuple(
-            _sampling(Fraction(length, divisor), placement, name in mirrored, aligns)
+            _sampling(length, divisor, placement, name in mirrored, aligns)
             for length, divisor, placement, name in zip(shape, divisors, placements, axes, strict=True)
         ),
         final_shape=tuple(placement.final for placement in placements),
@@ -71,11 +71,12 @@ def geometry_of(
     )
 
 
-def _sampling(extent: Fraction, placement: Placement, is_reversed: bool, aligns: bool) -> Sampling:
+def _sampling(length: int, shrink: int, placement: Placement, is_reversed: bool, aligns: bool) -> Sampling:
     # A shrunk axis ends in a partly covered pixel. Reversed, it starts with that pixel's empty part.
-    origin = -extent % 1 if is_reversed else 0
-    step = placement.step or (extent - placement.dropped) / placement.resized
+    origin = Fraction(-length % shrink * is_reversed, shrink)
+    step = placement.step or Fraction(length - placement.dropped * shrink, shrink * placement.resized)
     if aligns:
-        aligned = Sampling.corners_aligned(int(extent), placement.resized)
+        aligned = Sampling.corners_aligned(length // shrink, placement.resized)
         origin, step = aligned.start, aligned.step
-    return Sampling(placement.kept, step, origin + placement.cropped_before * step)
+    cropped = placement.cropped_before
+    return Sampling(placement.kept, step, origin + cropped * step if cropped else origin)

@@ -82,9 +82,9 @@ def plan_resampling(
     stored: Tensor, origin: Format, extension: str | None, options: ResampleOptions, execution: Execution
 ) -> ResamplePlan:
     target, inputs = BY_EXTENSION[extension] if extension else origin, options.inputs
-    method = Method(options.filter or _usual_filter(stored, target, options), options.edge, antialias=options.antialias)
     source, nodata = missing.with_nodata(_masked(stored, target, options), inputs.nodata)
-    method = replace(method, nodata=nodata)
+    filter = options.filter or _usual_filter(stored, target, options)
+    method = Method(filter, options.edge, antialias=options.antialias, nodata=nodata)
     source = coloring.expanded(source, origin, target, _keeps_samples(source.description, method, options), nodata)
     if source.mask and target.picture_types:
         source = _with_mask_as_alpha(source, target, method)
@@ -142,8 +142,7 @@ def plan_resampling(
     encoding = conversion.encoding_for(decoded, origin, target, extension, options.quality, method)
     if options.filter is None and method.filter == "nearest" and decoded.storage.compression == "lossy":
         encoding = replace(encoding, lossless=False)  # a photograph that is only converted
-    method = replace(
-        method,
+    method = method._replace(
         alpha=decoded.alpha,
         background=under_alpha(background, decoded, scaled_to) if is_flattened else None,
         nodata=nodata,

@@ -1,6 +1,5 @@
 """From `--size`, `--scale`, `--shape`, `--spacing` or `--bin` to the size of each axis, in exact arithmetic."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -54,8 +53,8 @@ class Within:
     def place(self, shape: tuple[int, ...], axes: str) -> tuple[Placement, ...]:
         y, x = axis_index("y", axes), axis_index("x", axes)
         sides = {axis: side for axis, side in ((y, self.height), (x, self.width)) if side is not None}
-        shown = {y: shape[y] * max(self.aspect, Fraction(1)), x: shape[x] / min(self.aspect, Fraction(1))}
-        factors = {axis: side / shown[axis] for axis, side in sides.items()}
+        shown = {axis: _shown(shape[axis], axes[axis], self.aspect) for axis in (y, x)}
+        factors = {axis: Fraction(side, shown[axis]) for axis, side in sides.items()}
         common = (max if self.fit in ("outside", "cover") else min)(factors.values())
 
         placements = [Placement(length, length) for length in shape]
@@ -77,8 +76,7 @@ class Scale:
 
     def place(self, shape: tuple[int, ...], axes: str) -> tuple[Placement, ...]:
         factors = _by_index(self.factors, axes, "--scale")
-        stretches = {"y": max(self.aspect, Fraction(1)), "x": 1 / min(self.aspect, Fraction(1))}
-        shown = (length * stretches.get(name, 1) for length, name in zip(shape, axes, strict=True))
+        shown = (_shown(length, name, self.aspect) for length, name in zip(shape, axes, strict=True))
         sizes = (_scaled(length, factors.get(axis, 1), self.may_enlarge) for axis, length in enumerate(shown))
         return tuple(Placement(size, size) for size in sizes)
 
@@ -185,6 +183,14 @@ def _by_index(values: ByAxis[T], axes: str, option: str) -> dict[int, T]:
     return by_number(values, axes, option)
 
 
+def _shown(length: int, axis: str, aspect: Fraction) -> int | Fraction:
+    """Oblong pixels are made square by stretching their longer side."""
+    if aspect == 1 or axis not in PLANE:
+        return length
+    return length * max(aspect, Fraction(1)) if axis == "y" else length / min(aspect, Fraction(1))
+
+
 def _scaled(length: Fraction | int, factor: Fraction | int, may_enlarge: bool) -> int:
     """Rounded half up, and at least 1."""
-    return max(1, math.floor(length * (factor if may_enlarge else min(factor, 1)) + Fraction(1, 2)))
+    top, bottom = (length * (factor if may_enlarge else min(factor, 1))).as_integer_ratio()
+    return max(1, (2 * top + bottom) // (2 * bottom))

@@ -13,8 +13,7 @@ _ZLIB_HEADER = b"\x78\x01"  # libpng trusts the size of window that a file state
 _STORED_BLOCK = 0xFFFF
 _BLOCKS_IN_A_CHUNK = 16
 _NO_FILTER, _PAETH = 0, 4
-# On photographs, level 1 is often larger than zlib's 3, and level 6 takes three times as long for 6% less.
-_LEVELS = {_PAETH: 2, _NO_FILTER: 4}
+_LEVEL = 3  # the lowest whose files are no larger than those of zlib's 3
 
 
 def for_libpng(opening: bytes, pixels: list[StoredChunks], size: int) -> bytes:
@@ -48,11 +47,11 @@ def compressed(pixels: Samples, is_smooth: bool) -> bytes:
     """The axes are `yxc`. Only samples that `is_smooth`, unlike indices and packed bits, gain by a filter."""
     rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).reshape(len(pixels), -1).view(np.uint8)
     filtered: Any = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
-    filtered[:, 0] = row_filter = _PAETH if is_smooth else _NO_FILTER
+    filtered[:, 0] = _PAETH if is_smooth else _NO_FILTER
     if is_smooth:
         from tiletool.ops.convert.differences import paeth_differences
 
         paeth_differences(rows, pixels.shape[2] * pixels.itemsize, filtered[:, 1:])
     else:
         filtered[:, 1:] = rows
-    return bytes(deflate_encode(filtered, _LEVELS[row_filter]))
+    return bytes(deflate_encode(filtered, _LEVEL))

@@ -44,8 +44,7 @@ def request_of(
         counts[-1] -= 1
     if method.dtype is not None or method.nodata is not None:
         nodata = _checked_nodata(method.nodata, dtype, out)
-        method = replace(
-            method,
+        method = method._replace(
             dtype=None if out == dtype else out,
             nodata=nodata,
             scales_range=method.scales_range and out != dtype,

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -34,7 +33,7 @@ def plan_passes(job: Resize) -> list[Pass]:
     if method.nodata is not None and method.alpha != "none":
         # Alpha is a band like the others, and is marked only where it has to be spared the curve of linear light.
         alpha: Alpha = "straight" if method.is_linear else "none"
-        bands = job._replace(method=replace(method, alpha=alpha, background=None, dtype=None, scales_range=False))
+        bands = job._replace(method=method._replace(alpha=alpha, background=None, dtype=None, scales_range=False))
         return [*_filter_passes(bands), *plan_passes(afterwards)]
     return _filter_passes(job)
 
@@ -115,7 +114,7 @@ def trial_launches(preset: Preset, layout: str, target: str) -> list[Launch]:
         group = {"plane": Group("plane", (1, 2)), "inner": Group("inner", (2,))}.get(
             layout.removesuffix("4"), Group("outer", (1,))
         )
-        first, *_, last = _separable_passes(job._replace(method=Method(dtype=np.int8)), [group])
+        first, *_, last = _separable_passes(job._replace(method=Method(dtype=np.dtype(np.int8))), [group])
         others = {"weights": first.launch.weights.get("y_weights"), "saturation": last.launch.saturation}
         launch = others.get(layout) or first.launch
     return [launch]
