@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 Layout = Literal["short", "small", "inner", "channels", "narrow", "outer"]
-MOST_CHANNELS = 4  # An axis this short is compiled in.
+MOST_CHANNELS = 8  # On any target.
+_FEW_ROWS, _MOST_IN_A_SHORT_ROW = 4, 16
 _SMALL_BELOW = 128  # Samples for the lanes to run along.
 
 
@@ -17,11 +18,13 @@ class _Sizes(NamedTuple):
     fewest_rows: int
     enough_results: int  # To occupy every worker without chunks.
     narrow_below: int
+    most_channels: int  # An inner axis this short is compiled in.
+    shortest: int  # So is a reduced one, if its row is short too.
 
 
 _SIZES = {
-    "cpu": _Sizes(rows_for_lanes=1 << 16, samples=1 << 16, fewest_rows=1024, enough_results=1 << 17, narrow_below=1024),
-    "cuda": _Sizes(rows_for_lanes=1 << 12, samples=0, fewest_rows=256, enough_results=1 << 19, narrow_below=128),
+    "cpu": _Sizes(1 << 16, 1 << 16, 1024, enough_results=1 << 17, narrow_below=1024, most_channels=8, shortest=16),
+    "cuda": _Sizes(1 << 12, 0, 256, enough_results=1 << 19, narrow_below=128, most_channels=4, shortest=4),
 }
 
 
@@ -133,7 +136,7 @@ def _groups_from_the_innermost(shape: Sequence[int], weights: Mapping[int, int])
 
 def _stage(outer: int, reduced: int, inner: int, weight: int, sizes: _Sizes) -> Stage:
     layout, rows = _layout(outer, reduced, inner, sizes), reduced
-    if inner <= MOST_CHANNELS:
+    if inner <= sizes.most_channels:
         rows = sizes.rows_for_lanes
     elif outer * inner < sizes.enough_results:
         rows = max(sizes.fewest_rows, sizes.samples // inner)
@@ -141,9 +144,9 @@ def _stage(outer: int, reduced: int, inner: int, weight: int, sizes: _Sizes) -> 
 
 
 def _layout(outer: int, reduced: int, inner: int, sizes: _Sizes) -> Layout:
-    if inner > MOST_CHANNELS:
+    if inner > sizes.most_channels:
         return "narrow" if inner < sizes.narrow_below else "outer"
     # With so few rows nothing is gained by telling their lengths apart, and a folder of mixed sizes compiles once.
-    if outer <= MOST_CHANNELS or reduced * inner >= _SMALL_BELOW:
+    if outer <= _FEW_ROWS or reduced * inner >= _SMALL_BELOW:
         return "inner" if inner == 1 else "channels"
-    return "short" if reduced <= MOST_CHANNELS else "small"
+    return "short" if reduced <= sizes.shortest and reduced * inner <= _MOST_IN_A_SHORT_ROW else "small"

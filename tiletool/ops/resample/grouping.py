@@ -9,7 +9,6 @@ from tiletool.runtime.presets import Preset, Table
 from tiletool.tensor.sample_types import DType
 from tiletool.tensor.sampling import Method
 
-MOST_CHANNELS = 4  # More than these are an axis like any other, along which vectors can run.
 _FEWEST_ROWS_TO_TRANSPOSE = 4
 # The inputs under one output of a fused pass. Beyond it, the smallest piece of a stream would be too large.
 _LARGEST_FUSED_CELL = 1 << 14
@@ -32,6 +31,11 @@ class Resize(NamedTuple):
     @property
     def changed(self) -> list[int]:
         return [axis for axis, ruler in enumerate(self.rulers) if ruler]
+
+    @property
+    def most_channels(self) -> int:
+        """More than these are an axis like any other, along which vectors can run."""
+        return 8 if self.device == "cpu" else 4
 
     def table(self, layout: str) -> Table:
         return self.preset.tables["resample", layout, self.device.partition(":")[0]]
@@ -65,7 +69,7 @@ def filter_groups(job: Resize, fuse: bool = True, transpose: bool = True) -> lis
     ratios = {axis: ruler.outputs / ruler.inputs for axis, ruler in enumerate(job.rulers) if ruler}
     *outer, x = ratios
     channels = math.prod(job.shape[x + 1 :])
-    if channels > MOST_CHANNELS or (job.method.alpha != "none" and channels != job.shape[-1]):
+    if channels > job.most_channels or (job.method.alpha != "none" and channels != job.shape[-1]):
         last = Group("outer", (x,))
     elif fuse and x - 1 in outer and _fuses_well(ratios[x - 1], ratios[x]):
         last = Group("plane", (outer.pop(), x))

@@ -15,8 +15,9 @@ from tiletool.tensor.sampling import Edge, Filter
 @lru_cache(maxsize=256)
 def kernel_of(definition: Definition, table: Table, device: str, unstaged: frozenset[str] = frozenset()) -> Kernel:
     stages = tuple(stage for stage in table.partitioning.stages if stage.source not in unstaged)
+    prefetched = tuple(each for each in table.partitioning.prefetched if each[0] not in unstaged)
     with table.blamed():
-        return Kernel(definition, replace(table.partitioning, stages=stages), device)
+        return Kernel(definition, replace(table.partitioning, stages=stages, prefetched=prefetched), device)
 
 
 @lru_cache(maxsize=1024)

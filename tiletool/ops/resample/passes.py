@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tile_engine import CapacityError, Placeholder
-from tiletool.ops.resample.grouping import MOST_CHANNELS, Group, Resize
+from tiletool.ops.resample.grouping import Group, Resize
 from tiletool.ops.resample.labels import axis_names, mode, nearest
 from tiletool.ops.resample.launches import kernel_of, weights_launch
 from tiletool.ops.resample.separable import Separable, saturated, separable
@@ -116,7 +116,7 @@ class Pass:
         batch, channels = math.prod(job.shape[: axes[0]]), math.prod(job.shape[axes[-1] + 1 :])
         if len(rulers) == 1:  # The rows before it stand in for y.
             batch, rulers = 1, [Ruler.unchanged(batch), *rulers]
-        fixed_channels = channels if channels <= MOST_CHANNELS else None
+        fixed_channels = channels if channels <= job.most_channels else None
         *outer, width = (ruler.inputs for ruler in rulers)
         arguments: dict[str, object] = {"source": Placeholder((batch, *outer, width * channels), stored_as(job.dtype))}
         arguments |= {} if fixed_channels else {"c": channels}

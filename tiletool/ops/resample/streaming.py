@@ -9,7 +9,7 @@ import numpy as np
 
 from tiletool.errors import InputError
 from tiletool.ops.resample.checking import passes_of
-from tiletool.ops.resample.grouping import MOST_CHANNELS, Resize
+from tiletool.ops.resample.grouping import Resize
 from tiletool.ops.resample.passes import Pass
 from tiletool.ops.resample.running import run_launches
 from tiletool.runtime.device import device_named
@@ -36,7 +36,7 @@ class Cutter:
         self._job, self._read, self._jobs = job, read, jobs
         self._passes = passes = passes_of(job)
         after_changes = job.changed[-1] + 1 if job.changed else len(job.shape)
-        self._rank = after_changes if math.prod(job.shape[after_changes:]) <= MOST_CHANNELS else len(job.shape)
+        self._rank = after_changes if math.prod(job.shape[after_changes:]) <= job.most_channels else len(job.shape)
         self._rank = min(self._rank, len(job.shape) - (job.method.alpha != "none"))
         # Each pass of each piece holds what it reads and what it makes, and the writer has a piece or two.
         self._budget = min(memory // (PIECES_AT_ONCE * (2 * len(passes) + 1) + 2), _LARGEST_ARRAY)
