@@ -15,8 +15,6 @@ from tile_engine.functions import exp, floor, fma, log, maximum, minimum, rint, 
 from tile_engine.iteration import iterate
 from tile_engine.kernel import Kernel
 from tile_engine.partitioning import Level, Partitioning, Stage, Tile, vectors_in
-from tile_engine.quantized import Field, Scheme
-from tile_engine.recipes import normalized, phase
 from tile_engine.signature import Placeholder, parameters_in
 from tile_engine.target import CUDA
 
@@ -26,6 +24,8 @@ if TYPE_CHECKING:
     from tile_engine.cuda.driver import gpu_count, why_no_gpu
     from tile_engine.cuda.gpu import is_device_array, open_gpu
     from tile_engine.fusing import fused
+    from tile_engine.quantized import Field, Scheme
+    from tile_engine.recipes import normalized, phase
     from tile_engine.tables import check_keys, partitioning_from, typed
 
 # Imported on first use, since most programs need only some of them.
@@ -35,6 +35,8 @@ _LATE = {
     "cuda.driver": ("gpu_count", "why_no_gpu"),
     "cuda.gpu": ("is_device_array", "open_gpu"),
     "fusing": ("fused",),
+    "quantized": ("Field", "Scheme"),
+    "recipes": ("normalized", "phase"),
     "tables": ("check_keys", "partitioning_from", "typed"),
 }
 

@@ -22,7 +22,7 @@ while_building: ContextVar[Callable[[], contextlib.AbstractContextManager[None]]
 @cache
 def engine_version() -> str:
     """A digest of the engine's source, so that no cached code outlives the compiler that made it."""
-    files = sorted(Path(__file__).parent.rglob("*.py"))
+    files = sorted([*(folder := Path(__file__).parent).glob("*.py"), *folder.glob("[!_]*/*.py")], key=str)
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -98,6 +98,20 @@ def test_a_terminal_gets_a_progress_bar_and_names_without_markup(folder):
     assert outputs_in(folder / "out") == ["a.png", "b.png"]
 
 
+@pytest.mark.parametrize("source", ["in", "in/a.png"])
+def test_the_bar_says_when_it_is_compiling(folder, source):
+    environment = os.environ | {"TERM": "xterm", "TILETOOL_CACHE_DIR": str(folder / "cache")}
+    for is_cold in (True, False):
+        screen, terminal = pty.openpty()
+        command, shown = [TILETOOL, "resample", source, "-o", "out", "--size", "8"], b""
+        with subprocess.Popen(command, stderr=terminal, cwd=folder, env=environment):
+            os.close(terminal)
+            while b"written" not in shown:
+                shown += os.read(screen, 65536)
+        os.close(screen)
+        assert (b"compiling" in shown) == is_cold
+
+
 @pytest.mark.parametrize("command", ["resample", "reduce", "decode", "info"])
 def test_help_is_grouped_ends_with_examples_and_loads_no_compiler_or_array_library(command):
     process = run(command, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})

@@ -7,9 +7,10 @@ import sys
 import numpy as np
 import pytest
 
-from tile_engine import SUM, Array, Axis, Definition, Kernel, Parameter, Partitioning, fold
+from tile_engine import SUM, Array, Axis, Definition, EngineError, Kernel, Parameter, Partitioning, fold
 from tile_engine.cache import cached
 from tile_engine.lowering import nest
+from tile_engine.planning import plan
 
 m, k = Axis("m"), Axis("k")
 TILES = Partitioning().leaf(k=4).vector("k").units(k=4).walk_every("k").stage("x").cubes("m")
@@ -51,6 +52,18 @@ def test_a_warm_cache_lowers_nothing(device, lowered):
     assert len(lowered) == 1
 
 
+def test_a_warm_cache_plans_only_to_describe_or_to_refuse(device, folder, monkeypatch):
+    planned, planners_of = [], plan.planners_of
+    monkeypatch.setattr(plan, "planners_of", lambda *arguments: planned.append(1) or planners_of(*arguments))
+    two_rows, x = Partitioning().walk(m=2), np.ones((3, 8), np.float32)
+    assert sums_ones(sums(device, two_rows)) and sums_ones(sums(device, two_rows))
+    assert len(planned) == 1
+    assert "m 2" in str(sums(device, two_rows).plan({"x": x[:2]})[0])
+    with pytest.raises(EngineError, match="the levels cover 2 of the 3 elements of m"):
+        sums(device, two_rows).run({"x": x})
+    assert len(planned) == 3
+
+
 def test_kernels_that_differ_do_not_share_an_entry(lowered):
     assert sums_ones(sums()) and sums_ones(sums(factor=2.0), factor=2) and sums_ones(sums(partitioning=Partitioning()))
     assert sums().run({"x": np.ones((8, 2), np.float32).T}).tolist() == [8, 8]
@@ -59,14 +72,14 @@ def test_kernels_that_differ_do_not_share_an_entry(lowered):
 
 def test_another_process_finds_the_entry(folder):
     script = (
-        "import sys; from tests.engine.test_caching import nest, sums, sums_ones\n"
-        "if sys.argv[1] == '2': del nest.lower\n"
+        "import sys; from tests.engine.test_caching import nest, plan, sums, sums_ones\n"
+        "if sys.argv[1] == '2': del nest.lower, plan.planners_of\n"
         "assert sums_ones(sums())"
     )
     for seed in "12":  # Sets of strings are ordered differently under each.
         environment = {**os.environ, "PYTHONHASHSEED": seed, "PYTHONPATH": os.pathsep.join(sys.path)}
         subprocess.run([sys.executable, "-c", script, seed], env=environment, check=True)
-    assert len(list(folder.iterdir())) == 1
+    assert len(list(folder.iterdir())) == 2  # its outline and its code
 
 
 @pytest.mark.parametrize(
@@ -74,8 +87,8 @@ def test_another_process_finds_the_entry(folder):
 )
 def test_a_damaged_entry_is_made_again(folder, lowered, damage):
     assert sums_ones(sums())
-    (entry,) = folder.iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
+    for entry in folder.iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
     assert sums_ones(sums()) and sums_ones(sums())
     assert len(lowered) == 2
 
@@ -101,7 +114,7 @@ def test_a_read_only_cache_is_still_read(folder, lowered, monkeypatch):
     assert sums_ones(sums())
     monkeypatch.setattr(type(folder), "write_bytes", refuse)
     assert sums_ones(sums()) and sums_ones(sums(factor=3.0), factor=3)
-    assert (len(lowered), len(list(folder.iterdir()))) == (2, 1)
+    assert (len(lowered), len(list(folder.iterdir()))) == (2, 2)
 
 
 def test_a_repeated_launch_sees_its_new_numbers():

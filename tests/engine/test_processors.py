@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import random
+import re
 import sys
 
 import numpy as np
@@ -19,6 +20,7 @@ from tile_engine import (
     Definition,
     Field,
     Kernel,
+    Parameter,
     Partitioning,
     Placeholder,
     exp,
@@ -176,3 +178,46 @@ def test_random_kernels_compile_for_arm(monkeypatch, family):
     outputs = {output.name: Placeholder(expected.shape, output.dtype) for output, expected in shapes}
     for source in Kernel(problem.definitions, random_partitioning(draws, problem)).source(problem.arguments | outputs):
         assert "ldxr" in (text := assembly(source, NEON)) or "ldadd" in text  # Arm's claim of the next blocks.
+
+
+def paired_sums(left, right, partitioning=BY_VECTORS, device="cpu"):
+    k = Axis("k", 2 * Parameter("pairs"))
+    a, b = Array("a", left, (k,)), Array("b", right, (k, i))
+    return Kernel(
+        Definition("out", (i,), fold(SUM, k, a[k].astype(np.int32) * b[k, i].astype(np.int32))), partitioning, device
+    )
+
+
+@pytest.mark.parametrize("types", [("int16", "uint8"), ("uint8", "int16"), ("int16", "int16"), ("uint16", "int8")])
+def test_narrow_products_are_exact_in_pairs(processor, types, cuda):
+    for device in ("cpu", "cuda")[: 1 + (processor is host())]:
+        rng, ends = np.random.default_rng(0), [np.iinfo(dtype) for dtype in types]
+        a, b = (
+            rng.integers(end.min, end.max, shape, end.dtype, True)
+            for end, shape in zip(ends, [6, (6, 37)], strict=True)
+        )
+        a[:2], b[:2, :2], b[:2, 2:4] = ends[0].min, ends[1].min, ends[1].max  # where a pair's sum wraps
+        result = paired_sums(*types, device=device).run({"a": a, "b": b, "pairs": 3})
+        assert np.array_equal(result, (a.astype(np.int64) @ b).astype(np.int32))
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "instruction"),
+    [
+        ("x86-64", "", "pmaddwd"),
+        ("haswell", "+avx2", "vpmaddwd.*ymm"),
+        ("skylake-avx512", "+avx2,+avx512f,+avx512bw", "vpmaddwd.*zmm"),
+        ("znver4", "+avx2,+avx512f,+avx512bw,+avx512vnni", "vpdpwssd.*zmm"),
+        ("generic", "+neon", "smlal"),
+    ],
+)
+def test_narrow_products_take_each_processors_own_instruction(monkeypatch, name, features, instruction):
+    chosen = Processor(NEON.triple if "neon" in features else "x86_64-unknown-linux-gnu", name, features)
+    monkeypatch.setattr(runner, "host", lambda: chosen)
+    arguments = {"a": Placeholder((6,), np.int16), "b": Placeholder((6, 37), np.uint8), "pairs": 3}
+    assert re.search(instruction, assembly(paired_sums("int16", "uint8").source(arguments)[0], chosen))
+
+
+def test_features_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv("TILETOOL_WITHOUT", "avx,sve")
+    assert host.__wrapped__().target.vector_bytes == 16

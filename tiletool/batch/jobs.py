@@ -3,7 +3,6 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -65,8 +64,7 @@ def families(jobs: Iterable[Job]) -> Iterator[list[Job]]:
             yield from ([job] for job in related)
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(NamedTuple):
     """What `-o` and `--format` ask for."""
 
     path: str

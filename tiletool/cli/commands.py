@@ -18,7 +18,7 @@ _LISTS_AS_TEXT = ("--size", "--format")  # in resume records, whether they are l
 def command_of(parse: Callable[..., "Request"], handle: Callable[..., None]) -> Callable[..., None]:
     """A command with the name and help of `parse`, and the options of both functions.
 
-    `handle` takes the request first. A parameter whose type is a dataclass stands for that class's fields, which is
+    `handle` takes the request first. A parameter whose type is a named tuple stands for that class's fields, which is
     how commands share a group of options.
     """
     own, (_, *others) = _options_of(parse), _options_of(handle)
@@ -38,17 +38,21 @@ def command_of(parse: Callable[..., "Request"], handle: Callable[..., None]) -> 
     return command
 
 
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return isinstance(parameter.annotation, type) and issubclass(parameter.annotation, tuple)
+
+
 def _options_of(function: Any) -> list[inspect.Parameter]:
     return [
         option
         for each in inspect.signature(function).parameters.values()
-        for option in (_options_of(each.annotation) if dataclasses.is_dataclass(each.annotation) else [each])
+        for option in (_options_of(each.annotation) if _is_group(each) else [each])
     ]
 
 
 def _call(function: Any, values: dict[str, Any]) -> Any:
     arguments = (
-        _call(each.annotation, values) if dataclasses.is_dataclass(each.annotation) else values[each.name]
+        _call(each.annotation, values) if _is_group(each) else values[each.name]
         for each in inspect.signature(function).parameters.values()
     )
     return function(*arguments)

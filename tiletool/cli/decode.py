@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from tiletool.batch.jobs import Destination
@@ -79,7 +78,7 @@ def _destination(output: str | None, format_name: str | None, dtype: FloatName) 
     destination = Destination.parse(output, format_name)
     if destination.extension is None and (destination.kind == "stream" or dtype == "bfloat16"):
         usual = NPY if destination.kind == "stream" else SAFETENSORS
-        destination = replace(destination, extension=usual.extensions[0])
+        destination = destination._replace(extension=usual.extensions[0])
     if (target := BY_EXTENSION.get(destination.extension or "")) is None:
         return destination
     if target.picture_types:

@@ -1,7 +1,7 @@
 """The arguments and options that several commands share."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from typer import Argument, Option
 
@@ -79,8 +79,7 @@ FilesFrom = Annotated[
 ]
 
 
-@dataclass(frozen=True)
-class Inputs:
+class Inputs(NamedTuple):
     inputs: Paths = None
     files_from: FilesFrom = None
 
@@ -90,8 +89,7 @@ class Inputs:
         return Sources(tuple(self.inputs or ()), self.files_from)
 
 
-@dataclass(frozen=True)
-class Viewing:
+class Viewing(NamedTuple):
     tensors: TensorPatterns = None
     axes: Axes = None
     stack: StackAxis = None
@@ -106,8 +104,7 @@ class Viewing:
         return InputOptions(tuple(self.tensors or ()), axes, nodata, orients, self.max_pixels, self.stack, selection)
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     jobs: Annotated[
         int | None, option(RUNNING, "Workers.  [default: the usable cores]", "-j", "--jobs", min=1, metavar="N")
     ] = None
@@ -126,8 +123,7 @@ class Machine:
         return replace(choose_execution(self.device, self.jobs, self.preset, needs_device), memory=size)
 
 
-@dataclass(frozen=True)
-class Batching:
+class Batching(NamedTuple):
     resume: Annotated[
         bool, option(BATCH, "Skip outputs that were made from the same input with the same options.", "--resume")
     ] = False

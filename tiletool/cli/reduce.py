@@ -1,6 +1,5 @@
 """`tiletool reduce`."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from tiletool.batch.jobs import Destination
@@ -70,5 +69,5 @@ def _destination(output: str | None, format_name: str | None, ops: int, across: 
     if ops > 1 and extension is not None and not BY_EXTENSION[extension].has_names:
         raise UsageError(f"several ops are written as .npz or .safetensors, not .{extension}. Use those, or one op.")
     if output is not None and extension is None and (ops > 1 or destination.kind == "stream"):
-        return replace(destination, extension="npz" if ops > 1 else "npy")
+        return destination._replace(extension="npz" if ops > 1 else "npy")
     return destination

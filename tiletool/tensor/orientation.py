@@ -1,13 +1,11 @@
 """The eight EXIF orientations."""
 
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Orientation:
+class Orientation(NamedTuple):
     """How stored samples are made upright: swap `y` and `x` or not, then reverse some of the resulting axes."""
 
     is_transposed: bool = False

@@ -5,7 +5,6 @@ whole band. An output's weights are 0 on the part of the window that its filter 
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from tile_engine import Expr, Parameter, maximum, minimum
@@ -59,8 +58,7 @@ class Ruler(NamedTuple):
         return {f"{name}.unit": self.unit, f"{name}.step": self.step, f"{name}.start": self.start}
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(NamedTuple):
     """A `Ruler` as a kernel sees it."""
 
     name: str
