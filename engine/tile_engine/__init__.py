@@ -15,6 +15,7 @@ from tile_engine.functions import exp, floor, fma, log, maximum, minimum, rint, 
 from tile_engine.iteration import iterate
 from tile_engine.kernel import Kernel
 from tile_engine.partitioning import Level, Partitioning, Stage, Tile, vectors_in
+from tile_engine.ranges import largest_finite
 from tile_engine.signature import Placeholder, parameters_in
 from tile_engine.target import CUDA
 
@@ -80,6 +81,7 @@ __all__ = [
     "host",
     "is_device_array",
     "iterate",
+    "largest_finite",
     "log",
     "maximum",
     "minimum",

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
-from tile_engine.definition import Array
-from tile_engine.evaluation import Evaluator
 from tile_engine.expr import DType, Parameter
 from tile_engine.layout import Layout
 from tile_engine.target import Target
@@ -13,18 +11,6 @@ if TYPE_CHECKING:
     from tile_engine.lowering.program import Program
 
 Run: TypeAlias = Callable[[Mapping[str, Any]], list[Any]]
-
-
-class Outline(NamedTuple):
-    """All that a launch needs of its schedule. It is cached, so that a kernel which has run before is not planned."""
-
-    name: str
-    threads: int
-    arrays: Mapping[str, Array]
-    inputs: set[str]  # These may include outputs.
-    outputs: Sequence[str]
-    parameters: Sequence[Parameter]
-    sizes: Evaluator  # The results, the blocks and the bytes that each shares; then whether each requirement holds.
 
 
 class Variant(NamedTuple):

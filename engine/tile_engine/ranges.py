@@ -1,12 +1,13 @@
-"""The values that an integer expression can take in any launch."""
+"""The values that an expression can take in any launch."""
 
 import itertools
+import math
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from tile_engine.expr import BOOL, INDEX, DType, Expr, Op
+from tile_engine.expr import BOOL, INDEX, DType, Expr, Op, walk
 
 Range = tuple[int, int]
 
@@ -79,3 +80,28 @@ def _derived(node: Expr) -> Range | None:
         case Op.OR | Op.XOR if all(value_range(arg)[0] >= 0 for arg in node.args):
             return 0, (1 << max(value_range(arg)[1] for arg in node.args).bit_length()) - 1
     return None
+
+
+def largest_finite(value: Expr) -> float:
+    """No finite value of the expression has a greater magnitude, but for rounding. It may say more than there is."""
+    bounds: dict[Expr, float] = {}
+    for node in walk([value], enter=lambda node: node.dtype.kind == "f"):
+        args = [bounds.get(arg, math.inf) for arg in node.args]
+        if node.dtype.kind != "f":
+            bounds[node] = max(map(abs, value_range(node)))
+            continue
+        match node.op:
+            case Op.CONSTANT:
+                bound = abs(node.data) if math.isfinite(node.data) else 0
+            case Op.CAST | Op.NEGATE | Op.ABSOLUTE:
+                bound = args[0]
+            case Op.ADD | Op.SUBTRACT:
+                bound = sum(args)
+            case Op.MULTIPLY | Op.FMA:
+                bound = args[0] * args[1] + sum(args[2:])
+            case Op.WHERE | Op.LOOKUP:
+                bound = max(args[1:])
+            case _:
+                bound = math.inf
+        bounds[node] = min(bound, float(np.finfo(node.dtype).max))
+    return bounds[value]

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tile_engine.launch import Launch, Outline, Runner, Variant
+from tile_engine.launch import Launch, Runner, Variant
 from tile_engine.layout import Layout, byte_reach, layout_finder, stride_parameter
+from tile_engine.outline import Outline
 
 if TYPE_CHECKING:
     from tile_engine.lowering.program import Program

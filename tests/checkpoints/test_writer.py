@@ -55,11 +55,12 @@ def test_bytes_do_not_depend_on_the_runs():
     assert written(TENSORS, runs=1) == written(TENSORS, runs=7)
 
 
-def test_a_run_is_let_go_before_the_next_is_made():
+def test_runs_are_let_go_as_they_are_written():
     made = []
 
     def run():
-        assert not any(reference() is not None for reference in made)
+        # One is being written, and the thread may not yet have let go of the one before.
+        assert not any(reference() is not None for reference in made[:-2])
         made.append(weakref.ref(samples := np.ones(4)))
         return samples
 

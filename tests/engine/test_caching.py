@@ -56,11 +56,11 @@ def test_a_warm_cache_plans_only_to_describe_or_to_refuse(device, folder, monkey
     planned, planners_of = [], plan.planners_of
     monkeypatch.setattr(plan, "planners_of", lambda *arguments: planned.append(1) or planners_of(*arguments))
     two_rows, x = Partitioning().walk(m=2), np.ones((3, 8), np.float32)
-    assert sums_ones(sums(device, two_rows)) and sums_ones(sums(device, two_rows))
+    assert sums_ones(sums(device, 1.0, two_rows)) and sums_ones(sums(device, 1.0, two_rows))
     assert len(planned) == 1
-    assert "m 2" in str(sums(device, two_rows).plan({"x": x[:2]})[0])
+    assert "m 2" in str(sums(device, 1.0, two_rows).plan({"x": x[:2]})[0])
     with pytest.raises(EngineError, match="the levels cover 2 of the 3 elements of m"):
-        sums(device, two_rows).run({"x": x})
+        sums(device, 1.0, two_rows).run({"x": x})
     assert len(planned) == 3
 
 

@@ -21,6 +21,7 @@ from tile_engine import (
     exp,
     fold,
     iterate,
+    largest_finite,
     normalized,
     where,
 )
@@ -176,3 +177,12 @@ def test_threads_that_build_one_expression_get_one_node():
     finally:
         sys.setswitchinterval(interval)
     assert all(len(set(nodes)) == 1 for nodes in zip(*built, strict=True))
+
+
+def test_a_bound_on_finite_values_follows_the_types_that_they_come_from():
+    scale, code = Parameter("scale", np.float16).astype(np.float32), Parameter("code", np.uint8)
+    value = scale * (code & 15).astype(np.float32) - 3
+    assert largest_finite(value) == 65504 * 15 + 3
+    assert largest_finite(where(code > 1, value * -2, np.inf)) == 2 * (65504 * 15 + 3)
+    for unknown in (1 / scale, value * Parameter("gain", np.float32)):
+        assert largest_finite(unknown) == np.finfo(np.float32).max

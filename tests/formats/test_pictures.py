@@ -1,5 +1,7 @@
 """Depth, alpha, palettes and inks: a picture looks the same afterwards, or is refused."""
 
+from pathlib import Path
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -139,3 +141,12 @@ def test_what_a_format_cannot_hold_is_refused_with_the_way_out(tmp_path):
     assert "there are 2" in errors["palettes.tif"]
     assert "16,383" in errors["long.npy"]
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["dusk.jpg", "flower-alpha.png", "julia-16bit.png"])
+def test_a_png_is_no_larger_than_libpng_makes_it_at_level_3(tmp_path, name):
+    resample(
+        Path(__file__).parents[2] / "samples/pictures" / name, output := tmp_path / "out.png", "--size 400 --strip"
+    )
+    samples = imagecodecs.png_decode(output.read_bytes())
+    assert output.stat().st_size <= len(imagecodecs.png_encode(samples, 3, filter=imagecodecs.PNG.FILTER.PAETH))

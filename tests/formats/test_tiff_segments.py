@@ -1,5 +1,6 @@
 """A strip or tile that lacks samples is refused in every coding, one that is merely odd is read, and in plain words."""
 
+import itertools
 import re
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+import tiletool
 from tests.command.running import files_in, messages, noise, pixels, reduce, resample, run, save, waves
 
 RAW_TEXT = re.compile(r"tifffile|Tiff[A-Z]|<\w|Error|Warning|LIBDEFLATE|imcd|raised")
@@ -121,3 +123,12 @@ def test_a_broken_tag_is_only_a_loss_and_no_message_quotes_a_library(tmp_path):
     assert warnings["tag.tif"] == "not kept: the irregular tag Software."
     assert not RAW_TEXT.search(process.stderr)
     assert not messages(run("info", source, status=1), "warning")
+
+
+@pytest.mark.parametrize("layout", [{"rowsperstrip": 5}, {"tile": (16, 16)}], ids=["strips", "tiles"])
+def test_lzw_is_read_in_both_byte_orders_with_and_without_a_predictor(tmp_path, layout):
+    for dtype, order, predictor in itertools.product(["u1", "u2", "i4"], "<>", [False, True]):
+        samples = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (23, 37, 3), dtype)
+        options = {"byteorder": order, "predictor": predictor, "photometric": "rgb", **layout}
+        tifffile.imwrite(tmp_path / "in.tif", samples, compression="lzw", **options)
+        assert np.array_equal(tiletool.open(tmp_path / "in.tif"), samples)

@@ -144,3 +144,29 @@ def test_a_transparent_pixel_lends_no_colour():
     pixels = np.uint8([[[255, 255, 255, 255], [0, 0, 0, 0]]])
     assert tiletool.resample(pixels, (1, 1, 4), "area", alpha=True).tolist() == [[[255, 255, 255, 128]]]
     assert tiletool.resample(np.zeros((3, 3, 4), np.float32), (1, 1, 4), alpha=True).tolist() == [[[0, 0, 0, 0]]]
+
+
+@pytest.mark.parametrize("edge", reference.EDGES)
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_a_signal_is_weighed_without_a_table(dtype, edge):
+    for before, after in [(1001, 250), (37, 401), (3, 2), (2003, 7)]:
+        check(noise((before,), dtype), (after,), edge=edge)
+
+
+@pytest.mark.parametrize("filter", SMOOTH_FILTERS)
+def test_a_signal_takes_every_filter(filter):
+    check(noise((301, 2), "f4"), (103, 2), filter=filter)
+
+
+def test_nan_in_a_signal_spares_the_outputs_at_a_whole_distance():
+    (signal := np.ones(300, np.float32))[151] = np.nan  # under the centre of output 50
+    assert np.flatnonzero(np.isnan(tiletool.resample(signal, (100,)))).tolist() == [50]
+
+
+@pytest.mark.parametrize("filter", [name for name in SMOOTH_FILTERS if name != "mode"])
+def test_integer_weights_keep_the_tolerance_on_black_and_white(filter):
+    """Full contrast makes the most of each weight's rounding."""
+    source = (noise((640, 400), "u1") > 127) * np.uint8(255)
+    for shape in [(17, 390), (213, 400), (631, 411), (900, 380)]:
+        expected = np.clip(reference.resample(source, shape, filter=filter), 0, 255)
+        assert np.abs(tiletool.resample(source, shape, filter) - expected).max() <= 0.52

@@ -7,6 +7,7 @@ import pytest
 
 import tiletool
 from tests import emulator
+from tests.command.running import resample, save
 from tests.cuda.compiled import assert_compiles_without_spills
 from tests.pulling import emit_grid
 from tests.resample.checks import noise
@@ -87,3 +88,8 @@ def test_aligned_rows_are_read_sixteen_bytes_at_a_time(cuda):
         tiletool.resample(np.ones((100, 1000), np.float32), (50, 1000), device=cuda)
     loads = launches[-1].traffic(block=9, is_shared=False, is_store=False)
     assert loads.bytes_used / loads.requests > 0.9 * 32 * 16
+
+
+def test_bytes_are_multiplied_two_at_a_time(tmp_path):
+    source = save(tmp_path / "in.png", np.zeros((300, 400, 3), np.uint8))
+    assert resample(source, tmp_path / "out.png", "--size 100 --emit cuda").stdout.count(b"= halves_times_bytes(") >= 8

@@ -34,7 +34,7 @@ class Task:
         """`place` gives a job the paths to use here. Its outcome has them as the user wrote them."""
         outcomes, opening = list(map(Outcome, family)), Outcome(family[0])
         while_building.set(partial(_compiling, partial(share.advance, family[0])))
-        inputs = _Inputs(self.command.inputs_of(place(family[0])))
+        inputs = _StampedInputs(self.command.inputs_of(place(family[0])))
         with concerning(opening), inputs, self.command.opened(place(family[0]), share.execution) as file:
             for outcome in outcomes:
                 outcome.warnings, outcome.stacked = list(opening.warnings), file.stacked
@@ -61,7 +61,7 @@ class Task:
                 Delivery(outcome, share, advance, check_inputs).deliver(output)
 
 
-class _Inputs:
+class _StampedInputs:
     """As they were when work began. In a `with` block, their having changed is the real cause of any error."""
 
     def __init__(self, paths: Sequence[str]) -> None:

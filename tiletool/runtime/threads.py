@@ -13,14 +13,14 @@ R = TypeVar("R")
 def in_turns(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Generator[R, None, None]:
     """The results in order. While one is in use, so many more are being made. A lone item starts no thread."""
     waiting = iter(items)
-    if len(first := list(itertools.islice(waiting, 2))) < 2:
+    if len(first := deque(itertools.islice(waiting, 2))) < 2:
         yield from map(function, first)
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
     pending: deque[Future[R]] = deque()
     with ThreadPoolExecutor(ahead) as pool:
-        for item in itertools.chain(first, waiting):
+        for item in itertools.chain((first.popleft() for _ in range(2)), waiting):  # popped, to be freed in turn
             done = [pending.popleft().result()] if len(pending) == ahead else []
             pending.append(pool.submit(contextvars.copy_context().run, function, item))
             while done:

@@ -8,7 +8,7 @@ from tile_engine.definition import Array, Definition, Source, reads_in
 from tile_engine.errors import CapacityError, EngineError
 from tile_engine.evaluation import Evaluator
 from tile_engine.expr import Counter, Expr, Op, is_launch_value, walk
-from tile_engine.launch import Outline
+from tile_engine.outline import Outline
 from tile_engine.partitioning import Partitioning
 from tile_engine.planning.block import Block
 from tile_engine.planning.memory import BlockMemory

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tile_engine import SUM, Axis, Definition, Expr, Kernel, Parameter, Stage, fold
+from tile_engine import SUM, Axis, Definition, Expr, Kernel, Parameter, Stage, fold, largest_finite
 from tiletool.ops.decode.packing import Packing
 from tiletool.ops.decode.pieces import PackedPiece
 from tiletool.ops.decode.position import LONGEST_TILE
@@ -16,7 +16,7 @@ from tiletool.runtime.device import device_named
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.launch import Launch
 from tiletool.runtime.presets import Preset, Table
-from tiletool.tensor.sample_types import DType, as_stored, is_saturated, rounded
+from tiletool.tensor.sample_types import DType, as_stored, is_saturated, limits_of, rounded
 
 
 def launch_of(piece: PackedPiece, dtype: DType, layout: str, preset: Preset, device: str) -> Launch:
@@ -39,6 +39,12 @@ def decode_piece(piece: PackedPiece, out: Any, execution: Execution, is_transpos
     with device.active(), device.filling(as_stored(out)) as array:
         rows = array.reshape(piece.shape[-1], -1).T if is_transposed else array.reshape(-1, piece.shape[-1])
         launch.kernel.run({**launch.arguments, "out": rows}, jobs=execution.jobs)
+
+
+@lru_cache(maxsize=128)
+def may_overflow(packing: Packing, rank: int, dtype: DType) -> bool:
+    """Most formats have 16-bit scales, and so can hold nothing that bfloat16 cannot."""
+    return bool(largest_finite(packing.value([Axis(str(axis)) for axis in range(rank)])) > limits_of(dtype)[1] / 2)
 
 
 def unravelled(row: Expr, rank: int) -> Sequence[Expr]:

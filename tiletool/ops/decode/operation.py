@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiletool.errors import warn
-from tiletool.ops.decode.kernels import decode_piece, launch_of
+from tiletool.ops.decode.kernels import decode_piece, launch_of, may_overflow
 from tiletool.ops.decode.packed import LARGEST_PIECE, Packed
 from tiletool.ops.decode.pieces import PackedPiece
 from tiletool.ops.decode.plain import as_packed
@@ -106,7 +106,8 @@ class Decoding(Computation):
 
     @property
     def _may_overflow(self) -> bool:
-        return bool(limits_of(self.dtype)[1] < limits_of(self.packed.dtype)[1])
+        packed, is_narrower = self.packed, limits_of(self.dtype)[1] < limits_of(self.packed.dtype)[1]
+        return bool(is_narrower) and may_overflow(packed.packing, len(packed.grid), self.dtype)
 
     def _launch(self, piece: PackedPiece, layout: str) -> Launch:
         piece = piece if layout == "transposed" else piece.flattened()
