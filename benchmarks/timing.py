@@ -31,7 +31,7 @@ class Bounded:
 
     @property
     def misses(self):
-        return self.value > self.at_most if self.at_least is None else self.value < self.at_least
+        return bool(self.value > self.at_most if self.at_least is None else self.value < self.at_least)
 
 
 def versus(case, peer, ours, theirs, target=None):

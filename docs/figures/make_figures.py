@@ -10,26 +10,40 @@ import tiletool
 
 HERE = Path(__file__).resolve().parent
 # Each bar's label, and patterns for the case and the peer of its row.
-BARS = [
-    ("Folder of photos, to 1024 · libvips", r"\d+ photos to 1024, each", "pyvips"),
-    ("Folder of small JPEGs, to 256 · libvips", r".* pictures of 500x375 to 256, each", "pyvips"),
-    ("RGB 1080p to 720p · Pillow-SIMD", "RGB8 1920x1080 to 1280x720", "Pillow-SIMD"),
-    ("Six resizes, mean · fast_image_resize", "geometric mean", "fast_image_resize"),
-    ("Six decoders, mean · ggml", "geometric mean", "ggml"),
-    ("Eleven reductions, mean · NumPy", "geometric mean", "NumPy"),
+COMMANDS = [
+    ("Photos · pyvips", r"\d+ JPEG photos to 900", "pyvips"),
+    ("Small JPEGs · pyvips", ".* JPEGs near .*", "pyvips"),
+    ("Small JPEGs · OpenCV", ".* JPEGs near .*", "OpenCV"),
+    ("Tiny JPEGs · OpenCV", ".* JPEGs of 64x64 .*", "OpenCV"),
+    ("PNGs · pyvips", ".* PNGs .*", "pyvips"),
+    ("LZW TIFFs · pyvips", ".* LZW TIFFs .*", "pyvips"),
+    ("Projection of 4 GB · NumPy", ".* 4,096 MB .*", "NumPy on a memory map"),
+    ("Model to bfloat16 · llama-quantize", "A Q4_K_M model .*", "llama-quantize"),
+]
+IN_MEMORY = [
+    ("Seven resizes · fast_image_resize", "geometric mean", "fast_image_resize"),
+    ("Eleven reductions · NumPy", "geometric mean", "NumPy"),
+    ("Six decoders · ggml", "geometric mean", "ggml"),
 ]
 FILTERS = ["nearest", "area", "bilinear", "bicubic", "lanczos"]
 
 
 def chart():
     page = (HERE.parent / "performance.md").read_text("utf-8")
-    ratios = [float(re.search(rf"^\| {case} \| {peer} \|.*?\|.*?\| (\S+)", page, re.M)[1]) for _, case, peer in BARS]
-    figure, axes = plt.subplots(figsize=(8, 2.6), layout="constrained")
-    axes.bar_label(axes.barh([label for label, *_ in BARS], ratios, 0.6, color="#2a6fb0"), fmt=" %.1fx")
-    axes.axvline(1, color="#333333", linewidth=1, linestyle=":")
-    axes.set(xlabel="tiletool's speed over the peer's; the dotted line is a tie", xlim=(0, 1.1 * max(ratios)))
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
+    groups = {"Whole commands": COMMANDS, "In memory, geometric means": IN_MEMORY}
+    heights = list(map(len, groups.values()))
+    figure, panels = plt.subplots(2, figsize=(8, 4.4), layout="constrained", sharex=True, height_ratios=heights)
+    for axes, (title, bars) in zip(panels, groups.items(), strict=True):
+        rows = (re.search(rf"^\| {case} \| {peer} \|.*?\| \**([\d.]+)", page, re.M) for _, case, peer in bars)
+        ratios = [float(row[1]) for row in rows]
+        colors = ["#2a6fb0" if ratio >= 1 else "#c2622d" for ratio in ratios]
+        axes.bar_label(axes.barh([label for label, *_ in bars], ratios, 0.6, color=colors), fmt=" %.2fx")
+        axes.axvline(1, color="#333333", linewidth=1, linestyle=":")
+        axes.set_title(title, loc="left", fontsize=10)
+        axes.margins(x=0.1)
+        axes.invert_yaxis()
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xlabel("tiletool's speed over the peer's, on an Intel Skylake; the dotted line is a tie")
     figure.savefig(HERE / "speed.png", dpi=110)
 
 
