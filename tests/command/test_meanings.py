@@ -60,7 +60,8 @@ def test_a_tag_that_was_overruled_is_not_written(tmp_path, nodata):
     ("options", "name", "warning"),
     [
         ("--op max --dtype uint8", "out.tif", "uint8 cannot hold -9999"),
-        ("--op mean --dtype int16", "out.tif", "int16 cannot hold nan"),
+        ("--op mean --dtype uint8", "out.tif", "uint8 cannot hold -9999"),
+        ("--op mean --dtype int16", "out.tif", None),  # which takes the input's mark
         ("--op max --nodata -9999", "out.npy", None),
         ("--op max", "out.tif", None),
         ("--op mean", "out.npy", None),

@@ -146,7 +146,7 @@ def test_cuda_addresses_are_64_bits_when_an_array_needs_them(cuda):
 
 
 def test_the_code_for_64_bit_addresses_is_right(cuda, monkeypatch):
-    monkeypatch.setattr("tile_engine.step.Step.index_bits", lambda step, arrays: 64)
+    monkeypatch.setattr("tile_engine.step.Step._index_bits", lambda step, arrays: 64)
     data = shuffled(5, 203)
     check(
         Definition("out", (m,), along_rows(SUM)),

@@ -413,7 +413,9 @@ def test_a_maps_padding_is_missing_unless_it_is_given_a_value(tmp_path, dtype, m
         padded, plain = marked.read(masked=True), painted.read(masked=True)
     assert padded.mask[:, :150].all() and padded.mask[:, 450:].all() and not padded.mask[:, 150:450].any()
     assert padded.dtype == dtype and not plain.mask.any()
-    np.testing.assert_allclose(padded.filled(0), plain, atol=1e-6)
+    # Masked bytes are summed in floats and plain ones in integers, so a near tie may fall either way.
+    distance = np.abs(padded.filled(0).astype(float) - plain)
+    assert distance.max() <= (1 if dtype == "uint8" else 1e-6) and np.mean(distance > 1e-6) < 1e-5
 
 
 def test_a_maps_alpha_stays_its_mask_when_its_colours_are_converted(tmp_path):
