@@ -69,13 +69,13 @@ def test_a_deep_or_lossless_avif_keeps_its_metadata(tmp_path, bits):
     assert np.array_equal(imagecodecs.avif_decode(contents(tmp_path / "out")["a.avif"]), samples | 1)
 
 
-@pytest.mark.parametrize(("bits", "channels"), [(8, 3), (8, 4), (10, 3)])
+@pytest.mark.parametrize(("bits", "channels"), [(8, 1), (8, 3), (8, 4), (10, 3)])
 def test_a_lossless_animated_avif_stays_lossless(tmp_path, bits, channels):
     frames = noise(3, 8, 8, channels) if bits == 8 else noise(3, 8, 8, channels, dtype=np.uint16) >> 6
     source = folder_of(tmp_path, {"a.avif": imagecodecs.avif_encode(frames, 100, bitspersample=bits)})
     for name, options in (("copy", ""), ("labels", "--filter mode")):
         assert not messages(resample(source, tmp_path / name, f"--scale 1 {options}"), "warning")
-        assert np.array_equal(imagecodecs.avif_decode(contents(tmp_path / name)["a.avif"]), frames)
+        assert np.array_equal(imagecodecs.avif_decode(contents(tmp_path / name)["a.avif"]), frames.squeeze())
         with Image.open(tmp_path / name / "a.avif") as result:
             assert [frame.load() and frame.info["duration"] for frame in ImageSequence.Iterator(result)] == [1000] * 3
 

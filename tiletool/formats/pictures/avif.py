@@ -43,13 +43,15 @@ def read(file: BinaryIO) -> Tensor:
             raise InputError("this is an HEIC file, which cannot be read. Convert it first.")
         data = boxes.without_damaged_exif()
         picture, (bits, is_gray) = AvifImageFile(io.BytesIO(data)), boxes.coding()
+        # A grey animation does not say whether it is lossless, so it is taken to be.
+        is_lossless = boxes.is_lossless() or (is_gray and picture.n_frames > 1)
         still = Description.of_picture(
             (picture.height, picture.width),
             np.uint8 if bits == 8 else np.uint16,
             "gray" if is_gray else "rgb",
             picture.mode.endswith("A"),
             _metadata(picture, boxes.color_space(), is_gray),
-            Storage(compression="lossless" if boxes.is_lossless() else "lossy", bits=bits),
+            Storage(compression="lossless" if is_lossless else "lossy", bits=bits),
         )
         rows, columns = boxes.crop(picture.height, picture.width)
         count = picture.n_frames
