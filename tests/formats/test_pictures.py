@@ -1,5 +1,6 @@
 """Depth, alpha, palettes and inks: a picture looks the same afterwards, or is refused."""
 
+import zlib
 from pathlib import Path
 
 import imagecodecs
@@ -21,6 +22,7 @@ from tests.command.running import (
     save,
     waves,
 )
+from tiletool.formats.pictures.png_chunks import content_of, read_chunks
 
 CHECKERBOARD = (np.indices((8, 8)).sum(axis=0) % 2).astype(np.uint8)
 
@@ -144,9 +146,12 @@ def test_what_a_format_cannot_hold_is_refused_with_the_way_out(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["dusk.jpg", "flower-alpha.png", "julia-16bit.png"])
-def test_a_png_is_no_larger_than_libpng_makes_it_at_level_3(tmp_path, name):
+def test_a_png_is_no_larger_than_paeth_rows_under_zlibs_level_3(tmp_path, name):
+    """libpng only filters them, since the compressor that it is built with varies."""
     resample(
         Path(__file__).parents[2] / "samples/pictures" / name, output := tmp_path / "out.png", "--size 400 --strip"
     )
     samples = imagecodecs.png_decode(output.read_bytes())
-    assert output.stat().st_size <= len(imagecodecs.png_encode(samples, 3, filter=imagecodecs.PNG.FILTER.PAETH))
+    filtered = read_chunks(bytes(imagecodecs.png_encode(samples, 1, filter=imagecodecs.PNG.FILTER.PAETH))).pixels
+    rows = zlib.decompress(b"".join(map(content_of, filtered)))
+    assert output.stat().st_size <= len(zlib.compress(rows, 3))
