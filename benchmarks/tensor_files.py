@@ -10,6 +10,7 @@ import numpy as np
 import safetensors
 import tifffile
 
+from benchmarks.decoding import finish
 from benchmarks.programs import TILETOOL, llama_cpp, run, script, times_into
 from benchmarks.timing import require, versus
 
@@ -66,10 +67,7 @@ def write_model(path):
     for name, shape in ({"token_embd": (TOKENS, WIDTH), "output_norm": (WIDTH,)} | layers).items():
         weights = rng.standard_normal(shape, np.float32) / 50
         writer.add_tensor(f"{name}.weight", weights.astype(np.float16) if len(shape) == 2 else weights)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
     return path
 
 

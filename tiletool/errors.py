@@ -59,13 +59,11 @@ def ignoring(ignored: type[Caveat] = Caveat) -> contextlib.AbstractContextManage
 
 
 @contextlib.contextmanager
-def blaming(subject: str | None) -> Iterator[None]:
+def blaming(subject: str) -> Iterator[None]:
     """Say what an error inside is about."""
     try:
         yield
     except InputError as error:
-        if subject is None:
-            raise
         raise InputError(f"{subject}: {error}") from None
 
 

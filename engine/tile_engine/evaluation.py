@@ -19,8 +19,7 @@ class Evaluator:
         for node in walk(values):
             names[node] = f"v{len(names)}"
             lines.append(f"    {names[node]} = {_formula(node, [names[arg] for arg in node.args])}")
-        growing = [name for node, name in names.items() if node.op in (Op.LINEAR, Op.MULTIPLY, Op.SHIFT_LEFT)]
-        lines.append(f"    check([0, {', '.join(growing)}])")
+        lines.append(f"    check([0, {', '.join(names.values())}])")
         lines.append(f"    return [{', '.join(names[value] for value in values)}]")
         self._code = marshal.dumps(compile("\n".join(lines), "<launch values>", "exec"))  # so that it can be pickled
 

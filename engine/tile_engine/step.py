@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tile_engine.launch import Launch, Runner, Variant
@@ -13,11 +14,14 @@ if TYPE_CHECKING:
     from tile_engine.planning.plan import Planner
 
 
+@dataclass(frozen=True)
 class Plan:
     """One launch in plain numbers. It prints as a table."""
 
-    def __init__(self, blocks: int, threads: int, stage_bytes: int, describe: Callable[[], str]) -> None:
-        self.blocks, self.threads, self.stage_bytes, self._describe = blocks, threads, stage_bytes, describe
+    blocks: int
+    threads: int
+    stage_bytes: int
+    _describe: Callable[[], str] = field(repr=False, compare=False)
 
     def __str__(self) -> str:
         return self._describe()
@@ -52,7 +56,7 @@ class Step:
         layouts, index_bits = self._layouts(arrays, addresses), self._index_bits(arrays)
         if (key := (*layouts.values(), index_bits)) not in self._compiled:
             self._compiled[key] = self._runner.compile(self._variant(layouts, index_bits))
-        numbers = [values[parameter.data[0]] for parameter in self.outline.parameters]
+        numbers = [values[parameter.name] for parameter in self.outline.parameters]
         elements = 0
         for name, layout in layouts.items():
             unit = self.outline.arrays[name].dtype.itemsize * layout.alignment

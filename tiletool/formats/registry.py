@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -242,8 +243,7 @@ def extension_of(name: str) -> str:
     lowered = name.lower()
     if lowered.endswith((".ome.tif", ".ome.tiff")):
         return lowered[lowered.rindex(".ome.") + 1 :]
-    stem, _, extension = lowered.rstrip("/").rpartition("/")[2].rpartition(".")
-    return extension if stem else ""
+    return PurePath(lowered).suffix[1:]
 
 
 def identify(start: bytes) -> Format:

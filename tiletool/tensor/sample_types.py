@@ -106,9 +106,8 @@ def is_saturated(value: Expr, dtype: DType) -> Expr:
     """Whether `rounded` cannot keep `value`."""
     lowest, highest = limits_of(dtype)
     if is_float(dtype):
-        return (abs(value if value.dtype == FLOAT32 else value.astype(np.float64)) < np.inf) & abs(
-            loaded(rounded(value, dtype), dtype)
-        ).eq(np.inf)
+        magnitude = abs(value if value.dtype == FLOAT32 else value.astype(np.float64))
+        return (magnitude < np.inf) & abs(loaded(rounded(value, dtype), dtype)).eq(np.inf)
     if value.dtype.kind == "f":
         return ~((rint(value) >= float(lowest)) & (rint(value) < float(highest + 1)))
     least, most = limits_of(value.dtype)

@@ -66,7 +66,8 @@ class Tensor:
 
     def in_stored_order(self, values: Iterable[T]) -> tuple[T, ...]:
         """One value for each described axis, rearranged."""
-        return tuple(map(dict(zip(self.order, values, strict=True)).__getitem__, range(len(self.order))))
+        by_axis = dict(zip(self.order, values, strict=True))
+        return tuple(by_axis[axis] for axis in range(len(by_axis)))
 
     def open_as_described(self, reading: Reading) -> Reader:
         return self.open(reading) if self.is_in_stored_order else Rearranged(self.open(reading), self.order)

@@ -51,10 +51,7 @@ class CudaRunner:
         return CudaKernel(entry_name(variant.name), source, (*arrays, *numbers), variant.threads)
 
     def prepare(self, function: Any, sizes: Launch) -> Callable[[Sequence[Any], Sequence[int], int | None], None]:
-        formal = [parameter for parameter in function.parameters if not parameter.is_array]
-        numbers = [parameter.dtype.type(number) for parameter, number in zip(formal, sizes.numbers, strict=True)]
-
         def run(arrays: Sequence[Any], addresses: Sequence[int], jobs: int | None) -> None:
-            launch(open_gpu(self.index), function, sizes.blocks, sizes.shared_bytes, [*arrays, *numbers])
+            launch(open_gpu(self.index), function, sizes.blocks, sizes.shared_bytes, [*arrays, *sizes.numbers])
 
         return run

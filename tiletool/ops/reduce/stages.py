@@ -23,8 +23,24 @@ class _Sizes(NamedTuple):
 
 
 _SIZES = {
-    "cpu": _Sizes(1 << 16, 1 << 16, 1024, enough_results=1 << 17, narrow_below=1024, most_channels=8, shortest=16),
-    "cuda": _Sizes(1 << 12, 0, 256, enough_results=1 << 19, narrow_below=128, most_channels=4, shortest=4),
+    "cpu": _Sizes(
+        rows_for_lanes=1 << 16,
+        samples=1 << 16,
+        fewest_rows=1024,
+        enough_results=1 << 17,
+        narrow_below=1024,
+        most_channels=MOST_CHANNELS,
+        shortest=_MOST_IN_A_SHORT_ROW,
+    ),
+    "cuda": _Sizes(
+        rows_for_lanes=1 << 12,
+        samples=0,
+        fewest_rows=256,
+        enough_results=1 << 19,
+        narrow_below=128,
+        most_channels=4,
+        shortest=4,
+    ),
 }
 
 

@@ -81,10 +81,8 @@ def _sums(spec: Separable) -> Definition:
         down = _filtered_in_integers(spec.y, y, height, lambda row: source[batch, row, sample])
     else:
         down = _filtered(spec, spec.y, y, height, read)
-    columns, filtered = (
-        Definition("columns", (batch, y, sample), down),
-        _filtered_untabled if spec.untabled else _filtered,
-    )
+    columns = Definition("columns", (batch, y, sample), down)
+    filtered = _filtered_untabled if spec.untabled else _filtered
     across = filtered(spec, spec.x, x, width, lambda column: columns[batch, y, column * parts + part])
     return Definition("sums", (batch, y, x, part), across)
 
