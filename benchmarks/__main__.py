@@ -9,7 +9,8 @@ from tile_engine.cpu.processor import host
 from tile_engine.cpu.workers import usable_cores
 
 WHOLE_COMMANDS = ["folders", "tensor_files", "batches", "streaming"]
-SUITES = [*WHOLE_COMMANDS, "in_memory", "tensors", "reductions", "decoding", "engine", "gpu"]
+SUITES = [*WHOLE_COMMANDS, "in_memory", "tensors", "reductions", "decoding", "engine", "launching"]
+ON_A_GPU = "gpu"
 
 
 def milliseconds(seconds):
@@ -37,9 +38,11 @@ def print_tables(rows):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; the default is all")
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; the default is all, but not {ON_A_GPU}"
+    )
     suites = parser.parse_args().suites or SUITES
-    if unknown := set(suites) - set(SUITES):
+    if unknown := set(suites) - {*SUITES, ON_A_GPU}:
         parser.error(f"there is no suite {unknown.pop()}")
     processor = f"{host().name}, {8 * host().target.vector_bytes}-bit vectors, {usable_cores()} cores"
     print(f"{processor}, Python {platform.python_version()}")

@@ -1,4 +1,6 @@
+import importlib
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -13,12 +15,32 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--gpu", action="store_true", help="run the CUDA tests on a real GPU instead of the emulator")
+    parser.addoption("--gpu", action="store_true", help="run only the CUDA tests, and on a real GPU")
+    parser.addoption("--no-pool", action="store_true", help="give each array its own allocation, for compute-sanitizer")
 
 
-def pytest_runtest_setup(item):
-    if item.config.getoption("--gpu") and item.get_closest_marker("emulated"):
-        pytest.skip("inspects the emulator")
+def pytest_configure(config):
+    if config.getoption("--no-pool"):
+        importlib.import_module("cupy").cuda.set_allocator(None)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A GPU's machine may lack the libraries that only the other tests import."""
+    if config.getoption("--gpu") and collection_path.match("test_*.py"):
+        text = collection_path.read_text("utf-8")
+        return not re.search(r"def \w+\([^)]*\b(cuda|cupy|device|cuda_environment)\b", text) or None
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        if not config.getoption("--gpu"):
+            return not item.get_closest_marker("hardware")
+        device = getattr(getattr(item, "callspec", None), "params", {}).get("device")
+        return ("cuda" in item.fixturenames or device == "cuda") and not item.get_closest_marker("emulated")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -47,6 +69,12 @@ def cuda(request):
     emulator.install()
     yield "cuda"
     emulator.uninstall()
+
+
+@pytest.fixture
+def cupy(cuda):
+    """It may not be imported sooner, since the emulator has to come first."""
+    return importlib.import_module("cupy")
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 import tiletool
 from tests import emulator
 from tile_engine.cuda import printer
-from tiletool.ops.resample import checking, launches, planning
+from tiletool.ops.resample import arrays, checking, launches, planning
 from tiletool.tuning import self_check
 from tiletool.tuning.diagnosis import diagnose
 
@@ -17,7 +17,7 @@ PICTURE = np.random.default_rng(0).integers(0, 256, (40, 50), np.uint8)
 @pytest.fixture(autouse=True)
 def _nothing_remembered(monkeypatch, tmp_path):
     def forget():
-        for cache in (self_check.trusted_gpu, planning.plan_passes, launches.kernel_of):
+        for cache in (self_check.trusted_gpu, arrays._planned, planning.plan_passes, launches.kernel_of):
             cache.cache_clear()
 
     monkeypatch.setenv("TILETOOL_CACHE_DIR", str(tmp_path))

@@ -114,7 +114,7 @@ def test_an_upward_import_is_seen_inside_a_function():
 
 def test_the_public_names():
     """Whatever is listed here is kept for ever."""
-    assert tiletool.__all__ == ["decode", "info", "open", "reduce", "resample"]
+    assert tiletool.__all__ == ["decode", "info", "open", "reduce", "resample", "resample_batch"]
     assert " ".join(tile_engine.__all__) == (
         "CUDA MAX MIN PRODUCT SUM Array Axis CapacityError Definition DeviceError EngineError Expr Field Kernel "
         "Level Monoid Parameter Partitioning Placeholder Scheme Source Stage State Tile as_expr cache_folder "

@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from tiletool.api.open import open
     from tiletool.api.reduce import reduce
     from tiletool.api.resample import resample
+    from tiletool.api.resample_batch import resample_batch
 
-__all__ = ["decode", "info", "open", "reduce", "resample"]
+__all__ = ["decode", "info", "open", "reduce", "resample", "resample_batch"]
 
 
 def __getattr__(name: str) -> Any:

@@ -107,5 +107,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for module, names in _LATE.items():
         if name in names:
-            return getattr(importlib.import_module(f"tile_engine.{module}"), name)
+            return globals().setdefault(name, getattr(importlib.import_module(f"tile_engine.{module}"), name))
     raise AttributeError(f"module 'tile_engine' has no attribute {name!r}")

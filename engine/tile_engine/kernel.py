@@ -12,11 +12,11 @@ import numpy as np
 from tile_engine.cache import cached, engine_version
 from tile_engine.definition import Definition
 from tile_engine.errors import EngineError
-from tile_engine.launch import Runner
+from tile_engine.launch import Arguments, Runner, TableRunner
 from tile_engine.layout import byte_reach
 from tile_engine.partitioning import Partitioning
 from tile_engine.signature import Placeholder, Signature, names_in, parameters_in
-from tile_engine.step import Plan, Step
+from tile_engine.step import Plan, Sizes, Step
 
 if TYPE_CHECKING:
     from tile_engine.planning.plan import Planner
@@ -69,12 +69,17 @@ class Kernel:
 
         A GPU takes CuPy arrays and queues the work on CuPy's current stream, or takes NumPy arrays and gives them back.
         """
+        return self.run_each([arguments], jobs=jobs)[0]
+
+    def run_each(self, items: Sequence[Arguments], *, jobs: int | None = None) -> list[Any]:
+        """What `run` gives for each set of arguments. On a GPU they share one launch, whatever their sizes.
+
+        None may write what another reads or writes.
+        """
         if jobs is not None and jobs < 1:
             raise EngineError(f"jobs is {jobs}, and must be at least 1.")
-        for name in self._outputs:
-            _check_writable(name, arguments.get(name))
-        outputs = self._runner.on_device(self._used(arguments), self._outputs, partial(self._launch, jobs=jobs))
-        return outputs[0] if self._is_single else tuple(outputs)
+        results = self._runner.on_device(list(map(self._used, items)), self._outputs, partial(self._launch, jobs))
+        return [outputs[0] if self._is_single else tuple(outputs) for outputs in results]
 
     @cached_property
     def _planners(self) -> "list[Planner]":
@@ -96,7 +101,21 @@ class Kernel:
         """A caller need not know what the simplifier has done away with."""
         return {name: arguments[name] for name in arguments if name not in self._unused} if self._unused else arguments
 
-    def _launch(self, arguments: Mapping[str, Any], jobs: int | None) -> list[Any]:
+    def _launch(self, jobs: int | None, items: Sequence[Arguments]) -> list[list[Any]]:
+        placed = list(map(self._placed, items))
+        if len(placed) > 1 and isinstance(self._runner, TableRunner):
+            for step in self._steps:
+                if rows := [(prepared.sizes[step], arrays) for prepared, arrays, _ in placed if step in prepared.sizes]:
+                    step.run_together(self._runner, rows)
+        else:
+            for prepared, arrays, addresses in placed:
+                for step, sizes in prepared.sizes.items():
+                    run = prepared.runs.get(step) or prepared.runs.setdefault(step, step.prepare(sizes))
+                    run([arrays[name] for name in sizes.layouts], [addresses[name] for name in sizes.layouts], jobs)
+        return [[arrays[name] for name in self._outputs] for _, arrays, _ in placed]
+
+    def _placed(self, arguments: Arguments) -> tuple["_Prepared", dict[str, Any], dict[str, int]]:
+        """With all its arrays, those that it allocates too, and their addresses."""
         addresses, key = self._identified(arguments)
         if (prepared := self._launches.get(key)) is None:
             if len(self._launches) >= _MOST_LAUNCHES_KEPT:
@@ -105,25 +124,21 @@ class Kernel:
         arrays = dict(arguments)
         for name in self._signature.outputs:
             if name in addresses:
-                self._check_apart(name, arrays, addresses, prepared.reaches)
+                self._check_output(name, arrays, addresses, prepared.reaches)
         for name, placeholder in prepared.to_allocate.items():
             arrays[name] = self._runner.empty(placeholder.shape, np.dtype(placeholder.dtype))
             addresses[name] = self._runner.address(name, arrays[name])
-        for names, run in prepared.launches:
-            run([arrays[name] for name in names], [addresses[name] for name in names], jobs)
-        return [arrays[name] for name in self._outputs]
+        return prepared, arrays, addresses
 
     def _identified(self, arguments: Mapping[str, Any]) -> tuple[dict[str, int], tuple[Any, ...]]:
         """The arrays' addresses, and all that a prepared launch depends on."""
-        addresses, key = {}, list[Any]()
-        granule = self._runner.target.alignment
-        for name, value in arguments.items():
-            if name in self._signature.arrays:
-                addresses[name] = self._runner.address(name, value)
-                key += name, value.shape, value.strides, value.dtype, addresses[name] % granule
-            else:
-                key += name, value if type(value) is int else repr(value)  # since 0.0 == -0.0 == False
-        return addresses, tuple(key)
+        numbers, addresses, key = dict(arguments), {}, list[Any](arguments)
+        for name in self._signature.arrays:
+            if name in numbers:
+                addresses[name] = address = self._runner.address(name, array := numbers.pop(name))
+                key += array.shape, array.strides, array.dtype, address % self._runner.target.alignment
+        are_ints = {int}.issuperset(map(type, numbers.values()))  # Others may be equal and differ: 0.0, -0.0, False.
+        return addresses, (*key, *(numbers.values() if are_ints else map(repr, numbers.values())))
 
     def _described(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         values, shapes = self._signature.bind(self._used(arguments))
@@ -140,15 +155,18 @@ class Kernel:
         for name in self._outputs:
             if name not in arguments and any(name in step.outline.inputs for step in self._steps):
                 raise EngineError(f"{name} is read as well as written, so it must be given.")
-        launches = [launch for step in self._steps if (launch := step.prepare(values, arrays, addresses))]
+            _check_strides(name, arrays[name])
+        sizes = {step: own for step in self._steps if (own := step.sizes(values, arrays, addresses))}
         to_allocate = {name: array for name, array in arrays.items() if name not in arguments}
-        return _Prepared(to_allocate, launches, {name: byte_reach(arrays[name]) for name in addresses})
+        return _Prepared(to_allocate, sizes, {}, {name: byte_reach(arrays[name]) for name in addresses})
 
-    def _check_apart(
+    def _check_output(
         self, name: str, arrays: Mapping[str, Any], addresses: Mapping[str, int], reaches: Mapping[str, tuple[int, int]]
     ) -> None:
         output = arrays[name]
-        first, stop = (addresses[name] + end for end in reaches[name])
+        if isinstance(output, np.ndarray) and not output.flags.writeable:
+            raise EngineError(f"the output {name} is read-only.")
+        first, stop = addresses[name] + reaches[name][0], addresses[name] + reaches[name][1]
         for other, address in addresses.items():
             may_overlap = other != name and address + reaches[other][0] < stop and first < address + reaches[other][1]
             if may_overlap and (not isinstance(output, np.ndarray) or np.shares_memory(output, arrays[other])):
@@ -157,15 +175,14 @@ class Kernel:
 
 class _Prepared(NamedTuple):
     to_allocate: dict[str, Placeholder]
-    launches: list[tuple[Sequence[str], Callable[..., None]]]
+    sizes: dict[Step, Sizes]
+    runs: dict[Step, Callable[..., None]]  # Each is made when it is first needed.
     reaches: dict[str, tuple[int, int]]
 
 
-def _check_writable(name: str, output: Any) -> None:
-    if isinstance(output, np.ndarray) and not output.flags.writeable:
-        raise EngineError(f"the output {name} is read-only.")
-    strides = getattr(output, "strides", ())
-    if 0 in strides and output.size and any(n > 1 and not step for n, step in zip(output.shape, strides, strict=True)):
+def _check_strides(name: str, output: Any) -> None:
+    pairs = zip(output.shape, output.strides, strict=True)
+    if 0 not in output.shape and any(length > 1 and not stride for length, stride in pairs):
         raise EngineError(f"the output {name} has a stride of 0, so its elements share memory.")
 
 

@@ -1,7 +1,7 @@
 """How the arrays of a launch lie in memory, and how much of that a kernel is compiled to assume."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -43,6 +43,14 @@ def layout_finder(array: Array, widest_bytes: int) -> Callable[[Sequence[int], i
         return Layout(known, math.gcd(widest_bytes // size, address // size, *free))
 
     return layout
+
+
+def common_layout(layouts: Collection[Layout]) -> Layout:
+    """All that holds of each of them."""
+    by_dimension = [set(strides) for strides in zip(*(layout.strides for layout in layouts), strict=True)]
+    loosened = [stride for strides in by_dimension if len(strides) > 1 for stride in strides if stride]
+    strides = tuple(strides.pop() if len(strides) == 1 else None for strides in by_dimension)
+    return Layout(strides, math.gcd(*(layout.alignment for layout in layouts), *loosened))
 
 
 def stride_parameter(array: Array, dimension: int) -> Parameter:

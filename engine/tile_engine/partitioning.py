@@ -10,6 +10,7 @@ from tile_engine.errors import EngineError
 LevelKind = Literal["walk", "walk_every", "units", "planes", "cubes"]
 UNITS_IN_A_PLANE = 32
 MOST_THREADS = 1024
+_MOST_UNROLLED = 32
 
 Size: TypeAlias = int | str
 """A number of elements, or of the target's vectors: "1 vector", "4 vectors"."""
@@ -98,6 +99,7 @@ class Partitioning:
     register_budget: int | None = None
     stage_budget: int | None = None
     prefetched: tuple[tuple[str, int], ...] = ()
+    unrolled: int = 1
 
     def __post_init__(self) -> None:
         closed: set[str] = set()
@@ -119,6 +121,9 @@ class Partitioning:
                 )
         for array, distance in self.prefetched:
             _check_count(f"prefetch.{array}", distance)
+        _check_count("unroll", self.unrolled)
+        if self.unrolled > _MOST_UNROLLED:
+            raise EngineError(f"unroll is {self.unrolled}, and may be at most {_MOST_UNROLLED}.")
         for name, budget in (("registers", self.register_budget), ("stage_bytes", self.stage_budget)):
             if budget is not None:
                 _check_count(name, budget)
@@ -192,6 +197,10 @@ class Partitioning:
         A processor follows only a few streams by itself, and a fold down the rows reads from many.
         """
         return replace(self, prefetched=tuple(distances.items()))
+
+    def unroll(self, steps: int) -> Self:
+        """Take this many steps of each innermost fold at a time, so that their loads are in flight together."""
+        return replace(self, unrolled=steps)
 
     def _with_level(self, kind: LevelKind, counts: Mapping[str, int | None]) -> Self:
         return replace(self, levels=(*self.levels, Level(kind, tuple(counts.items()))))

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tile_engine.launch import Launch, Runner, Variant
-from tile_engine.layout import Layout, byte_reach, layout_finder, stride_parameter
+from tile_engine.launch import Launch, Runner, TableRunner, Variant
+from tile_engine.layout import Layout, byte_reach, common_layout, layout_finder, stride_parameter
 from tile_engine.outline import Outline
 
 if TYPE_CHECKING:
@@ -27,6 +27,18 @@ class Plan:
         return self._describe()
 
 
+class Sizes(NamedTuple):
+    """All that a launch needs but the addresses of its arrays."""
+
+    blocks: int
+    shared_bytes: int
+    numbers: list[Any]  # One for each of the outline's parameters.
+    strides: dict[str, tuple[int, ...]]
+    layouts: dict[str, Layout]
+    index_bits: int
+    elements: int
+
+
 class Step:
     def __init__(self, key: str, outline: Outline, planner: Callable[[], "Planner"], runner: Runner) -> None:
         """`planner` takes time, so it is called only to lower, to describe or to refuse."""
@@ -45,25 +57,42 @@ class Step:
         return Plan(blocks, threads, shared_bytes, describe)
 
     def variant(self, arrays: Mapping[str, Any], addresses: Mapping[str, int]) -> Variant:
-        return self._variant(self._layouts(arrays, addresses), self._index_bits(arrays))
+        layouts = {name: find(arrays[name].strides, addresses[name]) for name, find in self._finders.items()}
+        return self._variant(layouts, self._index_bits(arrays), is_tabled=False)
 
-    def prepare(
-        self, values: Mapping[str, Any], arrays: Mapping[str, Any], addresses: Mapping[str, int]
-    ) -> tuple[Sequence[str], Callable[..., None]] | None:
+    def sizes(self, values: Mapping[str, Any], arrays: Mapping[str, Any], addresses: Mapping[str, int]) -> Sizes | None:
+        """None if there is nothing to compute."""
         blocks, shared_bytes = self._size(values)
         if not blocks:
             return None
-        layouts, index_bits = self._layouts(arrays, addresses), self._index_bits(arrays)
-        if (key := (*layouts.values(), index_bits)) not in self._compiled:
-            self._compiled[key] = self._runner.compile(self._variant(layouts, index_bits))
         numbers = [values[parameter.name] for parameter in self.outline.parameters]
-        elements = 0
+        strides = {name: arrays[name].strides for name in self._finders}
+        layouts = {name: find(strides[name], addresses.get(name, 0)) for name, find in self._finders.items()}
+        elements = sum(math.prod(arrays[name].shape) for name in strides)
+        return Sizes(blocks, shared_bytes, numbers, strides, layouts, self._index_bits(arrays), elements)
+
+    def prepare(self, sizes: Sizes) -> Callable[..., None]:
+        return self._runner.prepare(self._function(sizes.layouts, sizes.index_bits), self._launch(sizes, sizes.layouts))
+
+    def run_together(self, runner: TableRunner, items: Sequence[tuple[Sizes, Mapping[str, Any]]]) -> None:
+        """One launch for them all, of code that assumes only what their arrays have in common."""
+        layouts = {name: common_layout({sizes.layouts[name] for sizes, _ in items}) for name in self._finders}
+        function = self._function(layouts, max(sizes.index_bits for sizes, _ in items), is_tabled=True)
+        rows = [(self._launch(sizes, layouts), [arrays[name] for name in layouts]) for sizes, arrays in items]
+        runner.run_table(function, rows)
+
+    def _function(self, layouts: Mapping[str, Layout], index_bits: int, is_tabled: bool = False) -> Any:
+        if (key := (*layouts.values(), index_bits, is_tabled)) not in self._compiled:
+            self._compiled[key] = self._runner.compile(self._variant(layouts, index_bits, is_tabled))
+        return self._compiled[key]
+
+    def _launch(self, sizes: Sizes, layouts: Mapping[str, Layout]) -> Launch:
+        numbers = list(sizes.numbers)
         for name, layout in layouts.items():
             unit = self.outline.arrays[name].dtype.itemsize * layout.alignment
-            strides = zip(arrays[name].strides, layout.strides, strict=True)
+            strides = zip(sizes.strides[name], layout.strides, strict=True)
             numbers += [stride // unit for stride, fixed in strides if fixed is None]
-            elements += math.prod(arrays[name].shape)
-        return list(layouts), self._runner.prepare(self._compiled[key], Launch(numbers, blocks, shared_bytes, elements))
+        return Launch(numbers, sizes.blocks, sizes.shared_bytes, sizes.elements)
 
     def _size(self, values: Mapping[str, Any]) -> tuple[int, int]:
         """The number of blocks to run, and the bytes that each shares."""
@@ -79,10 +108,7 @@ class Step:
         spans = [max(map(abs, byte_reach(arrays[name]))) // array.dtype.itemsize for name, array in declared]
         return 32 if max(spans) < 1 << 30 else 64  # With room for the masked lanes of a ragged tile.
 
-    def _layouts(self, arrays: Mapping[str, Any], addresses: Mapping[str, int]) -> dict[str, Layout]:
-        return {name: find(arrays[name].strides, addresses.get(name, 0)) for name, find in self._finders.items()}
-
-    def _variant(self, layouts: Mapping[str, Layout], index_bits: int) -> Variant:
+    def _variant(self, layouts: Mapping[str, Layout], index_bits: int, is_tabled: bool) -> Variant:
         outline, parameters = self.outline, list(self.outline.parameters)
         for name, layout in layouts.items():
             unknown = [dimension for dimension, stride in enumerate(layout.strides) if stride is None]
@@ -93,5 +119,5 @@ class Step:
 
             return lower(self._planner().schedule, self._planner().memory, layouts, parameters, index_bits)
 
-        key, dtypes = f"{self._key} {layouts} {index_bits}", [array.dtype for array in outline.arrays.values()]
-        return Variant(key, outline.name, outline.threads, layouts, dtypes, parameters, program)
+        key = f"{self._key} {layouts} {index_bits} {is_tabled}"
+        return Variant(key, outline.name, outline.threads, layouts, parameters, program, is_tabled)

@@ -13,7 +13,7 @@ _TYPE_NAMES = {dict: "a table", list: "a list", int: "a whole number"}
 
 def partitioning_from(table: Mapping[str, Any], other_keys: Collection[str] = ()) -> Partitioning:
     """`other_keys` are the caller's own, which the table may hold too."""
-    check_keys(table, [*_TILE_KEYS, "levels", "stages", "registers", "stage_bytes", "prefetch", *other_keys])
+    check_keys(table, [*_TILE_KEYS, "levels", "stages", "registers", "stage_bytes", "prefetch", "unroll", *other_keys])
     entries = typed(table, "levels", list)
     levels = tuple(_level(entry, f"levels[{place}]") for place, entry in enumerate(entries))
     stages = typed(table, "stages", dict)
@@ -24,6 +24,7 @@ def partitioning_from(table: Mapping[str, Any], other_keys: Collection[str] = ()
         table.get("registers"),
         table.get("stage_bytes"),
         tuple(typed(table, "prefetch", dict).items()),
+        table.get("unroll", 1),
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from tests.command.running import TILETOOL, contents, files_in, lines, messages, noise, reduce, run, save
+from tests.command.running import TILETOOL, contents, files_in, lines, messages, noise, reduce, resample, run, save
 from tests.command.stalling import STREAMING, Stall, started, unfinished_in, wait_until
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -167,14 +167,18 @@ def test_a_worker_that_is_killed_midway_changes_nothing(cluster, tmp_path):
     assert contents(out) == contents(tmp_path / "local")
 
 
-def test_a_worker_with_a_gpu_uses_it(scheduler, tmp_path, cuda_environment):
+def test_a_worker_with_a_gpu_uses_it_for_a_divided_file_and_not_for_pictures(scheduler, tmp_path, cuda_environment):
     scheduler.have_workers(1, cuda_environment)
     arrays = {"divided.npy": noise(30, 700), "whole.npy": noise(5, 700)}
     for name, array in arrays.items():
         save(tmp_path / "in" / name, array)
     options = f"--op sum --axis x --memory 16K -o out --report - {' '.join(scheduler.option)}"
-    assert [line["device"] for line in lines(reduce("in", options, cwd=tmp_path))] == ["cuda", "cuda"]
+    assert [line["device"] for line in lines(reduce("in", options, cwd=tmp_path))] == ["cuda", "cpu"]
     assert all(np.array_equal(np.load(tmp_path / "out" / name), array.sum(1)) for name, array in arrays.items())
+    for name in ("a.png", "b.tif"):
+        save(tmp_path / "pictures" / name, np.zeros((40, 50, 3), np.uint8))
+    process = resample("pictures", "small", f"--size 9 --report - {' '.join(scheduler.option)}", cwd=tmp_path)
+    assert [line["device"] for line in lines(process)] == ["cpu", "cpu"]
 
 
 def test_an_unreachable_scheduler_is_one_clear_error(tmp_path):

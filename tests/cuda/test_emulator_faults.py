@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.emulator.handwritten import fetch, kernel, run
+from tests.emulator.handwritten import fetch, kernel, launch, run
 from tile_engine.cuda.gpu import open_gpu
-from tile_engine.cuda.launch import launch
 from tile_engine.errors import DeviceError
 
 pytestmark = [pytest.mark.emulated, pytest.mark.usefixtures("cuda")]
@@ -118,9 +117,9 @@ FAULTS = {
 @pytest.mark.parametrize(("body", "fillings", "report"), FAULTS.values(), ids=FAULTS)
 def test_a_planted_fault_is_reported(body, fillings, report):
     right, wrong = (kernel(PARAMETERS, STAGES + body.replace("@", filling)) for filling in fillings)
+    run(open_gpu(0), right, VALUES, VALUES, blocks=2, shared_bytes=512)
     with pytest.raises(DeviceError, match=report):
         run(open_gpu(0), wrong, VALUES, VALUES, blocks=2, shared_bytes=512)
-    run(open_gpu(0), right, VALUES, VALUES, blocks=2, shared_bytes=512)
 
 
 def test_a_store_races_with_an_earlier_blocks_load_even_after_its_own():

@@ -1,28 +1,37 @@
-"""What the cubins show without a GPU, and the GPU benchmark's own code on the emulator."""
+"""What the plans and the sm_90 machine code show of speed, without a GPU."""
 
-import importlib.util
+import itertools
+import math
 import re
-import subprocess
-import sysconfig
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests import emulator
+from tests.cuda.compiled import access_bits, count, is_float64, kernels_in, machine_code
 from tests.decode.arrays import random_blocks
-from tests.pulling import emit_decoding, emit_grid, emit_reduction
-from tile_engine.cuda.nvrtc import compile_cubin
+from tests.pulling import (
+    emit_decoding,
+    emit_grid,
+    emit_reduction,
+    explain_grid,
+    explain_reduction,
+    resampling_in_pieces,
+)
 from tiletool.ops.reduce.reduction import Reduction
+from tiletool.tensor.readers import ArrayReader
 from tiletool.tensor.sampling import Method, Sampling
 from tiletool.tuning.choice import choose_execution
 
-DISASSEMBLER = Path(sysconfig.get_path("platlib"), "nvidia/cu13/bin/nvdisasm")
+ON_CUDA = choose_execution("cuda", needs_device=False)
+MULTIPROCESSORS = 132  # An H100's.
 
 
-def resampling(dtype, before, after):
-    grid = list(map(Sampling.spanning, before, after))
-    return emit_grid(before, dtype, grid, Method("bicubic"), choose_execution(), "cuda")
+def grid_of(before, after):
+    return list(map(Sampling.spanning, before, after))
+
+
+def resampling(dtype, before, after, filter="bicubic"):
+    return emit_grid(before, dtype, grid_of(before, after), Method(filter), ON_CUDA, "cuda")
 
 
 def reduction(op, axis):
@@ -45,43 +54,74 @@ KERNELS = {
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_accesses_are_wide_and_registers_modest(tmp_path, kernel):
-    emulator.skip_or_fail(emulator.missing_nvrtc() or (None if DISASSEMBLER.exists() else "nvdisasm is not installed"))
+def test_accesses_are_wide_and_registers_modest(kernel):
     emit, load_bits, store_bits, most_registers = KERNELS[kernel]
-    cubin = compile_cubin(re.split(r"(?=#ifndef TILE_EMULATOR)", emit())[-1], "sm_90")
-    (tmp_path / "kernel.cubin").write_bytes(cubin.image)
-    listing = subprocess.check_output([DISASSEMBLER, "-c", tmp_path / "kernel.cubin"], text=True)
-
-    def widest(instruction):
-        return max(int(bits or 32) for bits in re.findall(rf"\b{instruction}\.E(?:\.[US]?(\d+))?", listing))
-
-    assert (widest("LDG"), widest("STG")) == (load_bits, store_bits)
-    assert int(re.search(r"Used (\d+) registers", cubin.log)[1]) <= most_registers
+    code = machine_code(kernels_in(emit())[-1])
+    assert (max(access_bits(code.instructions, "LDG")), max(access_bits(code.instructions, "STG"))) == (
+        load_bits,
+        store_bits,
+    )
+    assert code.registers <= most_registers
 
 
-@pytest.mark.emulated
-def test_the_gpu_benchmark_runs_and_its_results_agree(cuda, monkeypatch):
-    """The times mean nothing here. PyTorch takes copies on the host, and CuPy's reductions are left out."""
-    import cupy
+SHRINKS = [
+    ((1080, 1920, 3), (224, 224, 3)),
+    ((750, 1000, 3), (99, 132, 3)),
+    ((3024, 4032, 3), (60, 80, 3)),
+    ((3000, 4000, 4), (5, 7, 4)),
+    ((3000, 4000), (100, 133)),
+]
 
-    emulator.skip_or_fail(None if importlib.util.find_spec("torch") else "PyTorch (the `torch` extra) is missing")
-    import torch
 
-    from benchmarks import gpu
+@pytest.mark.parametrize(("before", "after"), [*SHRINKS, ((375, 500, 3), (192, 256, 3)), ((90_000,), (20,))], ids=str)
+def test_bytes_are_resampled_without_float64(before, after):
+    """The tables of weights too."""
+    kernels = kernels_in(resampling("u1", before, after, "lanczos"))
+    assert kernels and not [
+        each for source in kernels for each in machine_code(source).instructions if is_float64(each)
+    ]
 
-    class Peers(gpu.Peers):
-        def __init__(self):
-            self._cupy, self._torch = np, torch
 
-        def tensor(self, array):
-            return torch.from_numpy(array.get())
+@pytest.mark.parametrize(("before", "after"), SHRINKS, ids=str)
+def test_a_strong_shrink_has_blocks_of_several_warps_and_threads_with_several_outputs(before, after):
+    launches = resampling_in_pieces(
+        ArrayReader(np.broadcast_to(np.uint8(), before)), grid_of(before, after), Method(), ON_CUDA
+    )
+    for launch in launches.launches():
+        (plan,) = launch.kernel.plan(launch.placeholders)
+        assert plan.threads == 128
+        assert math.prod(map(int, re.findall(r"[xyc] (\d+)", re.search("registers (.*)", str(plan))[1]))) >= 4
 
-        def reductions(self, *job):
-            return [peer for peer in super().reductions(*job) if peer[0] == "PyTorch"]
 
-    monkeypatch.setattr(gpu, "_CALLS", 1)
-    monkeypatch.setattr(gpu, "_ROUNDS", 1)
-    monkeypatch.setattr(cupy.cuda, "get_elapsed_time", lambda start, stop: 1.0, raising=False)
-    rows = list(gpu.measured(cupy, 128, Peers()))
-    assert {row.peer.split(",")[0] for row in rows} == {"a device copy", "PyTorch", "tiletool on every core"}
-    assert len(rows) == 22
+def test_1080p_to_224_fills_a_gpu_with_a_hundredth_of_the_blocks():
+    text = explain_grid((1080, 1920, 3), "u1", grid_of(*SHRINKS[0]), Method(), ON_CUDA)
+    blocks = [int(count.replace(",", "")) for count in re.findall(r"out on cuda: ([\d,]+) blocks", text)]
+    assert min(blocks) >= 4 * MULTIPROCESSORS and sum(blocks) <= 2419
+
+
+@pytest.mark.parametrize(("before", "after"), [((375, 500, 3), (192, 256, 3)), SHRINKS[0]], ids=["fused", "split"])
+def test_the_inner_loop_over_bytes_is_half_multiply_adds_on_loads_of_words(before, after):
+    codes = map(machine_code, kernels_in(resampling("u1", before, after, "lanczos")))
+    loop = max((loop for code in codes for loop in code.innermost_loops), key=lambda loop: count(loop, "IDP"))
+    assert count(loop, "IDP") >= len(loop) / 2
+    assert min(access_bits(loop, "LDG")) >= 32
+
+
+def test_a_sum_down_the_columns_fills_a_gpu_and_keeps_four_loads_in_flight():
+    job = (4096, 4096), "f4", Reduction(("sum",), (0,)), ON_CUDA
+    assert int(re.search(r"([\d,]+) blocks", explain_reduction(*job))[1].replace(",", "")) >= 4 * MULTIPROCESSORS
+    loop = max(machine_code(kernels_in(emit_reduction(*job, "cuda"))[0]).innermost_loops, key=len)
+    before_any_use = list(itertools.takewhile(lambda instruction: not is_float64(instruction), loop))
+    assert access_bits(before_any_use, "LDG") == [128] * 4
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("dtype", ["f4", "f2", "u2", "u1"])
+def test_std_takes_four_float64_instructions_a_sample_and_no_division(dtype, axis):
+    source = kernels_in(emit_reduction((4096, 4096), dtype, Reduction(("std",), (axis,)), ON_CUDA, "cuda"))[0]
+    loops = [loop for loop in machine_code(source).innermost_loops if count(loop, "LDG")]
+    assert loops
+    for loop in loops:
+        samples = sum(access_bits(loop, "LDG")) // 8 // np.dtype(dtype).itemsize
+        assert 0 < sum(map(is_float64, loop)) <= 4 * samples
+        assert not count(loop, "MUFU") and not count(loop, "CALL")

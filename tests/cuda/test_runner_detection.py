@@ -25,6 +25,7 @@ def set_driver(cuda, monkeypatch):
 
 
 def test_without_a_driver_there_is_no_gpu(monkeypatch, tmp_path):
+    monkeypatch.setattr("tile_engine.cuda.gpu._opened", {})
     monkeypatch.setattr(driver, "_LIBRARY", str(tmp_path / "libcuda.so.1"))
     assert gpu_count() == 0
     with pytest.raises(DeviceError, match="cannot use cuda:0: there is no NVIDIA driver"):
@@ -51,7 +52,7 @@ def test_a_gpu_is_opened_once_and_names_its_software(cuda):
 
 @pytest.mark.parametrize("index", [-1, 99])
 def test_a_wrong_index_lists_the_gpus(cuda, index):
-    with pytest.raises(DeviceError, match=f"there is no cuda:{index}: this machine has cuda:0"):
+    with pytest.raises(DeviceError, match=f"cannot use cuda:{index}: this machine has only cuda:0"):
         open_gpu(index)
 
 

@@ -6,13 +6,14 @@ import importlib
 import numpy as np
 import pytest
 
-from tests.emulator.handwritten import C_TYPES, fetch, kernel, run
+from tests.emulator.handwritten import C_TYPES, fetch, kernel, launch, run
+from tile_engine import Array, Axis, Definition, Kernel
 from tile_engine.cuda.gpu import open_gpu
-from tile_engine.cuda.launch import launch
 from tile_engine.errors import CapacityError, DeviceError, EngineError
 
 VALUES = np.arange(64, dtype=np.float32)
 SHIFT = kernel("const float* a, float* out, int shift", "out[i] = a[i] + shift;")
+DOUBLING = Kernel(Definition("out", [i := Axis("i")], 2 * Array("a", np.float32, [i])[i]), device="cuda")
 
 
 @pytest.fixture
@@ -83,11 +84,6 @@ def test_sizes_outside_cudas_limits_are_refused(gpu, threads, blocks, shared_byt
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (lambda x: [x, x], r"takes 3 arguments \(a, out, shift\), not 2"),
-        (lambda x: [VALUES, x, 1], "argument a of probe must be a CuPy array, not numpy.ndarray"),
-        (lambda x: [x, None, 1], "argument out of probe must be a CuPy array"),
-        (lambda x: [x.view(np.int32), x, 1], "must hold float32, not int32"),
-        (lambda x: [x.view(np.uint8)[1:-3].view(np.float32), x, 1], "not aligned"),
         (lambda x: [x, x, 1.5], "shift of probe must be an integer, not float"),
         (lambda x: [x, x, x], "must be an integer"),
         (lambda x: [x, x, 2**31], "2,147,483,648, which does not fit int32"),
@@ -97,6 +93,19 @@ def test_sizes_outside_cudas_limits_are_refused(gpu, threads, blocks, shared_byt
 def test_a_wrong_argument_is_refused_by_name(gpu, arguments, message):
     with pytest.raises(EngineError, match=message):
         launch(gpu, SHIFT, 1, 0, arguments(gpu.upload(VALUES)))
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "message"),
+    [
+        (lambda x: VALUES.tolist(), "a must be a CuPy or NumPy array to run on a GPU, not list"),
+        (lambda x: x.view(np.int32), "a must be 1-dimensional float32, not 1-dimensional int32"),
+        (lambda x: x.view(np.uint8)[1:-3].view(np.float32), "a is not aligned to its 4-byte elements"),
+    ],
+)
+def test_a_wrong_array_is_refused_by_name(gpu, spoilt, message):
+    with pytest.raises(EngineError, match=message):
+        DOUBLING.run({"a": spoilt(gpu.upload(VALUES))})
 
 
 def test_a_float_parameter_takes_only_numbers(gpu):
@@ -121,7 +130,7 @@ def test_each_gpu_runs_its_own_kernels_and_the_current_device_is_left_alone(gpu)
 @pytest.mark.emulated
 def test_an_array_on_another_gpu_is_refused(gpu):
     elsewhere = open_gpu(1).upload(VALUES)
-    with pytest.raises(EngineError, match="a of probe is on cuda:1, and the kernel runs on cuda:0"):
-        launch(gpu, SHIFT, 1, 0, [elsewhere, elsewhere, 1])
+    with pytest.raises(EngineError, match="a is on cuda:1, and the kernel runs on cuda:0"):
+        DOUBLING.run({"a": elsewhere})
     with pytest.raises(EngineError, match="is on cuda:1"):
         fetch(gpu, elsewhere)

@@ -1,6 +1,5 @@
 """Transfers, streams and the lifetimes of buffers."""
 
-import importlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,12 +7,9 @@ import numpy as np
 import pytest
 
 from tests import emulator
-from tests.emulator.cupy import memory as emulated_memory
-from tests.emulator.cupy.errors import MEMORY_ALLOCATION, CUDARuntimeError
-from tests.emulator.handwritten import fetch, kernel, run
+from tests.emulator.handwritten import fetch, kernel, launch, run
 from tile_engine.cuda import transfers
 from tile_engine.cuda.gpu import is_device_array, open_gpu
-from tile_engine.cuda.launch import launch
 from tile_engine.errors import EngineError
 
 VALUES = np.arange(64, dtype=np.float32)
@@ -33,11 +29,6 @@ VIEWS = {
 @pytest.fixture
 def gpu(cuda):
     return open_gpu(0)
-
-
-@pytest.fixture
-def cupy(cuda):
-    return importlib.import_module("cupy")
 
 
 def in_another_thread(function):
@@ -86,12 +77,11 @@ def test_the_source_may_change_as_soon_as_upload_returns(gpu):
 @pytest.mark.emulated
 def test_an_upload_leaves_two_chunks_in_flight_and_no_more(gpu, monkeypatch):
     monkeypatch.setattr(transfers, "CHUNK_BYTES", 16)
+    with emulator.counting() as calls:
+        gpu.upload(VALUES)
+    assert (calls["memcpyAsync"], calls["waits"], len(gpu._transfers._held)) == (16, 14, 2)
     gpu.synchronize()
-    before = emulated_memory.pinned_bytes()
-    gpu.upload(VALUES)
-    assert emulated_memory.pinned_bytes() - before == 32
-    gpu.synchronize()
-    assert emulated_memory.pinned_bytes() == before
+    assert not gpu._transfers._held
 
 
 def test_threads_work_side_by_side_and_share_a_synchronized_array(gpu):
@@ -100,10 +90,10 @@ def test_threads_work_side_by_side_and_share_a_synchronized_array(gpu):
     all_have_launched = threading.Barrier(4, timeout=120)
 
     def work(shift):
-        out = gpu.empty((64,), np.float32)
-        launch(gpu, SHIFT, 1, 0, [table, out, shift])
-        all_have_launched.wait()
-        return fetch(gpu, out)
+        with gpu.active(gpu.own_stream()):
+            launch(gpu, SHIFT, 1, 0, [table, out := gpu.empty((64,), np.float32), shift])
+            all_have_launched.wait()
+            return fetch(gpu, out)
 
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(work, range(4))), VALUES + np.arange(4)[:, None])
@@ -111,39 +101,30 @@ def test_threads_work_side_by_side_and_share_a_synchronized_array(gpu):
 
 @pytest.mark.emulated
 def test_a_thread_waits_neither_for_another_nor_for_the_default_stream(gpu, cupy):
-    ours, callers = gpu.upload(VALUES), cupy.asarray(VALUES)
-    assert np.isnan(in_another_thread(lambda: [fetch(gpu, ours), fetch(gpu, callers)])).all()
+    with emulator.memory_limit(1 << 20):  # for memory that nothing has written before
+        with gpu.active(gpu.own_stream()):
+            ours = gpu.upload(VALUES)
+        callers = cupy.asarray(VALUES)
+
+    def fetch_both():
+        with gpu.active(gpu.own_stream()):
+            return [fetch(gpu, ours), fetch(gpu, callers)]
+
+    assert np.isnan(in_another_thread(fetch_both)).all()
 
 
-@pytest.mark.emulated
-def test_another_threads_array_lives_until_the_kernel_that_reads_it_is_done(gpu, cupy):
-    def make_table():
-        table = gpu.upload(VALUES)
-        gpu.synchronize()
-        return table
-
-    out = gpu.empty((64,), np.float32)
-    launch(gpu, SHIFT, 1, 0, [in_another_thread(make_table)[:], out, 1])
-    while_queued = cupy.get_default_memory_pool().used_bytes()
-    np.testing.assert_array_equal(fetch(gpu, out), VALUES + 1)
-    assert cupy.get_default_memory_pool().used_bytes() < while_queued
-
-
-def test_following_the_caller_keeps_order_with_the_callers_stream(gpu, cupy):
+def test_work_keeps_order_with_the_callers_stream(gpu, cupy):
     with cupy.cuda.Stream(non_blocking=True):
-        source = cupy.asarray(VALUES)
-        with gpu.following_caller():
-            out = gpu.empty((64,), np.float32)
-            launch(gpu, SHIFT, 1, 0, [source, out, 1])
+        launch(gpu, SHIFT, 1, 0, [cupy.asarray(VALUES), out := gpu.empty((64,), np.float32), 1])
         np.testing.assert_array_equal(out.get(), VALUES + 1)
 
 
-@pytest.mark.emulated
-def test_following_the_caller_ends_with_its_block(gpu, cupy):
-    with gpu.following_caller():
-        gpu.upload(VALUES)
-    gpu.synchronize()
-    assert not cupy.cuda.get_current_stream().done
+def test_timing_gives_a_time_for_each_launch_of_this_thread(gpu):
+    with gpu.timing() as seconds:
+        for shift in (1, 2):
+            run(gpu, SHIFT, VALUES, VALUES, shift)
+        in_another_thread(lambda: run(gpu, SHIFT, VALUES, VALUES, 3))
+    assert len(seconds) == 2 and min(seconds) > 0
 
 
 def test_running_out_of_memory_is_a_memory_error_and_smaller_work_still_runs(gpu, cupy):
@@ -171,7 +152,7 @@ def test_an_array_that_is_dropped_makes_room_at_once(gpu):
 @pytest.mark.emulated
 def test_running_out_of_pinned_memory_is_a_memory_error(gpu, cupy, monkeypatch):
     def refuse(size):
-        raise CUDARuntimeError(MEMORY_ALLOCATION, "cudaErrorMemoryAllocation: out of memory")
+        raise cupy.cuda.runtime.CUDARuntimeError(2)
 
     monkeypatch.setattr(cupy.cuda, "alloc_pinned_memory", refuse)
     with pytest.raises(MemoryError, match="cuda:0 is out of memory"):

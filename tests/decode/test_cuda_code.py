@@ -1,12 +1,10 @@
 """What the compiler and the emulator can show of the speed of the decoding kernels."""
 
-import re
-
 import numpy as np
 import pytest
 
 from tests import emulator
-from tests.cuda.compiled import assert_compiles_without_spills
+from tests.cuda.compiled import assert_compiles_without_spills, kernels_in
 from tests.decode.arrays import random_blocks, random_packed
 from tests.pulling import decode_runs, emit_decoding, emit_reduction
 from tiletool.ops.reduce.reduction import Reduction
@@ -19,10 +17,6 @@ JOBS = {
     "IQ4_NL": lambda: (random_blocks("IQ4_NL", (16, 2048))[0], False),
     "transposed": lambda: (random_packed((128, 1024), (128, 1))[0], True),
 }
-
-
-def kernels_in(text):
-    return re.split(r"(?=#ifndef TILE_EMULATOR)", text)[1:]
 
 
 @pytest.mark.parametrize("job", ["Q4_K", "IQ4_NL", "transposed"])

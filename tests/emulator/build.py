@@ -63,6 +63,12 @@ def build_driver():
     return _build('#include "driver.cpp"\n')
 
 
+def build_forwarders(signatures):
+    """Each signature is the C type of a result, and then those of the parameters."""
+    lines = (f"FORWARD({number}, {', '.join(types)})\n" for number, types in enumerate(signatures))
+    return _build('#include "forward.h"\n' + "".join(lines))
+
+
 def build_kernels(source):
     declarations = {
         name: Declaration(name, tuple(re.findall(r"(\w+)\s*(?:,|$)", parameters)), int(bound or 1024))

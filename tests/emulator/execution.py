@@ -97,13 +97,15 @@ class Kernel:
                 given = "an array" if isinstance(argument, ArrayArgument) else argument.dtype
                 raise TypeError(f"{name} declares {parameter} as {_describe(code)} and was given {given}")
 
-    def run(self, grid, arguments, counts_traffic):
-        """Returns a LaunchRecord, or raises KernelFault."""
+    def run(self, grid, arguments, further_arrays, counts_traffic):
+        """Returns a LaunchRecord, or raises KernelFault. The kernel finds the further arrays through a table."""
+        labels = [*self.declaration.parameter_names, *(f"array {number}" for number in range(len(further_arrays)))]
+        codes, arguments = [*self._codes, *["w8"] * len(further_arrays)], [*arguments, *further_arrays]
         names = [
-            name.encode() if isinstance(argument, ArrayArgument) else b""
-            for name, argument in zip(self.declaration.parameter_names, arguments, strict=True)
+            label.encode() if isinstance(argument, ArrayArgument) else b""
+            for label, argument in zip(labels, arguments, strict=True)
         ]
-        owners, writable = self._owners(arguments)
+        owners, writable = self._owners(codes, arguments)
         allocations = [
             _Allocation(
                 storage.address, owner.size, storage.written.ctypes.data, owner.ctypes.data, storage in writable
@@ -122,32 +124,33 @@ class Kernel:
             counts_traffic,
         )
         with _runtime_lock:
-            return self._record(grid, _runtime().emulator_launch(ctypes.byref(request)).contents)
+            return self._record(grid, labels, _runtime().emulator_launch(ctypes.byref(request)).contents)
 
-    def _owners(self, arguments):
+    def _owners(self, codes, arguments):
         """For each storage, which argument views each of its bytes; and the storages that may be stored to."""
         owners, writable = {}, set()
-        for position, (code, argument) in enumerate(zip(self._codes, arguments, strict=True)):
+        for position, (code, argument) in enumerate(zip(codes, arguments, strict=True)):
             if isinstance(argument, ArrayArgument):
                 storage, view = argument.storage, argument.view
                 # A broadcast axis can be far longer than the memory under it.
                 distinct = view[(*(slice(None if stride else 1) for stride in view.strides), ...)]
-                owner = owners.setdefault(storage, np.zeros(storage.bytes.size, np.uint16))
-                storage.select(owner, distinct)[...] = position + 1
+                if storage not in owners:
+                    owners[storage] = np.zeros(storage.bytes.size, np.uint16)
+                storage.select(owners[storage], distinct)[...] = position + 1
                 if code.startswith("w"):
                     writable.add(storage)
         return owners, writable
 
-    def _record(self, grid, outcome):
+    def _record(self, grid, labels, outcome):
         name = self.declaration.name
         if outcome.fault:
             raise KernelFault(f"{name}, {outcome.fault.decode()} ({self._library.line_at(outcome.fault_offset)})")
-        flows = tuple(self._flow(outcome.traffic[index]) for index in range(outcome.traffic_count))
+        flows = tuple(self._flow(labels, outcome.traffic[index]) for index in range(outcome.traffic_count))
         return LaunchRecord(name, **vars(grid), barriers=outcome.barriers, shuffles=outcome.shuffles, flows=flows)
 
-    def _flow(self, traffic):
+    def _flow(self, labels, traffic):
         fields = {field: getattr(traffic, field) for field, _ in _Traffic._fields_}
-        array = f"shared+{traffic.array}" if traffic.is_shared else self.declaration.parameter_names[traffic.array]
+        array = f"shared+{traffic.array}" if traffic.is_shared else labels[traffic.array]
         return Flow(
             **fields | {"array": array, "is_shared": bool(traffic.is_shared), "is_store": bool(traffic.is_store)}
         )

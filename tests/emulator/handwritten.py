@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tile_engine.cuda.launch import CudaKernel, Parameter, launch
+from tile_engine.cuda.launch import CudaKernel, Parameter, prepare_launch
 
 PRELUDE = r"""
 #ifndef TILE_EMULATOR
@@ -44,7 +44,13 @@ def kernel(parameters, body, threads=64):
         f'{PRELUDE}extern "C" __global__ void __launch_bounds__({threads}) probe({parameters}) {{\n'
         f"const int t = threadIdx.x, i = blockIdx.x * {threads} + t;\n{body}\n}}\n"
     )
-    return CudaKernel("probe", source, tuple(map(_parameter, parameters.split(","))), threads)
+    numbers = tuple(_parameter(each) for each in parameters.split(",") if "*" not in each)
+    return CudaKernel("probe", source, numbers, threads)
+
+
+def launch(gpu, probe, blocks, shared_bytes, arguments):
+    count = len(arguments) - len(probe.numbers)
+    prepare_launch(gpu, probe, blocks, shared_bytes, arguments[count:])(arguments[:count])
 
 
 def run(gpu, probe, source, out_like, *scalars, blocks=1, shared_bytes=0):
@@ -61,5 +67,5 @@ def fetch(gpu, array):
 
 
 def _parameter(declaration):
-    *words, name = declaration.replace("*", " ").split()
-    return Parameter(name, np.dtype(C_TYPES[" ".join(word for word in words if word != "const")]), "*" in declaration)
+    *words, name = declaration.split()
+    return Parameter(name, np.dtype(C_TYPES[" ".join(word for word in words if word != "const")]))

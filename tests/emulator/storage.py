@@ -33,3 +33,9 @@ class Storage:
     def write(self, view, values):
         view[...] = values
         self.select(self.written, view)[...] = True
+
+    def copy(self, view, source_storage, source):
+        """What was never written there is not here either."""
+        written = source_storage.select(source_storage.written, source).all(-1, keepdims=True)
+        view[...] = source
+        self.select(self.written, view)[...] = written

@@ -34,7 +34,7 @@ def random_partitioning(random, problem, most_leaf_cells=16):
     if unclosed:
         chain.append(chain[-1].walk_every(*random.sample(unclosed, len(unclosed))))
     staged = _with_stages(random, chain, problem)
-    return staged.budget(registers=random.choice([None, None, 1, 2, 5]))
+    return staged.budget(registers=random.choice([None, None, 1, 2, 5])).unroll(random.choice([1, 1, 2, 3]))
 
 
 def _some(random, names, count):

@@ -1,14 +1,12 @@
 """The generated CUDA is built to be fast: what the compiler and the emulator can show of that."""
 
-import re
-
 import numpy as np
 import pytest
 
 import tiletool
 from tests import emulator
 from tests.command.running import resample, save
-from tests.cuda.compiled import assert_compiles_without_spills
+from tests.cuda.compiled import assert_compiles_without_spills, kernels_in
 from tests.pulling import emit_grid
 from tests.resample.checks import noise
 from tiletool.runtime.presets import DEFAULT, load_preset, shipped_presets
@@ -29,6 +27,7 @@ JOBS = {
         ("f4", (200, 400, 4), (100, 200, 4), {}),
     ],
     "outer": [("u1", (100, 1000), (50, 1000), {}), ("f8", (100, 1000), (150, 1000), {})],
+    "wide": [("u1", (300, 900, 3), (20, 30, 3), {}), ("f4", (40, 900, 4), (40, 30, 4), {"nodata": 0})],
     "inner": [("u1", (2, 9000, 3), (2, 20, 3), {}), ("f4", (9000,), (20,), {})],
     "weights": [("u1", (9, 9), (5, 9), {"filter": "gaussian", "edge": edge}) for edge in ("clamp", "reflect")],
     "nearest": [("u1", (9, 9, 3), (5, 5, 3), {"filter": "nearest"})],
@@ -56,7 +55,7 @@ def cases(layouts=JOBS):
 def sources(preset, dtype, before, after, options):
     grid = [Sampling.spanning(*sizes) for sizes in zip(before, after, strict=True)]
     text = emit_grid(before, dtype, grid, Method(**options), choose_execution(preset=preset), "cuda")
-    return re.split(r"(?=#ifndef TILE_EMULATOR)", text)[1:]
+    return kernels_in(text)
 
 
 @pytest.mark.parametrize(("preset", "dtype", "before", "after", "options"), cases())
@@ -92,4 +91,4 @@ def test_aligned_rows_are_read_sixteen_bytes_at_a_time(cuda):
 
 def test_bytes_are_multiplied_two_at_a_time(tmp_path):
     source = save(tmp_path / "in.png", np.zeros((300, 400, 3), np.uint8))
-    assert resample(source, tmp_path / "out.png", "--size 100 --emit cuda").stdout.count(b"= halves_times_bytes(") >= 8
+    assert resample(source, tmp_path / "out.png", "--size 100 --emit cuda").stdout.count(b"= halves_times_bytes<") >= 8

@@ -2,13 +2,10 @@
 
 import sys
 
-import numpy as np
-
-import tile_engine
-
 
 def is_cupy(array: object) -> bool:
-    return not isinstance(array, np.ndarray) and tile_engine.is_device_array(array)
+    """Without importing the engine's CUDA modules. Whoever holds a CuPy array has imported CuPy."""
+    return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
 def is_lazy(array: object) -> bool:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,6 +15,7 @@ from numpy.typing import DTypeLike
 
 from tile_engine import unknown_name
 from tiletool.api import is_cupy
+from tiletool.api.interchange import plain_type, with_arrays
 from tiletool.api.open import one_tensor
 from tiletool.commands.decode.plan import RawOptions, decoding_of, quantized, with_terms_open
 from tiletool.commands.inputs import InputOptions
@@ -25,7 +27,7 @@ from tiletool.ops.decode.schemes import RAW_SCHEMES, FloatName, RawScheme
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Executor
 from tiletool.tensor.readers import ArrayReader
-from tiletool.tensor.sample_types import DType, is_supported, named_type
+from tiletool.tensor.sample_types import DType, as_stored, is_supported, named_type
 from tiletool.tensor.tensor import Tensor
 from tiletool.tuning.choice import choose_execution
 
@@ -47,18 +49,22 @@ def decode(
     jobs: int | None = None,
     preset: str | Path | None = None,
 ) -> Any:
-    """Decode one tensor of the checkpoint at a path, or, given a `scheme`, a NumPy or CuPy array of packed integers.
+    """Decode one tensor of the checkpoint at a path, or, given a `scheme`, any library's array of packed integers.
 
     The other arguments are the options of `tiletool decode`. A wrong argument or a bad file raises ValueError.
     """
+    execution = choose_execution(device, jobs, preset)
+    arrays = source, scales, global_scale, zero_point, table
+    return with_arrays(arrays, partial(_decode, tensor, plain_type(dtype), (scheme, block, length), execution), out)
+
+
+def _decode(tensor: str | None, dtype: Any, packing: tuple[Any, Any, Any], execution: Execution, *arrays: Any) -> Any:
+    source, *values, out = arrays
     if out is not None and not isinstance(out, np.ndarray) and not is_cupy(out):
         raise UsageError(f"out must be an array, not {type(out).__name__}.")
     wanted = _float_type(dtype, out)
-    terms = {"scales": scales, "global_scale": global_scale, "zero_point": zero_point, "table": table}
-    raw = _raw_options(scheme, terms, block, length)
-    execution = choose_execution(device, jobs, preset)
-    resident = next(filter(is_cupy, (out, source, *terms.values())), None)
-    if resident is not None:
+    raw = _raw_options(dict(zip(("scales", "global_scale", "zero_point", "table"), values, strict=True)), *packing)
+    if (resident := next(filter(is_cupy, arrays), None)) is not None:
         execution = replace(execution, device=execution.home_of(resident))
     with contextlib.ExitStack() as stack:
         raw = raw and with_terms_open(raw, stack)
@@ -71,7 +77,7 @@ def decode(
         else:
             name, stored = None, Tensor.of(_array("the array", source))
         decoding = decoding_of(stored := quantized(stored, raw), name is not None, wanted, execution)
-        return _decoded(stored, decoding, out, resident, [source, *terms.values()])
+        return _decoded(stored, decoding, out, resident, [source, *values])
 
 
 def _float_type(dtype: DTypeLike | None, out: Any) -> DType:
@@ -84,7 +90,7 @@ def _float_type(dtype: DTypeLike | None, out: Any) -> DType:
     raise UsageError(f"dtype must be float32, float16 or bfloat16, not {dtype!r}.")
 
 
-def _raw_options(scheme: RawScheme | None, terms: dict[str, Any], block: Any, length: int | None) -> RawOptions | None:
+def _raw_options(terms: dict[str, Any], scheme: RawScheme | None, block: Any, length: int | None) -> RawOptions | None:
     if scheme is None:
         if given := [name for name, value in (terms | {"block": block, "length": length}).items() if value is not None]:
             raise UsageError(f"{given[0]} describes a raw array, and needs a scheme.")
@@ -116,8 +122,7 @@ def _term(name: str, value: Any) -> str | float | Part:
 
 def _array(name: str, value: Any) -> Any:
     if is_cupy(value):
-        with value.device:
-            return sys.modules["cupy"].ascontiguousarray(value)
+        return sys.modules["cupy"].ascontiguousarray(value)
     if isinstance(value, np.ma.MaskedArray):
         raise UsageError(f"{name} has a mask, which would be lost. Fill it first, with `filled`.")
     if not is_supported((array := np.asarray(value)).dtype):
@@ -134,15 +139,14 @@ def _decoded(source: Tensor, decoding: Decoding | None, out: Any, resident: Any,
         type(array) is type(out) and library.may_share_memory(array, out) for array in inputs if out is not None
     )
     in_place = out is not None and out.flags.c_contiguous and out.dtype.isnative and not overlaps
-    with contextlib.nullcontext() if library is np else resident.device:
-        result = out if in_place else library.empty(shape, dtype)
-        if decoding is not None:
-            decoding.fill(result.reshape(-1))
-        elif library is np:
-            Executor().array(source, Execution(), result)
-        else:
-            result[...] = library.asarray(source.samples())
+    result = out if in_place else library.empty(shape, dtype)
+    if decoding is not None:
+        decoding.fill(result.reshape(-1))
+    elif library is np:
+        Executor().array(source, Execution(), result)
+    else:
+        as_stored(result)[...] = library.asarray(as_stored(source.samples()))
     if out is None or in_place:
         return result
-    out[...] = result
+    as_stored(out)[...] = as_stored(result)
     return out

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tiletool.api import is_cupy, is_lazy
+from tiletool.api.interchange import plain_type, with_arrays
 from tiletool.errors import UsageError
 from tiletool.ops.reduce.arrays import reduce_array
 from tiletool.ops.reduce.formulas import requested_type
@@ -32,31 +33,34 @@ def reduce(
     jobs: int | None = None,
     preset: str | Path | None = None,
 ) -> Any:
-    """Reduce a NumPy, CuPy or lazy array over some of its axes, or by default all of them.
+    """Reduce an array of any library, or a lazy one, over some of its axes, or by default all of them.
 
     The name of an op gives an array, or a NumPy scalar. A sequence of names gives a dict of those, computed in one
     pass. The other arguments are the options of `tiletool reduce`. A wrong argument raises ValueError.
     """
     if isinstance(a, np.ma.MaskedArray):
         raise UsageError("a masked array's mask would be lost. Fill it first, with `filled`, and give that as nodata.")
-    source = a if is_cupy(a) or is_lazy(a) else np.asarray(a)
     ops = [op] if isinstance(op, str) or not isinstance(op, Iterable) else list(op)
-    axes = _axes(axis, source.ndim)
-    reduction = Reduction(
-        tuple(ops),
-        axes,
-        _number("ddof", ddof),
-        None if dtype is None else requested_type(dtype),
-        bool(skip_nan),
-        None if nodata is None else _number("nodata", nodata),
-    )
-    results = (_streamed if is_lazy(a) else reduce_array)(source, reduction, choose_execution(device, jobs, preset))
-    if keepdims:
-        shape = tuple(1 if each in axes else size for each, size in enumerate(source.shape))
-        results = {name: result.reshape(shape) for name, result in results.items()}
-    elif len(axes) == source.ndim:
-        results = {name: result[()] for name, result in results.items()}
-    return results[ops[0]] if isinstance(op, str) else results
+
+    def reduced(source: Any, _out: None) -> Any:
+        source = source if is_cupy(source) or is_lazy(source) else np.asarray(source)
+        reduction = Reduction(
+            tuple(ops),
+            axes := _axes(axis, source.ndim),
+            _number("ddof", ddof),
+            None if dtype is None else requested_type(plain_type(dtype)),
+            bool(skip_nan),
+            None if nodata is None else _number("nodata", nodata),
+        )
+        results = (_streamed if is_lazy(a) else reduce_array)(source, reduction, choose_execution(device, jobs, preset))
+        if keepdims:
+            shape = tuple(1 if each in axes else size for each, size in enumerate(source.shape))
+            results = {name: result.reshape(shape) for name, result in results.items()}
+        elif len(axes) == source.ndim:
+            results = {name: result[()] for name, result in results.items()}
+        return results[ops[0]] if isinstance(op, str) else results
+
+    return with_arrays([a], reduced)
 
 
 def _streamed(source: Any, reduction: Reduction, execution: Execution) -> dict[ResultKey, Any]:

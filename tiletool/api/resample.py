@@ -12,8 +12,10 @@ from numpy.typing import DTypeLike
 
 from tile_engine import unknown_name
 from tiletool.api import is_cupy, is_lazy
+from tiletool.api.interchange import plain_type, with_arrays
 from tiletool.errors import UsageError
 from tiletool.ops.resample.arrays import resample_grid
+from tiletool.runtime.execution import Execution
 from tiletool.tensor.sample_types import DType, named_type
 from tiletool.tensor.sampling import Alpha, Edge, Filter, Method, Sampling
 from tiletool.tuning.choice import choose_execution
@@ -36,28 +38,42 @@ def resample(
     jobs: int | None = None,
     preset: str | Path | None = None,
 ) -> Any:
-    """Resample a NumPy, CuPy or lazy array to `shape`, which has one size for each axis.
+    """Resample an array of any library, or a lazy one, to `shape`, which has one size for each axis.
 
     With `alpha`, the last entry of the last axis is opacity, and colours are weighted by it. With `linear`, the
     other samples are sRGB (uint8, uint16, or floats from 0 to 1), and are filtered in linear light. The other
     arguments are the options of `tiletool resample`. A wrong argument raises ValueError.
     """
-    source = a if is_cupy(a) or is_lazy(a) else np.asarray(a)
-    if out is not None and not (is_cupy(out) if is_cupy(a) else isinstance(out, np.ndarray) and out.flags.writeable):
-        raise UsageError(f"out must be a writable {'CuPy' if is_cupy(a) else 'NumPy'} array.")
-    if isinstance(a, np.ma.MaskedArray):
-        raise UsageError("a masked array's mask would be lost. Fill it first, with `filled`.")
-    grid = _grid(source.shape, tuple(map(operator.index, shape)), align_corners)
-    out_type = None if dtype is None else named_type(dtype)
-    method = _method(filter, edge, alpha, linear, antialias and not align_corners, nodata, out_type)
+    out_type = None if dtype is None else named_type(plain_type(dtype))
+    method = method_of(filter, edge, alpha, linear, antialias and not align_corners, nodata, out_type)
     execution = choose_execution(device, jobs, preset)
-    if not is_lazy(a):
-        return resample_grid(source, grid, method, execution, out)
+
+    def resampled(source: Any, target: Any) -> Any:
+        check_out(target, is_cupy(source))
+        source = source if is_lazy(source) else unmasked(source)
+        grid = _grid(source.shape, tuple(map(operator.index, shape)), align_corners)
+        return (_streamed if is_lazy(source) else resample_grid)(source, grid, method, execution, target)
+
+    return with_arrays([a], resampled, out)
+
+
+def unmasked(array: Any) -> Any:
+    if isinstance(array, np.ma.MaskedArray):
+        raise UsageError("a masked array's mask would be lost. Fill it first, with `filled`.")
+    return array if is_cupy(array) else np.asarray(array)
+
+
+def check_out(out: Any, is_on_gpu: bool) -> None:
+    if out is not None and not (is_cupy(out) if is_on_gpu else isinstance(out, np.ndarray) and out.flags.writeable):
+        raise UsageError(f"out must be a writable array on the {'GPU' if is_on_gpu else 'host'}, as the input is.")
+
+
+def _streamed(a: Any, grid: Sequence[Sampling], method: Method, execution: Execution, out: Any) -> Any:
     from tiletool.ops.resample.operation import Resampling
     from tiletool.runtime.executor import Executor
     from tiletool.tensor.description import bare_array
 
-    result = bare_array(tuple(sampling.count for sampling in grid), out_type or a.dtype)
+    result = bare_array(tuple(sampling.count for sampling in grid), method.dtype or a.dtype)
     if out is not None and (out.shape != result.shape or named_type(out.dtype) != result.dtype):
         raise UsageError(f"out must be {result.dtype} {result.shape}, not {out.dtype} {out.shape}.")
     with a.file.being_read():
@@ -75,7 +91,7 @@ def _grid(before: tuple[int, ...], after: tuple[int, ...], align_corners: bool) 
 
 
 @lru_cache
-def _method(
+def method_of(
     filter: Filter, edge: Edge, alpha: bool, linear: bool, antialias: bool, nodata: float | None, dtype: DType | None
 ) -> Method:
     for what, name, choices in (("filter", filter, get_args(Filter)), ("edge rule", edge, get_args(Edge))):

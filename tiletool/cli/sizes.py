@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from tiletool.cli.values import AXIS, axis_of
 from tiletool.commands.resample.sizing import (
+    COUNT,
     PLANE,
     SAME_SIZE,
     Bins,
@@ -17,6 +18,7 @@ from tiletool.commands.resample.sizing import (
     Sizing,
     Spacings,
     Within,
+    sides_of,
 )
 from tiletool.errors import UsageError
 from tiletool.tensor.axes import Axis
@@ -24,7 +26,6 @@ from tiletool.tensor.units import is_known
 
 T = TypeVar("T")
 
-_COUNT = r"(0*[1-9][0-9]*)"
 _DECIMAL = r"((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?)"
 _ADVICE = {
     "scale": "is not a scale. Use a factor above 0, such as 0.5, 50% or z=2,x=0.5.",
@@ -40,7 +41,9 @@ def parse_sizes(values: Mapping[str, str | None], fit: Fit | None, may_enlarge: 
     if len(given) > 1:
         raise UsageError("give at most one of --size, --scale, --shape, --spacing and --bin, such as --size 1024.")
     if "size" in given:
-        return {text: Within(*_sides(text), fit or "inside", may_enlarge) for text in given["size"].split(",")}
+        return {
+            text: Within(*sides_of(text, "--size"), fit or "inside", may_enlarge) for text in given["size"].split(",")
+        }
     if fit is not None:
         raise UsageError("--fit says how to fill a --size, and there is none. Leave it out.")
     return {text: _sizing(option, text, may_enlarge) for option, text in given.items()} or {"": SAME_SIZE}
@@ -54,16 +57,6 @@ def _sizing(option: str, text: str, may_enlarge: bool) -> Sizing | Spacings:
     if option == "shape":
         return Shape(_by_axis(option, text, _count), "=" not in text, may_enlarge)
     return Spacings(() if text.lower() == "iso" else _by_axis(option, text, _spacing), may_enlarge)
-
-
-def _sides(text: str) -> tuple[int | None, int | None]:
-    if re.fullmatch(_COUNT, text):
-        return int(text), int(text)
-    match = re.fullmatch(f"{_COUNT}?[xX]{_COUNT}?", text)
-    if match is None or not any(match.groups()):
-        raise UsageError(f"--size {text} is not a size. Use WxH, Wx, xH or N, in whole pixels from 1 up.")
-    width, height = (side and int(side) for side in match.groups())
-    return width or None, height or None
 
 
 def _by_axis(option: str, text: str, parse: Callable[[str], T | None]) -> ByAxis[T]:
@@ -85,7 +78,7 @@ def _by_axis(option: str, text: str, parse: Callable[[str], T | None]) -> ByAxis
 
 
 def _count(text: str) -> int | None:
-    return int(text) if re.fullmatch(_COUNT, text) else None
+    return int(text) if re.fullmatch(COUNT, text) else None
 
 
 def _distance(text: str) -> Fraction | None:

@@ -1,11 +1,13 @@
 """Where the arrays of a launch live: on the host, or on a GPU."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
+import tile_engine
 from tile_engine import DeviceError
 from tiletool.errors import InputError, UsageError
 from tiletool.tensor.sample_types import DType
@@ -39,16 +41,19 @@ class Device:
         """How many of these bytes can be had."""
         return wanted
 
-    def settle(self) -> None:
-        """Wait for what has been launched, so that other threads may read its results."""
+    @property
+    def queue(self) -> Hashable:
+        """Names the launches that run in order with this thread's, and so can read their results without a wait."""
+        return None
+
+    def filling(self, out: Any) -> AbstractContextManager[Any]:
+        """A C-ordered array for kernels to write, whose values are then in `out`."""
+        return nullcontext(out) if self._can_write(out) else self._filling_a_copy(out)
 
     @contextmanager
-    def filling(self, out: Any) -> Iterator[Any]:
-        """A C-ordered array for kernels to write, whose values are then in `out`."""
-        is_in_place = self._can_write(out)
-        yield (array := out if is_in_place else self.empty(out.shape, out.dtype.newbyteorder("=")))
-        if not is_in_place:
-            self.download(array, out)
+    def _filling_a_copy(self, out: Any) -> Iterator[Any]:
+        yield (array := self.empty(out.shape, out.dtype.newbyteorder("=")))
+        self.download(array, out)
 
     def _can_write(self, out: Any) -> bool:
         return bool(out.flags.c_contiguous and out.flags.aligned and out.dtype.isnative)
@@ -58,21 +63,15 @@ class _Gpu(Device):
     """Work on arrays that are there already joins the caller's stream, and work for the host has its own."""
 
     def __init__(self, name: str, is_resident: bool) -> None:
-        from tile_engine import open_gpu
-
-        try:
-            self.gpu = open_gpu(gpu_index(name))
-        except DeviceError as error:
-            raise UsageError(str(error)) from error
-        self._name, self.is_resident = name, is_resident
+        self.gpu, self._name, self.is_resident = opened_gpu(name), name, is_resident
 
     @contextmanager
     def active(self) -> Iterator[None]:
         try:
-            with self.gpu.following_caller() if self.is_resident else self.gpu.own_stream():
+            with self.gpu.active(None if self.is_resident else self.gpu.own_stream()):
                 yield
         except MemoryError:
-            raise InputError(f"{self._name} has too little free memory. Use the CPU, or free some.") from None
+            raise _too_full(self._name) from None
 
     def empty(self, shape: Sequence[int], dtype: DType) -> Any:
         return self.gpu.empty(shape, dtype)
@@ -97,8 +96,9 @@ class _Gpu(Device):
             else:
                 return wanted
 
-    def settle(self) -> None:
-        self.gpu.synchronize()
+    @property
+    def queue(self) -> Hashable:
+        return self.gpu.current_stream(), threading.get_ident()  # One handle stands for each thread's default stream.
 
     def _can_write(self, out: Any) -> bool:
         return self.is_resident and bool(out.flags.c_contiguous)
@@ -115,6 +115,19 @@ def device_named(name: str, is_resident: bool = False) -> Device:
 def room_on(name: str, wanted: int) -> int:
     with (device := device_named(name)).active():
         return device.room(wanted)
+
+
+def opened_gpu(name: str) -> Any:
+    try:
+        return tile_engine.open_gpu(gpu_index(name))
+    except DeviceError as error:
+        raise UsageError(str(error)) from error
+    except MemoryError:
+        raise _too_full(name) from None
+
+
+def _too_full(name: str) -> InputError:
+    return InputError(f"{name} has too little free memory. Use the CPU, or free some.")
 
 
 def gpu_index(device: str) -> int:

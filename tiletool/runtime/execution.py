@@ -32,7 +32,7 @@ class Execution:
 
     def home_of(self, array: Any) -> str:
         """The device of a CuPy array, which is where it is worked on."""
-        home = f"cuda:{array.device.id}"
+        home = f"cuda:{array.data.device_id}"
         if self.device not in ("auto", "cuda", home):
             raise UsageError(f"the array is on {home}, and the device asked for is {self.device}. Move it there first.")
         return home

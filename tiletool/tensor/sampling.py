@@ -25,6 +25,9 @@ class Sampling:
     step: Fraction
     start: Fraction = Fraction(0)
 
+    def __hash__(self) -> int:
+        return hash((self.count, self.step.as_integer_ratio()))  # A Fraction's own hash takes a modular power.
+
     @classmethod
     def spanning(cls, extent: int | Fraction, count: int) -> Self:
         """`count` outputs that cover an input of this extent."""

@@ -26,13 +26,18 @@ def choose_execution(
     loaded = load_preset(DEFAULT if preset is None else preset)
     if preset is not None:
         check_preset(loaded)
-    return Execution(device, jobs or usable_cores(), loaded, find_gpu=_find_gpu)
+    return _execution(device, jobs or usable_cores(), loaded)
+
+
+@lru_cache(maxsize=16)
+def _execution(device: str, jobs: int, preset: Preset) -> Execution:
+    return Execution(device, jobs, preset, find_gpu=_find_gpu)
 
 
 def _find_gpu() -> str | None:
-    from tiletool.tuning.self_check import trusted_gpu
+    from tiletool.tuning.self_check import usable_gpu
 
-    return trusted_gpu()
+    return usable_gpu()
 
 
 @lru_cache(maxsize=16)

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from typing import NamedTuple
 
-from tile_engine import DeviceError, cache_folder, gpu_count, host, open_gpu, usable_cores, why_no_gpu
+from tile_engine import cache_folder, gpu_count, host, usable_cores, why_no_gpu
+from tiletool.errors import InputError, UsageError
+from tiletool.runtime.device import opened_gpu
 from tiletool.tuning.self_check import FAMILIES, fault_in
 
 _LIBRARIES = ("numpy", "llvmlite", "pillow", "simplejpeg", "tifffile", "imagecodecs")
@@ -27,13 +29,13 @@ def diagnose() -> Iterator[Finding]:
     features = [f"{8 * processor.target.vector_bytes}-bit vectors", *filter(processor.has, _NOTABLE_FEATURES)]
     yield Finding("cpu", f"{processor.name} ({', '.join(features)}), {usable_cores()} usable cores")
     yield from _kernels("cpu")
-    if reason := why_no_gpu():
+    if all(map(why_no_gpu, range(gpu_count()))) and (reason := why_no_gpu()):
         yield Finding("cuda", f"not available: {reason}")
         return
     for index in range(gpu_count()):
         try:
-            gpu = open_gpu(index)
-        except DeviceError as error:
+            gpu = opened_gpu(f"cuda:{index}")
+        except (InputError, UsageError) as error:
             yield Finding(f"cuda:{index}", str(error), ok=False)
         else:
             yield Finding(f"cuda:{index}", f"{gpu.identity}, {gpu.architecture}")

@@ -100,9 +100,7 @@ class Search:
         while rounds < _FEWEST_ROUNDS or time.perf_counter() < deadline:
             for order in ((0, 1), (1, 0)):  # in turns, since a later run finds more of its data in cache
                 for (number, workload), side in itertools.product(enumerate(self._workloads), order):
-                    start = time.perf_counter()
-                    workload.run(sides[side])
-                    best[side, number] = min(best[side, number], time.perf_counter() - start)
+                    best[side, number] = min(best[side, number], workload.seconds(sides[side]))
             rounds += 1
         return float(best[0].sum() / best[1].sum())
 

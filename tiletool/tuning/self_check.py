@@ -18,6 +18,8 @@ from tiletool.runtime.execution import Execution
 from tiletool.tensor.readers import ArrayReader
 from tiletool.tensor.sampling import Filter, Method, Sampling
 
+_LEAST_ROOM = 128 << 20  # Bytes. In less, the pieces would be too small to gain by a GPU.
+
 Comparison = tuple[Any, Any]  # What came out, and what should have.
 
 
@@ -54,6 +56,7 @@ def _random_bytes(shape: tuple[int, ...]) -> Any:
 FAMILIES: dict[str, Callable[[Execution], Comparison]] = {
     "resample.plane": partial(_resampling, (37, 41, 3), (3, 5, 1), "area"),
     "resample.outer": partial(_resampling, (37, 205), (3, 1), "area"),
+    "resample.wide": partial(_resampling, (9, 41, 3), (1, 25, 1), "area"),
     "resample.inner": partial(_resampling, (25,), (41,), "area"),
     "resample.nearest": partial(_resampling, (37, 41, 3), (3, 5, 1), "nearest"),
     "resample.mode": partial(_resampling, (37, 41), (3, 5), "mode"),
@@ -78,16 +81,28 @@ def fault_in(family: str, device: str) -> str | None:
     return f"{wrong:,} of {expected.size:,} samples are wrong" if wrong else None
 
 
-@cache
-def trusted_gpu() -> str | None:
-    """The first GPU, if it is there and computes correctly. A pass is remembered on disk; a failure is warned of."""
+def usable_gpu() -> str | None:
+    """The first GPU, if it is there, has room just now, and computes correctly."""
     if why_no_gpu():
         return None
+    try:
+        with (gpu := open_gpu(0)).active(gpu.own_stream()):  # whose pool then has the block for the work
+            gpu.empty([_LEAST_ROOM], np.uint8)
+    except MemoryError:
+        return None
+    except DeviceError:
+        pass  # The check meets it again, and tells of it.
+    return trusted_gpu()
+
+
+@cache
+def trusted_gpu() -> str | None:
+    """A pass is remembered on disk, and a failure is warned of."""
 
     def check() -> bytes:
         for family in FAMILIES:
             if fault := fault_in(family, "cuda"):
-                raise DeviceError(f"its {family} kernel failed a self-check: {fault}")
+                raise DeviceError(f"its {family} kernel failed a self-check: {fault.rstrip('.')}")
         return b"passed"
 
     try:

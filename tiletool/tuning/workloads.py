@@ -1,6 +1,7 @@
 """A command's arithmetic on a sample of its inputs, held in memory so that files and codecs are not timed."""
 
 import itertools
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from tiletool.batch.outcomes import cause_of
 from tiletool.batch.planning import Batch
 from tiletool.errors import InputError, ignoring
 from tiletool.formats.opening import blaming_tensor
+from tiletool.runtime.device import opened_gpu
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor
 from tiletool.runtime.launch import explain
@@ -25,6 +27,16 @@ class Workload(NamedTuple):
     def run(self, execution: Execution) -> list[Samples]:
         with ignoring():
             return [array for piece in self.computation(execution).pieces(Executor()) for array in piece.arrays]
+
+    def seconds(self, execution: Execution) -> float:
+        """On a GPU, of the kernels alone, since the transfers would drown any difference between them."""
+        if (device := self.computation(execution).device) == "cpu":
+            start = time.perf_counter()
+            self.run(execution)
+            return time.perf_counter() - start
+        with opened_gpu(device).timing() as launches:
+            self.run(execution)
+        return sum(launches)
 
     def plan(self, execution: Execution) -> str:
         return explain(self.computation(execution).launches())

@@ -5,4 +5,3 @@ The function is `kernel(numbers, scratch, next_block, blocks, batch, *arrays)`. 
 """
 
 ENTRY = "kernel"
-NUMBER_BYTES = 8  # Each parameter has a slot of this size in `numbers`.

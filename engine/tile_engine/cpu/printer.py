@@ -1,10 +1,11 @@
 """Prints a loop program as LLVM IR."""
 
-from tile_engine.cpu.convention import ENTRY, NUMBER_BYTES
+from tile_engine.cpu.convention import ENTRY
 from tile_engine.cpu.processor import Processor
 from tile_engine.cpu.syntax import stored_type, type_name
 from tile_engine.cpu.values import Values
 from tile_engine.expr import BOOL, INDEX, Counter, Expr, Op, constant, variable, walk
+from tile_engine.launch import NUMBER_BYTES
 from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
 from tile_engine.simplify import TRUE, simplify
 
@@ -107,10 +108,14 @@ class _Statements:
         code.known.update(zip(variables[1:], carried if runs is TRUE else map(code.assign, phis[1:]), strict=True))
 
     def _unrolling(self, loop: Loop) -> str:
-        if not (loop.is_short and loop.carried and not loop.body):  # Other loops are too large to gain by it.
+        if loop.is_short and loop.carried and not loop.body:  # Other short loops are too large to gain by it.
+            hint = '!"llvm.loop.unroll.full"'
+        elif loop.unroll > 1:
+            hint = f'!"llvm.loop.unroll.count", i32 {loop.unroll}'
+        else:
             return ""
         number = self._code.fresh("!")
-        self._code.declarations[f'{number} = distinct !{{{number}, !{{!"llvm.loop.unroll.full"}}}}'] = None
+        self._code.declarations[f"{number} = distinct !{{{number}, !{{{hint}}}}}"] = None
         return f", !llvm.loop {number}"
 
     def _branch(self, branch: If) -> None:

@@ -1,17 +1,16 @@
 """Compiles a kernel for this processor and runs it on NumPy arrays."""
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tile_engine.cpu import workers
-from tile_engine.cpu.convention import NUMBER_BYTES
 from tile_engine.cpu.processor import host
 from tile_engine.errors import EngineError
 from tile_engine.expr import DType
-from tile_engine.launch import Launch, Run, Variant
+from tile_engine.launch import Arguments, Launch, Run, Variant, record_of
 
 _ELEMENTS_FOR_A_WORKER = 150_000  # With fewer, waking a thread takes longer than the work.
 _BATCHES_FOR_A_WORKER = 32
@@ -27,8 +26,8 @@ class CpuRunner:
 
         return print_llvm(variant.program(), self._processor)
 
-    def on_device(self, arguments: Mapping[str, Any], outputs: Sequence[str], run: Run) -> list[Any]:
-        return run(arguments)
+    def on_device(self, items: Sequence[Arguments], outputs: Sequence[str], run: Run) -> list[list[Any]]:
+        return run(items)
 
     def empty(self, shape: Sequence[int], dtype: DType) -> Any:
         return np.empty(shape, dtype)
@@ -42,9 +41,7 @@ class CpuRunner:
         """With the record in which it takes its numbers."""
         from tile_engine.cpu import compiler
 
-        formats = [parameter.dtype for parameter in variant.parameters]
-        offsets = range(0, NUMBER_BYTES * len(formats), NUMBER_BYTES)
-        record = np.dtype({"names": list(map(str, offsets)), "formats": formats, "offsets": list(offsets)})
+        record = record_of([parameter.dtype for parameter in variant.parameters])
         return compiler.load(variant.key, lambda: self.source(variant), self._processor, len(variant.layouts)), record
 
     def prepare(self, compiled: Any, launch: Launch) -> Callable[[Sequence[Any], Sequence[int], int | None], None]:

@@ -3,34 +3,45 @@
 import importlib
 import sys
 import threading
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from numpy.typing import DTypeLike, NDArray
 
-from tile_engine.cuda import nvrtc
-from tile_engine.cuda.driver import gpu_count, query_driver, why_no_gpu
-from tile_engine.cuda.streams import DeviceArray, Streams
-from tile_engine.cuda.transfers import CHUNK_BYTES, copy_to_device, copy_to_host
+from tile_engine.cuda import nvrtc, transfers
+from tile_engine.cuda.activation import Activation, DeviceArray, Stream
+from tile_engine.cuda.driver import query_driver, why_no_gpu
 from tile_engine.errors import DeviceError, EngineError
 
 
-class Gpu:
-    """Safe to share between threads. Each thread's work runs in order, on a stream of its own.
+class _PerThread(threading.local):
+    stream: Stream | None = None
+    timed: list[tuple[transfers.Event, transfers.Event]] | None = None
 
-    An array may pass to another thread once its maker has called `synchronize`. A lack of memory raises MemoryError
-    and any other fault DeviceError, often from a later call than the one that caused it.
+
+class _ForeignStream(NamedTuple):
+    handle: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+class Gpu:
+    """Safe to share between threads. Work goes to CuPy's current stream, to which its new arrays belong.
+
+    A lack of memory raises MemoryError and any other fault DeviceError, often from a later call than its cause.
     """
 
     def __init__(self, cupy: Any, index: int) -> None:
-        self._cupy = cupy
-        self._streams = Streams(cupy, index)
+        self._cupy, self._cuda, self.index = cupy, cupy.cuda, index
+        self._transfers = transfers.Transfers(cupy.cuda)
+        self._thread = _PerThread()
         self._functions: dict[tuple[str, str], Any] = {}
         self._loading = threading.Lock()
-        with self._streams.current():
-            properties = cupy.cuda.runtime.getDeviceProperties(index)
-        self.index = index
+        with self.active():
+            self._cuda.runtime.setDevice(index)  # This makes the context, for which there may be no room.
+            properties = self._cuda.runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
         self.architecture = f"sm_{properties['major']}{properties['minor']}"
         self.shared_limit: int = properties["sharedMemPerBlockOptin"]
@@ -39,71 +50,90 @@ class Gpu:
             f"NVRTC {_dotted(nvrtc.nvrtc_version())}, CuPy {cupy.__version__}"
         )
 
+    def active(self, stream: Stream | None = None) -> Activation:
+        """Inside, this GPU is CuPy's current one, and so is `stream` if it is given."""
+        return Activation(self._cuda, self.index, stream, self._transfers.release_finished)
+
+    def current_stream(self) -> Stream:
+        return self._cuda.get_current_stream(self.index)
+
+    def own_stream(self) -> Stream:
+        """This thread's. It waits for no other, so that threads overlap their work."""
+        if self._thread.stream is None:
+            with self.active():
+                self._thread.stream = self._cuda.Stream(non_blocking=True)
+        return self._thread.stream
+
+    def stream_at(self, handle: int) -> Stream:
+        """One of another library's."""
+        return self._cuda.Stream.from_external(_ForeignStream(handle))
+
     def empty(self, shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
-        with self._streams.current() as stream:
-            array = self._cupy.empty(tuple(shape), dtype)
-            self._streams.note_allocation(array, stream)
-        return array
+        with self.active():
+            return self._cupy.empty(tuple(shape), dtype)
 
     def upload(self, source: NDArray[Any], row_multiple: int = 1) -> DeviceArray:
         """A C-ordered copy of any view. Does not wait for the GPU, yet `source` may be changed at once.
 
         Rows start at multiples of `row_multiple` elements, so that each can be read with aligned loads.
         """
-        dtype = source.dtype.newbyteorder("=")
-        if row_multiple == 1 or not source.size or source[(0,) * (source.ndim - 1)].nbytes > CHUNK_BYTES:
-            copy_to_device(self._cupy, self._streams, source, array := self.empty(source.shape, dtype))
-            return array
-        *outer, row = source.shape
-        padded = self.empty((*outer, -(-row // row_multiple) * row_multiple), dtype)
-        copy_to_device(self._cupy, self._streams, source, padded)
-        return padded[..., :row]
+        shape = source.shape
+        if row_multiple > 1 and source.size and shape[-1] * source.itemsize <= transfers.CHUNK_BYTES:
+            shape = (*shape[:-1], -(-shape[-1] // row_multiple) * row_multiple)
+        with self.active():
+            self._transfers.to_device(source, array := self._cupy.empty(shape, source.dtype.newbyteorder("=")))
+        return array if shape == source.shape else array[..., : source.shape[-1]]
 
     def download(self, array: DeviceArray, out: NDArray[Any]) -> None:
-        """Copy into any view of the same shape and type, after this thread's earlier work."""
+        """Copy into any view of the same shape and type, after the stream's earlier work."""
         if array.shape != out.shape or array.dtype != out.dtype.newbyteorder("="):
             raise EngineError(f"cannot download {array.dtype} {array.shape} into {out.dtype} {out.shape}")
         if array.device.id != self.index:
             raise EngineError(f"cannot download from cuda:{self.index} an array that is on cuda:{array.device.id}")
-        with self._streams.current():
-            packed = self._cupy.ascontiguousarray(array)
-        copy_to_host(self._cupy, self._streams, packed, out)
+        with self.active():
+            self._transfers.to_host(self._cupy.ascontiguousarray(array), out)
 
     def synchronize(self) -> None:
-        """Wait for this thread's work."""
-        with self._streams.current() as stream:
-            self._streams.mark(stream).synchronize()
-            self._streams.release_finished()
+        """Wait for the stream's work."""
+        with self.active():
+            self._transfers.mark().synchronize()
+            self._transfers.release_finished()
 
-    def following_caller(self) -> AbstractContextManager[None]:
-        """Inside, this thread's work goes to its current CuPy stream, in order with the caller's own CuPy calls."""
-        return self._streams.following_caller()
+    @contextmanager
+    def timing(self) -> Iterator[list[float]]:
+        """Yields a list that, on exit, has the seconds that each of this thread's launches took on the GPU."""
+        seconds: list[float] = []
+        events = self._thread.timed = []
+        try:
+            yield seconds
+        finally:
+            self._thread.timed = None
+        with self.active():
+            for start, stop in events:
+                stop.synchronize()
+                seconds.append(self._cuda.get_elapsed_time(start, stop) / 1e3)
 
-    def own_stream(self) -> AbstractContextManager[None]:
-        """Inside, this GPU and this thread's stream are CuPy's current ones, so that threads overlap their work."""
-        return self._streams.own()
+    def enqueue(self, function: Any, blocks: int, threads: int, shared_bytes: int, values: tuple[Any, ...]) -> None:
+        """Start a kernel. CuPy checks none of these, so only `launch.py` calls this."""
+        with self.active():
+            if (timed := self._thread.timed) is not None:
+                timed.append((self._cuda.Event(), self._cuda.Event()))
+                timed[-1][0].record()
+            function((blocks,), (threads,), values, shared_mem=shared_bytes)
+            if timed is not None:
+                timed[-1][1].record()
 
-    def enqueue(
-        self, name: str, source: str, blocks: int, threads: int, shared_bytes: int, values: Sequence[Any]
-    ) -> None:
-        """Start a kernel. CuPy checks none of these, so only `launch` calls this."""
-        function = self._functions.get((name, source)) or self._load(name, source)
-        with self._streams.current() as stream:
-            function((blocks,), (threads,), tuple(values), shared_mem=shared_bytes, stream=stream)
-            self._streams.hold_borrowed(filter(is_device_array, values), stream)
-
-    def _load(self, name: str, source: str) -> Any:
+    def function(self, name: str, source: str) -> Any:
         with self._loading:
             if (name, source) not in self._functions:
                 image = nvrtc.cached_cubin(source, self.architecture)
-                with self._streams.current():
-                    module = self._cupy.cuda.Module()
+                with self.active():
+                    module = self._cuda.Module()
                     module.load(image)
                     function = module.get_function(name)
                     # Past 48 KB a kernel must opt in. This only lifts the ceiling, so once serves every launch.
-                    driver = self._cupy.cuda.driver
-                    ceiling = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                    driver.funcSetAttribute(function.ptr, ceiling, self.shared_limit)
+                    ceiling = self._cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                    self._cuda.driver.funcSetAttribute(function.ptr, ceiling, self.shared_limit)
                 self._functions[name, source] = function
             return self._functions[name, source]
 
@@ -113,11 +143,11 @@ _opening = threading.Lock()
 
 
 def open_gpu(index: int) -> Gpu:
-    """The one Gpu with this index. Raises DeviceError, saying what is missing."""
-    if reason := why_no_gpu():
+    """The one Gpu with this index. Raises DeviceError, saying what is missing, or MemoryError if it is full."""
+    if (gpu := _opened.get(index)) is not None:
+        return gpu
+    if reason := why_no_gpu(index):
         raise DeviceError(f"cannot use cuda:{index}: {reason}")
-    if index not in range(count := gpu_count()):
-        raise DeviceError(f"there is no cuda:{index}: this machine has {', '.join(f'cuda:{n}' for n in range(count))}")
     # Two objects for one GPU would give a thread two unordered streams.
     with _opening:
         if index not in _opened:

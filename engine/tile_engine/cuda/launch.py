@@ -1,15 +1,18 @@
-"""The one way to start a kernel. CuPy checks no argument and no limit, so all of that is here."""
+"""The two ways to start a kernel. CuPy checks no number and no limit, so that is done here."""
 
-import numbers
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from tile_engine.cuda.gpu import Gpu, is_device_array
-from tile_engine.cuda.streams import DeviceArray
+from tile_engine.cuda.activation import DeviceArray
+from tile_engine.cuda.gpu import Gpu
 from tile_engine.errors import CapacityError, EngineError
+from tile_engine.launch import Launch, record_of
+from tile_engine.ranges import type_range
 
 MAX_BLOCKS = 2**31 - 1
 MAX_THREADS = 1024
@@ -19,36 +22,45 @@ MAX_THREADS = 1024
 class Parameter:
     name: str
     dtype: np.dtype[Any]
-    is_array: bool
 
 
 @dataclass(frozen=True)
 class CudaKernel:
     name: str
     source: str
-    parameters: tuple[Parameter, ...]
+    numbers: tuple[Parameter, ...]  # They follow the arrays.
     threads: int
 
 
-def launch(gpu: Gpu, kernel: CudaKernel, blocks: int, shared_bytes: int, arguments: Sequence[Any]) -> None:
-    """Queue `kernel` on this thread's stream, without waiting for it.
-
-    An array goes as the address of its first element, whatever its strides. A number takes its parameter's type.
-    """
+def prepare_launch(
+    gpu: Gpu, kernel: CudaKernel, blocks: int, shared_bytes: int, numbers: Sequence[Any]
+) -> Callable[[Sequence[DeviceArray]], None]:
+    """A function that queues `kernel` on some arrays, each of which goes as the address of its first element."""
     _check_limits(gpu, kernel, blocks, shared_bytes)
-    if len(arguments) != len(kernel.parameters):
-        names = ", ".join(parameter.name for parameter in kernel.parameters)
-        raise EngineError(f"{kernel.name} takes {len(kernel.parameters)} arguments ({names}), not {len(arguments)}")
-    values = []
-    for parameter, argument in zip(kernel.parameters, arguments, strict=True):
-        label = f"argument {parameter.name} of {kernel.name}"
-        if parameter.is_array:
-            values.append(_checked_array(label, parameter.dtype, argument, gpu))
-        else:
-            values.append(_typed_scalar(label, parameter.dtype, argument))
-    # CuPy would raise an empty grid to one block.
-    if blocks:
-        gpu.enqueue(kernel.name, kernel.source, blocks, kernel.threads, shared_bytes, values)
+    scalars, function = _typed_scalars(kernel, numbers), gpu.function(kernel.name, kernel.source)
+
+    def launch(arrays: Sequence[DeviceArray]) -> None:
+        if blocks:  # CuPy would raise an empty grid to one block.
+            gpu.enqueue(function, blocks, kernel.threads, shared_bytes, (*arrays, *scalars))
+
+    return launch
+
+
+def launch_table(gpu: Gpu, kernel: CudaKernel, rows: Sequence[tuple[Launch, Sequence[DeviceArray]]]) -> None:
+    """Queue one launch for many sets of arguments, of a kernel that was printed to take them from a table.
+
+    A row is its first block, the addresses of its arrays and its numbers, each at the start of 8 bytes.
+    """
+    *firsts, blocks = itertools.accumulate((launch.blocks for launch, _ in rows), initial=0)
+    _check_limits(gpu, kernel, blocks, shared_bytes := max(launch.shared_bytes for launch, _ in rows))
+    pairs = zip(firsts, rows, strict=True)
+    entries = [(first, *(array.data.ptr for array in arrays), *launch.numbers) for first, (launch, arrays) in pairs]
+    record = record_of([np.dtype(np.int64)] * (1 + len(rows[0][1])) + [number.dtype for number in kernel.numbers])
+    table = np.zeros(len(rows), record)
+    with np.errstate(over="ignore"):
+        table[:] = entries
+    values = gpu.upload(table.view(np.int64)), np.int32(len(rows))
+    gpu.enqueue(gpu.function(kernel.name, kernel.source), blocks, kernel.threads, shared_bytes, values)
 
 
 def _check_limits(gpu: Gpu, kernel: CudaKernel, blocks: int, shared_bytes: int) -> None:
@@ -64,29 +76,21 @@ def _check_limits(gpu: Gpu, kernel: CudaKernel, blocks: int, shared_bytes: int) 
         )
 
 
-def _checked_array(label: str, dtype: np.dtype[Any], array: DeviceArray, gpu: Gpu) -> DeviceArray:
-    if not is_device_array(array):
-        raise EngineError(f"{label} must be a CuPy array, not {type(array).__module__}.{type(array).__name__}")
-    if array.dtype != dtype:
-        raise EngineError(f"{label} must hold {dtype}, not {array.dtype}")
-    if array.size and array.device.id != gpu.index:
-        raise EngineError(f"{label} is on cuda:{array.device.id}, and the kernel runs on cuda:{gpu.index}")
-    # A misaligned access would ruin the CUDA context for the rest of the process.
-    if array.data.ptr % dtype.itemsize:
-        raise EngineError(f"{label} is not aligned to its {dtype.itemsize}-byte elements")
-    return array
+def _typed_scalars(kernel: CudaKernel, numbers: Sequence[Any]) -> list[Any]:
+    pairs = zip(kernel.numbers, numbers, strict=True)
+    return [_typed_scalar(f"argument {each.name} of {kernel.name}", each.dtype, value) for each, value in pairs]
 
 
 def _typed_scalar(label: str, dtype: np.dtype[Any], value: Any) -> Any:
     """CuPy passes a Python int as 64 bits and a float as a double, whatever the kernel declares."""
     if dtype.kind == "f":
-        if not isinstance(value, numbers.Real):
+        if not isinstance(value, Real):
             raise EngineError(f"{label} must be a real number, not {type(value).__name__}")
         with np.errstate(over="ignore"):
             return dtype.type(value)
-    if not isinstance(value, numbers.Integral | np.bool_):
+    if not isinstance(value, Integral | np.bool_):
         raise EngineError(f"{label} must be an integer, not {type(value).__name__}")
-    lowest, highest = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    lowest, highest = type_range(dtype)
     if not lowest <= int(value) <= highest:
         raise EngineError(f"{label} is {int(value):,}, which does not fit {dtype}")
     return dtype.type(value)

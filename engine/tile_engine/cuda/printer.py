@@ -1,4 +1,6 @@
-"""Prints a loop program as a CUDA kernel, whose arguments are the arrays and then the parameters."""
+"""Prints a loop program as a CUDA kernel. It takes the arrays and then the parameters, or a table of those."""
+
+from collections.abc import Sequence
 
 from tile_engine.cuda.syntax import PRELUDE, identifier, type_name
 from tile_engine.cuda.values import Values
@@ -10,16 +12,17 @@ def entry_name(kernel_name: str) -> str:
     return identifier(f"tile {kernel_name}", 0)
 
 
-def print_cuda(program: Program) -> str:
+def print_cuda(program: Program, is_tabled: bool) -> str:
     code = Values(program)
-    formals = []
-    for array in program.arrays:
-        code.pointers[array] = code.fresh(array.name)
-        formals.append(f"{'const ' * (not array.written)}{type_name(array.dtype)}* __restrict__ {code.pointers[array]}")
-    for parameter in program.parameters:
-        code.known[parameter, 0] = code.fresh(parameter.name)
-        formals.append(f"{type_name(parameter.dtype)} {code.known[parameter, 0]}")
-    code.known[program.block, 0] = code.assign("long long", "blockIdx.x")
+    code.pointers.update((array, code.fresh(array.name)) for array in program.arrays)
+    code.known.update(((parameter, 0), code.fresh(parameter.name)) for parameter in program.parameters)
+    pointers = {
+        code.pointers[each]: f"{'const ' * (not each.written)}{type_name(each.dtype)}*" for each in program.arrays
+    }
+    numbers = {code.known[each, 0]: type_name(each.dtype) for each in program.parameters}
+    formals = [f"{kind} __restrict__ {name}" for name, kind in pointers.items()]
+    formals += [f"{kind} {name}" for name, kind in numbers.items()]
+    code.known[program.block, 0] = code.assign("long long", "block" if is_tabled else "blockIdx.x")
     code.known[program.thread, 0] = code.assign("long long", "threadIdx.x")
     for buffer in program.buffers:
         name, kind = code.pointers.setdefault(buffer, code.fresh(buffer.name)), type_name(buffer.dtype)
@@ -30,8 +33,31 @@ def print_cuda(program: Program) -> str:
             code.line(f"{kind} {name}[{buffer.elements}];")
     _body(code, program.body)
     # Unless it is told that one block at a time is enough, the assembler spills registers to fit more.
-    head = f'extern "C" __global__ void __launch_bounds__({program.threads}, 1) {entry_name(program.name)}('
-    return "\n".join([PRELUDE, head, "    " + ",\n    ".join(formals) + ") {", *code.lines, "}", ""])
+    entry = f'extern "C" __global__ void __launch_bounds__({program.threads}, 1) {entry_name(program.name)}('
+    head = "__device__ __forceinline__ void one_row(unsigned block," if is_tabled else entry
+    lines = [PRELUDE, head, "    " + ",\n    ".join(formals) + ") {", *code.lines, "}", ""]
+    return "\n".join(lines + (_table_entry(entry, [*pointers.values(), *numbers.values()]) if is_tabled else []))
+
+
+def _table_entry(entry: str, kinds: Sequence[str]) -> list[str]:
+    """Each block looks for the last row that starts at or before it. `launch_table` lays the rows out."""
+    width = 1 + len(kinds)
+    values = (
+        f"in_global_memory(({kind})row[{place}])" if kind.endswith("*") else f"*(const {kind}*)(row + {place})"
+        for place, kind in enumerate(kinds, start=1)
+    )
+    return [
+        f"{entry}const long long* __restrict__ table, int rows) {{",
+        "  const long long* row = table;",
+        "  while (rows > 1) {",
+        "    const int half = rows / 2;",
+        f"    if (row[half * {width}LL] <= blockIdx.x) row += half * {width}LL;",
+        "    rows -= half;",
+        "  }",
+        "  one_row(blockIdx.x - row[0],\n    " + ",\n    ".join(values) + ");",
+        "}",
+        "",
+    ]
 
 
 def _body(code: Values, statements: Body) -> None:
@@ -78,7 +104,7 @@ def _loop(code: Values, loop: Loop) -> None:
         code.line(f"{type_name(item.variable.dtype)} {name} = {start};")
         code.known[item.variable, lane] = name
     index, first, stop = code.fresh(loop.variable.name), code.value(loop.first), code.value(loop.stop)
-    code.line("#pragma unroll" if loop.is_short else "#pragma unroll 1")
+    code.line("#pragma unroll" if loop.is_short else f"#pragma unroll {loop.unroll}")
     active = f" && {code.value(loop.active.variable)}" if loop.active else ""
     with code.scope(f"for (long long {index} = {first}; {index} < {stop}{active}; {index} += {loop.step})"):
         code.known[loop.variable, 0] = index

@@ -1,17 +1,17 @@
 """Generates a kernel for CUDA and runs it on CuPy arrays. Only running needs a GPU."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tile_engine.cache import cached
 from tile_engine.cuda.gpu import is_device_array, open_gpu
-from tile_engine.cuda.launch import CudaKernel, Parameter, launch
+from tile_engine.cuda.launch import CudaKernel, Parameter, launch_table, prepare_launch
 from tile_engine.cuda.printer import entry_name, print_cuda
 from tile_engine.errors import EngineError
 from tile_engine.expr import DType
-from tile_engine.launch import Launch, Run, Variant
+from tile_engine.launch import Arguments, Launch, Run, Variant
 from tile_engine.target import CUDA
 
 
@@ -22,19 +22,23 @@ class CudaRunner:
         self.index = index
 
     def source(self, variant: Variant) -> str:
-        return print_cuda(variant.program())
+        return print_cuda(variant.program(), variant.is_tabled)
 
-    def on_device(self, arguments: Mapping[str, Any], outputs: Sequence[str], run: Run) -> list[Any]:
+    def on_device(self, items: Sequence[Arguments], outputs: Sequence[str], run: Run) -> list[list[Any]]:
+        kinds = {kind for arguments in items for kind in set(map(type, arguments.values()))}
+        if not any(issubclass(kind, np.ndarray) for kind in kinds):
+            return run(items)
         gpu = open_gpu(self.index)
-        on_host = {name: value for name, value in arguments.items() if isinstance(value, np.ndarray)}
-        with gpu.following_caller():
-            results = run({**arguments, **{name: gpu.upload(array) for name, array in on_host.items()}})
-            gives_numpy = on_host and not any(map(is_device_array, arguments.values()))
+        on_host = [{name: value for name, value in each.items() if isinstance(value, np.ndarray)} for each in items]
+        uploaded = [{name: gpu.upload(array) for name, array in own.items()} for own in on_host]
+        all_results = run([{**arguments, **arrays} for arguments, arrays in zip(items, uploaded, strict=True)])
+        for arguments, own, results in zip(items, on_host, all_results, strict=True):
+            gives_numpy = own and not any(map(is_device_array, arguments.values()))
             for place, (name, result) in enumerate(zip(outputs, results, strict=True)):
-                if name in on_host or gives_numpy:
-                    results[place] = on_host[name] if name in on_host else np.empty(result.shape, result.dtype)
+                if name in own or gives_numpy:
+                    results[place] = own[name] if name in own else np.empty(result.shape, result.dtype)
                     gpu.download(result, results[place])
-        return results
+        return all_results
 
     def empty(self, shape: Sequence[int], dtype: DType) -> Any:
         return open_gpu(self.index).empty(shape, dtype)
@@ -42,16 +46,20 @@ class CudaRunner:
     def address(self, name: str, array: Any) -> int:
         if not is_device_array(array):
             raise EngineError(f"{name} must be a CuPy or NumPy array to run on a GPU, not {type(array).__name__}.")
-        return int(array.data.ptr)
+        if (memory := array.data).device_id != self.index and array.size:
+            raise EngineError(f"{name} is on cuda:{memory.device_id}, and the kernel runs on cuda:{self.index}.")
+        if memory.ptr % array.itemsize:  # Such an access would ruin the context for the rest of the process.
+            raise EngineError(f"{name} is not aligned to its {array.itemsize}-byte elements. Copy it first.")
+        return int(memory.ptr)
 
     def compile(self, variant: Variant) -> CudaKernel:
         source = cached(variant.key, lambda: self.source(variant).encode()).decode()
-        arrays = [Parameter(name, dtype, True) for name, dtype in zip(variant.layouts, variant.dtypes, strict=True)]
-        numbers = [Parameter(parameter.name, parameter.dtype, False) for parameter in variant.parameters]
-        return CudaKernel(entry_name(variant.name), source, (*arrays, *numbers), variant.threads)
+        numbers = tuple(Parameter(parameter.name, parameter.dtype) for parameter in variant.parameters)
+        return CudaKernel(entry_name(variant.name), source, numbers, variant.threads)
 
     def prepare(self, function: Any, sizes: Launch) -> Callable[[Sequence[Any], Sequence[int], int | None], None]:
-        def run(arrays: Sequence[Any], addresses: Sequence[int], jobs: int | None) -> None:
-            launch(open_gpu(self.index), function, sizes.blocks, sizes.shared_bytes, [*arrays, *sizes.numbers])
+        launch = prepare_launch(open_gpu(self.index), function, sizes.blocks, sizes.shared_bytes, sizes.numbers)
+        return lambda arrays, addresses, jobs: launch(arrays)
 
-        return run
+    def run_table(self, function: Any, rows: Sequence[tuple[Launch, Sequence[Any]]]) -> None:
+        launch_table(open_gpu(self.index), function, rows)

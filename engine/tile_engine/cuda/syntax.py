@@ -13,12 +13,15 @@ extern __shared__ __align__(16) unsigned char shared_arena[];
 #define SHARED_ARRAY(type, offset, bytes) ((type*)(shared_arena + (offset)))
 __device__ inline float half_to_float(unsigned short h) { float f; asm("cvt.f32.f16 %0, %1;" : "=f"(f) : "h"(h)); return f; }
 __device__ inline unsigned short float_to_half(float f) { unsigned short h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(f)); return h; }
+template <class T> __device__ inline T* in_global_memory(T* address) { __builtin_assume(__isGlobal(address)); return address; }
 #endif
-__device__ inline int halves_times_bytes(int total, int halves, int bytes) {
+template <bool HIGH> __device__ inline int halves_times_bytes(int total, int halves, unsigned bytes) {
 #if __CUDA_ARCH__ >= 610
-  asm("dp2a.lo.s32.u32 %0, %1, %2, %0;" : "+r"(total) : "r"(halves), "r"(bytes)); return total;
+  if (HIGH) asm("dp2a.hi.s32.u32 %0, %1, %2, %0;" : "+r"(total) : "r"(halves), "r"(bytes));
+  else asm("dp2a.lo.s32.u32 %0, %1, %2, %0;" : "+r"(total) : "r"(halves), "r"(bytes));
+  return total;
 #else
-  return (unsigned)total + (short)halves * (bytes & 255) + (halves >> 16) * (bytes >> 8);
+  return total + (short)halves * (bytes >> 16 * HIGH & 255) + (halves >> 16) * (bytes >> (16 * HIGH + 8) & 255);
 #endif
 }
 template <class T, int N> struct __align__(sizeof(T) * N) Pack { T lane[N]; };

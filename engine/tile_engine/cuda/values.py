@@ -145,9 +145,20 @@ class Values:
         total, a, b, c, d = node.args
         for halves, narrow in (((a, b), (c, d)), ((c, d), (a, b))):
             if all(fits(factor, UINT8) for factor in narrow):
-                args = total, in_one_word(*halves), in_one_word(*narrow, 8)
-                return f"halves_times_bytes({', '.join(self.value(arg, lane) for arg in args)})"
+                word, is_high = self._two_bytes(*narrow, lane=lane)
+                args = self.value(total, lane), self.value(in_one_word(*halves), lane), word
+                return f"halves_times_bytes<{is_high}>({', '.join(args)})"
         return self.value(one_by_one(node), lane)
+
+    def _two_bytes(self, first: Expr, second: Expr, lane: int) -> tuple[str, int]:
+        """A word that has them side by side, and in which half. One permutation of loaded words serves two lanes."""
+        loads = [each.args[0] for each in (first, second) if each.op is Op.CAST]
+        if len(loads) < 2 or not all(map(self._is_loaded_in_words, loads)):
+            return self.value(in_one_word(first, second, 8), lane), 0
+        if (key := (first, f"with {second.digest} {lane // 2}")) not in self.known:
+            words = ", ".join(self._loaded_word(load, lane) for load in loads)
+            self.known[key] = self.assign("unsigned", f"__byte_perm({words}, {0x7362 if lane & 2 else 0x5140:#x})")
+        return self.known[key], lane % 2
 
     def _divide(self, node: Expr, numerator: str, divisor: str) -> str:
         (lowest, highest), (_, largest) = map(value_range, node.args)
@@ -162,18 +173,32 @@ class Values:
         )
 
     def _load(self, node: Expr, lane: int) -> str:
-        (offset, mask), buffer = node.args, node.data[0]
-        kind, width = type_name(node.dtype), self.access_width(buffer, offset, mask, node.lanes)
-        first = lane - lane % width
-        if (key := (node, f"pack {first}")) in self.known:
-            return f"{self.known[key]}.lane[{lane - first}]"
-        element = self.element(buffer, offset, lane, first if offset.lanes == 1 else 0)
-        if width == 1:
-            return element if mask is TRUE else f"{self.value(mask, lane)} ? {element} : ({kind})0"
-        pack = f"Pack<{kind}, {width}>"
-        loaded = f"*(const {pack}*)&{element}"
-        self.known[key] = self.assign(pack, loaded if mask is TRUE else f"{self.value(mask)} ? {loaded} : {pack}{{}}")
-        return f"{self.known[key]}.lane[{lane - first}]"
+        (offset, mask), buffer, kind = node.args, node.data[0], type_name(node.dtype)
+        if self._is_loaded_in_words(node):
+            return f"{self._loaded_word(node, lane)} >> {lane % 4 * 8}"
+        if (width := self.access_width(buffer, offset, mask, node.lanes)) > 1:
+            return f"{self._loaded_pack(node, lane, width, f'Pack<{kind}, {width}>')}.lane[{lane % width}]"
+        element = self.element(buffer, offset, lane, lane if offset.lanes == 1 else 0)
+        return element if mask is TRUE else f"{self.value(mask, lane)} ? {element} : ({kind})0"
+
+    def _is_loaded_in_words(self, node: Expr) -> bool:
+        """Given a pack of bytes, the compiler moves each to a register of its own, used or not."""
+        is_bytes = node.op is Op.LOAD and node.dtype == UINT8 and node.data[0].space == "array"
+        return is_bytes and self.access_width(node.data[0], node.args[0], node.args[1], node.lanes) >= 4
+
+    def _loaded_word(self, node: Expr, lane: int) -> str:
+        width = self.access_width(node.data[0], node.args[0], node.args[1], node.lanes)
+        return f"{self._loaded_pack(node, lane, width, f'Pack<unsigned, {width // 4}>')}.lane[{lane % width // 4}]"
+
+    def _loaded_pack(self, node: Expr, lane: int, width: int, pack: str) -> str:
+        """The one load of the `width` lanes around this one."""
+        (offset, mask), first = node.args, lane - lane % width
+        if (key := (node, f"pack {first}")) not in self.known:
+            loaded = f"*(const {pack}*)&{self.element(node.data[0], offset, 0, first)}"
+            self.known[key] = self.assign(
+                pack, loaded if mask is TRUE else f"{self.value(mask)} ? {loaded} : {pack}{{}}"
+            )
+        return self.known[key]
 
     def _neighbour(self, node: Expr, lane: int) -> str:
         buffer, distance, units, _ = node.data

@@ -65,7 +65,7 @@ class _Nest:
         self.schedule, self.memory, self.arrays = schedule, memory, arrays
         self.thread = counter("thread", schedule.partitioning.threads)
         self.thread_digits = [*schedule.tiling.of_kind("planes"), *schedule.tiling.of_kind("units")]
-        self.sequencer = Sequencer(schedule.registers, schedule.target.vector_bytes)
+        self.sequencer = Sequencer(schedule.registers, schedule.target.vector_bytes, schedule.partitioning.unrolled)
         self.reduction = Reduction(schedule)
         self.block = schedule.tiling.block
         self.kept_block = self.block.only(schedule.kept)

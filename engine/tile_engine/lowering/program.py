@@ -48,6 +48,7 @@ class Loop:
     carried: tuple[Carried, ...] = ()
     step: int = 1
     active: Carried | None = None  # One of `carried`. The loop ends early once it is false.
+    unroll: int = 1
 
     @property
     def is_short(self) -> bool:

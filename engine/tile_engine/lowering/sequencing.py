@@ -12,12 +12,12 @@ from tile_engine.folds import Recurrence
 from tile_engine.iteration import ITERATION
 from tile_engine.lowering.program import Body, Carried, Let, Loop, Statement, Store
 from tile_engine.planning.expansion import axis_name
-from tile_engine.simplify import FALSE, Substitution, all_of
+from tile_engine.simplify import FALSE, TRUE, Substitution, all_of
 
 
 class Sequencer:
-    def __init__(self, registers: int, vector_bytes: int) -> None:
-        self._registers, self._vector_bytes = registers, vector_bytes
+    def __init__(self, registers: int, vector_bytes: int, unroll: int) -> None:
+        self._registers, self._vector_bytes, self._unroll = registers, vector_bytes, unroll
         self._serial = itertools.count()
 
     def statements(self, stores: Sequence[Store]) -> Body:
@@ -76,7 +76,14 @@ class Sequencer:
             running = [item for item in carried if item.variable in flags]
             start, following = _any([item.start for item in running]), _any([item.next for item in running])
             carried.append(active := Carried(variable(f"active@{next(self._serial)}", BOOL), start, following))
-        return Loop(index, shared.first, shared.stop, tuple(body), tuple(carried), active=active)
+        # A loop that masks its loads is on an edge, and too seldom run to be worth its size.
+        is_unrolled = self._unroll > 1 and not (body or active or _masks_a_load(nexts))
+        unroll = self._unroll if is_unrolled else 1
+        return Loop(index, shared.first, shared.stop, tuple(body), tuple(carried), active=active, unroll=unroll)
+
+
+def _masks_a_load(values: Sequence[Expr]) -> bool:
+    return any(node.op is Op.LOAD and node.args[1] is not TRUE for node in walk(values))
 
 
 def _any(flags: Sequence[Expr]) -> Expr:

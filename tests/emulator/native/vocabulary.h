@@ -19,6 +19,8 @@
 #define __syncthreads() emulator_barrier()
 #define SHARED_ARRAY(type, offset, bytes) ((type*)emulator_shared_array(offset, bytes))
 
+#define in_global_memory(address) (address)
+
 #define __int_as_float(value) __builtin_bit_cast(float, (int)(value))
 #define __float_as_int(value) __builtin_bit_cast(int, (float)(value))
 #define __longlong_as_double(value) __builtin_bit_cast(double, (long long)(value))
@@ -39,6 +41,14 @@ __device__ inline T __shfl_down_sync(unsigned mask, T value, unsigned delta, int
     const auto bits = emulator_shuffle_down(mask, __builtin_bit_cast(unsigned long long, value), delta, width);
     return __builtin_bit_cast(T, bits);
   }
+}
+
+// Each of the selector's four digits names one of the eight bytes.
+__device__ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long long bytes = (unsigned long long)high << 32 | low;
+  unsigned result = 0;
+  for (int place = 0; place < 4; ++place) result |= (bytes >> 8 * (selector >> 4 * place & 7) & 255) << 8 * place;
+  return result;
 }
 
 namespace entry {

@@ -32,7 +32,7 @@ def call(run: Run, execution: bytes, pickled: bytes) -> bytes:
 
 
 def own_device(asked: Execution) -> str:
-    """A worker pays for starting CUDA only once, so `auto` takes a GPU whatever the job."""
+    """For the parts of a divided file. A worker pays for starting CUDA only once, so `auto` takes any GPU."""
     return asked.device if asked.device != "auto" else (asked.find_gpu and asked.find_gpu()) or "cpu"
 
 
@@ -46,10 +46,10 @@ def _share(run: Run, execution: bytes, calls: int) -> Share:
     if run.version != (own := version("tiletool")):
         raise UsageError(f"a worker has tiletool {own}, and this is {run.version}. Install one version everywhere.")
     try:
-        device_named(device := own_device(asked := pickle.loads(execution)))
+        device_named((asked := pickle.loads(execution)).one_pass_device)
     except UsageError as error:
         raise UsageError(f"on a worker: {error}") from None
-    return replace(Share.among(calls, replace(asked, device=device, jobs=asked.jobs * calls)), staging=_staging(run))
+    return replace(Share.among(calls, replace(asked, jobs=asked.jobs * calls)), staging=_staging(run))
 
 
 @functools.lru_cache(maxsize=_REMEMBERED_RUNS)

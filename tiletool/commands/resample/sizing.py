@@ -1,11 +1,12 @@
 """From `--size`, `--scale`, `--shape`, `--spacing` or `--bin` to the size of each axis, in exact arithmetic."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeVar
 
-from tiletool.errors import InputError
+from tiletool.errors import InputError, UsageError
 from tiletool.tensor import units
 from tiletool.tensor.axes import Axis, axis_index, axis_name, by_number
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 ByAxis: TypeAlias = tuple[tuple[Axis, T], ...]
 PLANE = "yx"  # in place of an axis: `y` and `x`, or the one of them that there is
+COUNT = r"(0*[1-9][0-9]*)"
 _SAME_SPACING = Fraction(1, 10**6)  # files store a spacing in six or seven digits
 Fit = Literal["inside", "outside", "cover", "pad", "stretch"]
 
@@ -167,6 +169,17 @@ class Spacings:
 
 Sizing = Within | Scale | Shape | Bins | Steps
 SAME_SIZE = Scale(())
+
+
+def sides_of(text: str, option: str) -> tuple[int | None, int | None]:
+    """The width and the height, either of which may be left out."""
+    if re.fullmatch(COUNT, text):
+        return int(text), int(text)
+    match = re.fullmatch(f"{COUNT}?[xX]{COUNT}?", text)
+    if match is None or not any(match.groups()):
+        raise UsageError(f"{option} {text} is not a size. Use WxH, Wx, xH or N, in whole pixels from 1 up.")
+    width, height = (side and int(side) for side in match.groups())
+    return width or None, height or None
 
 
 def leaves_alone(sizing: Sizing | Spacings, axis: str) -> bool:

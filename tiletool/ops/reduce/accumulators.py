@@ -85,29 +85,46 @@ def position(dtype: DType, highest: bool) -> Accumulator:
     return Accumulator(start, step, merge, lambda state, offset: (state[0], state[1] + offset))
 
 
-def spread() -> Accumulator:
-    """The count, the first sample, the mean distance from it, and the sum of squared deviations from the mean.
+def spread(is_precise: bool) -> Accumulator:
+    """The count, an origin, and the sums of the samples' distances from it and of their squares.
 
-    Measuring from the first sample keeps the digits that a huge mean would take. Welford's step and Chan's merge add
-    only positive terms, so nothing cancels when that first sample is an outlier.
+    The origin is the first sample, which keeps the digits that a huge mean would take. Each merge moves it to the mean,
+    so little cancels when that sample is an outlier. With `is_precise` each step does too, at the cost of a division.
     """
 
     def step(state: State, sample: Expr, index: Expr) -> State:
-        seen, origin, mean, deviations = state
-        origin = where(seen.eq(0), sample, origin)
+        seen, origin, distances, squares = state
+        origin = where(seen.eq(0), sample.astype(FLOAT64), origin)
         distance = sample - origin
-        # With a reciprocal, the slow division is off the chain that leads from one mean to the next.
-        new_mean = fma(distance - mean, 1 / (seen + 1), mean)
-        return seen + 1, origin, new_mean, fma(distance - mean, distance - new_mean, deviations)
+        if not is_precise:
+            return seen + 1, origin, distances + distance, fma(distance, distance, squares)
+        # With a reciprocal, the slow division is off the chain that leads from one origin to the next.
+        mean = fma(distances + distance, 1 / (seen + 1), origin)
+        distances, squares = _measured_from(mean, (seen, origin, distances, squares))
+        return seen + 1, mean, distances + (sample - mean), fma(sample - mean, sample - mean, squares)
 
     def merge(left: State, right: State) -> State:
-        (seen, origin, mean, deviations), (more, other_origin, other_mean, other_deviations) = left, right
+        (seen, origin, distances, _), (more, other_origin, other_distances, _) = left, right
         origin = where(seen.eq(0), other_origin, origin)
-        gap = where(more.eq(0), 0, other_origin - origin + (other_mean - mean))
-        shift = gap * (more / maximum(seen + more, 1))
-        return seen + more, origin, mean + shift, fma(gap * seen, shift, deviations + other_deviations)
+        from_origin = fma(more, other_origin - origin, distances + other_distances)
+        mean = origin + from_origin / maximum(seen + more, 1)
+        ours, theirs = _measured_from(mean, left), _measured_from(mean, right)
+        return seen + more, mean, ours[0] + theirs[0], ours[1] + theirs[1]
 
-    return Accumulator((constant(0, FLOAT64),) * 4, step, merge)
+    return Accumulator((constant(0, FLOAT64 if is_precise else INDEX), *[constant(0, FLOAT64)] * 3), step, merge)
+
+
+def _measured_from(new_origin: Expr, state: State) -> tuple[Expr, Expr]:
+    seen, origin, distances, squares = state
+    shift = origin - new_origin
+    moved = fma(seen, shift, distances)
+    return moved, fma(shift, distances + moved, squares)
+
+
+def squared_deviations(state: State) -> Expr:
+    """Their sum, about the mean, from the state of `spread`."""
+    seen, _, distances, squares = state
+    return maximum(fma(-distances, distances / maximum(seen, 1), squares), 0)
 
 
 def nonzero() -> Accumulator:

@@ -37,8 +37,7 @@ def _in_place(plan: ReducePlan, array: Any, execution: Execution) -> list[Any]:
     is_resident = not isinstance(array, np.ndarray)
     with (device := device_named(plan.device if is_resident else "cpu", is_resident)).active():
         if is_resident:
-            with array.device:
-                array = sys.modules["cupy"].ascontiguousarray(array)
+            array = sys.modules["cupy"].ascontiguousarray(array)
         results = [device.empty([plan.results], dtype) for dtype in plan.output_types(finishes=True)]
         for _ in _cascade(plan, array, execution, device, True, range(plan.results)).pieces(
             finishes=True, into=results

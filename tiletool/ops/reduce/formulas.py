@@ -169,7 +169,7 @@ class Formulas:
             case "argmin" | "argmax":
                 return accumulators.position, (sample, op == "argmax")
             case "var" | "std":
-                return accumulators.spread, ()
+                return accumulators.spread, (sample.itemsize > 4,)
             case "absmax":
                 return accumulators.largest_magnitude, (sample,)
             case "norm":
@@ -194,7 +194,7 @@ class Formulas:
             case "mean":
                 value = value / count
             case "var" | "std":
-                freedom = state[0] - Parameter("ddof", FLOAT64)
+                value, freedom = accumulators.squared_deviations(state), state[0] - Parameter("ddof", FLOAT64)
                 value = where(freedom > 0, value / freedom, np.nan) if self.skips else value / maximum(freedom, 0)
                 value = sqrt(value) if op == "std" else value
             case "norm":

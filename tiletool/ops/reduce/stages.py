@@ -14,7 +14,7 @@ class _Sizes(NamedTuple):
     """A long fold with few results is cut in chunks, so that workers can share it and memory can hold a piece of it."""
 
     rows_for_lanes: int  # In a chunk whose lanes run along the reduced axis.
-    samples: int  # In any other, if that makes at least `fewest_rows`.
+    samples: int | None  # In any other; None for as many as leave `enough_results`. It has at least `fewest_rows`.
     fewest_rows: int
     enough_results: int  # To occupy every worker without chunks.
     narrow_below: int
@@ -34,9 +34,9 @@ _SIZES = {
     ),
     "cuda": _Sizes(
         rows_for_lanes=1 << 12,
-        samples=0,
-        fewest_rows=256,
-        enough_results=1 << 19,
+        samples=None,
+        fewest_rows=32,
+        enough_results=1 << 20,
         narrow_below=128,
         most_channels=4,
         shortest=4,
@@ -155,7 +155,8 @@ def _stage(outer: int, reduced: int, inner: int, weight: int, sizes: _Sizes) -> 
     if inner <= sizes.most_channels:
         rows = sizes.rows_for_lanes
     elif outer * inner < sizes.enough_results:
-        rows = max(sizes.fewest_rows, sizes.samples // inner)
+        filling = 1 << (reduced * outer * inner // sizes.enough_results).bit_length() >> 1  # A power of two.
+        rows = max(sizes.fewest_rows, filling if sizes.samples is None else sizes.samples // inner)
     return Stage(layout, outer, reduced, inner, min(rows, reduced), weight)
 
 

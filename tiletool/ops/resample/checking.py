@@ -1,8 +1,8 @@
 """Checks what a resampling is asked to do, and puts it in the form that the planner takes."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tile_engine import EngineError
@@ -29,8 +29,9 @@ class CheckedResize(NamedTuple):
     dtype: DType
 
 
+@lru_cache(maxsize=256)
 def request_of(
-    shape: Sequence[int], dtype: DType, grid: Sequence[Sampling], method: Method, preset: Preset
+    shape: tuple[int, ...], dtype: DType, grid: tuple[Sampling, ...], method: Method, preset: Preset
 ) -> CheckedResize:
     dtype = named_type(dtype)
     out = dtype if method.dtype is None else named_type(method.dtype)

@@ -12,6 +12,7 @@ from tiletool.tensor.sampling import Method
 _FEWEST_ROWS_TO_TRANSPOSE = 4
 # The inputs under one output of a fused pass. Beyond it, the smallest piece of a stream would be too large.
 _LARGEST_FUSED_CELL = 1 << 14
+_WIDE_HANDICAP = 4  # A `wide` pass loads a sample at a time, and an `outer` one a vector.
 
 
 class Resize(NamedTuple):
@@ -23,6 +24,7 @@ class Resize(NamedTuple):
     method: Method
     preset: Preset
     device: str
+    may_fuse: bool = True
 
     @property
     def out_shape(self) -> tuple[int, ...]:
@@ -44,7 +46,7 @@ class Resize(NamedTuple):
 class Group(NamedTuple):
     """The axes that one pass changes, and the preset's table that partitions it."""
 
-    layout: Literal["plane", "outer", "inner", "nearest", "mode"]
+    layout: Literal["plane", "outer", "wide", "inner", "nearest", "mode"]
     axes: tuple[int, ...] = ()
 
     def as_y_and_x(self) -> dict[str, int]:
@@ -74,10 +76,11 @@ def filter_groups(job: Resize, fuse: bool = True, transpose: bool = True) -> lis
     elif fuse and x - 1 in outer and _fuses_well(ratios[x - 1], ratios[x]):
         last = Group("plane", (outer.pop(), x))
     elif transpose and min(math.prod(shape[:x]) for shape in (job.shape, job.out_shape)) >= _FEWEST_ROWS_TO_TRANSPOSE:
-        last = Group("plane", (x,))
+        last = Group("plane" if fuse or job.device == "cpu" else "wide", (x,))
     else:
         last = Group("inner", (x,))
     groups = [*(Group("outer", (axis,)) for axis in outer), last]
+    ratios[x] *= _WIDE_HANDICAP if last.layout == "wide" else 1
     return sorted(groups, key=lambda group: math.prod(ratios[axis] for axis in group.axes))
 
 

@@ -21,8 +21,13 @@ def kernel_of(definition: Definition, table: Table, device: str, unstaged: froze
 
 
 @lru_cache(maxsize=1024)
-def weights_launch(taps: Taps, filter: Filter, edge: Edge, dtype: DType, table: Table, device: str) -> Launch:
+def weights_launch(
+    taps: Taps, filter: Filter, edge: Edge, types: tuple[DType, DType], table: Table, device: str
+) -> Launch:
+    """`types` are those in which the weights are stored and worked out."""
     windows = taps.windows(AXIS)
-    definition = paired_table(filter, windows) if taps.is_paired else weight_table(filter, edge, windows, dtype)
+    definition = (
+        paired_table(filter, windows, types[1]) if taps.is_paired else weight_table(filter, edge, windows, *types)
+    )
     numbers = filter_numbers(AXIS, taps, filter) | {"inputs": taps.ruler.inputs, "outputs": taps.ruler.outputs}
     return Launch(kernel_of(definition, table, device), table, numbers, Placeholder(taps.table_shape, definition.dtype))

@@ -73,6 +73,7 @@ class Pass:
         before, after = (self.group.viewed(shape, spec.channels) for shape in (job.shape, job.out_shape))
         arguments = {"y": after[1], "x": after[2]} | spec.pixels.arguments(method, spec.is_first, spec.is_last)
         arguments["source"] = Placeholder((*before[:2], before[2] * spec.source[1]), spec.source[0])
+        precision = np.dtype(np.float32 if spec.avoids_float64 and spec.pixels.are_bytes else np.float64)
         weights = {}
         for name, (_, taps) in zip(self.group.as_y_and_x(), self.taps, strict=True):
             arguments |= taps.numbers(name) | {f"{name}.inputs": taps.ruler.inputs}
@@ -82,7 +83,7 @@ class Pass:
                     del arguments[f"{name}.chunk"]
                 continue
             weights[f"{name}_weights"] = weights_launch(
-                taps, method.filter, method.edge, spec.arithmetic, job.table("weights"), job.device
+                taps, method.filter, method.edge, (spec.arithmetic, precision), job.table("weights"), job.device
             )
         kernel = kernel_of(separable(spec), table, job.device, frozenset({"y_weights", "x_weights"} - set(weights)))
         out = Placeholder((*after, spec.out[1]), spec.out[0])

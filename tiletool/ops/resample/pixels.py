@@ -53,10 +53,14 @@ class Pixels(NamedTuple):
         return 1 + self.has_nodata
 
     @property
+    def are_bytes(self) -> bool:
+        return self.source.itemsize == self.out.itemsize == 1
+
+    @property
     def are_plain_bytes(self) -> bool:
         """Whether bytes are summed as they are, into bytes."""
         is_plain = self.alpha == "none" and not (self.has_nodata or self.is_linear)
-        return is_plain and self.source.kind in "iu" and self.source.itemsize == self.out.itemsize == 1
+        return is_plain and self.source.kind in "iu" and self.are_bytes
 
     @property
     def may_saturate(self) -> bool:

@@ -40,7 +40,7 @@ def plan_passes(job: Resize) -> list[Pass]:
 
 def _filter_passes(job: Resize) -> list[Pass]:
     # A window too large to stage gives its producer a pass of its own; if still too large, it is not staged.
-    for fuse in (True, False):
+    for fuse in (True, False) if job.may_fuse else (False,):
         try:
             return _separable_passes(job, filter_groups(job, fuse))
         except CapacityError:
@@ -74,25 +74,27 @@ def _separable_passes(job: Resize, groups: list[Group]) -> list[Pass]:
 
 
 def _separable_pass(job: Resize, group: Group, pixels: Pixels, is_first: bool, is_last: bool, may_pair: bool) -> Pass:
-    axes, method, is_inner = group.as_y_and_x(), job.method, group.layout == "inner"
+    axes, method, shares_taps = group.as_y_and_x(), job.method, group.layout in ("wide", "inner")
     channels = math.prod(job.shape[axes["x"] + 1 :]) if "x" in axes else pixels.channels
     # Summed in float32, more terms than these can drift past the tolerance of the type.
-    longest_sum = None if pixels.work == _FLOAT64 else 256 if pixels.out.itemsize == pixels.source.itemsize == 1 else 32
+    longest_sum = None if pixels.work == _FLOAT64 else 256 if pixels.are_bytes else 32
     # Without antialiasing, neighbouring outputs need not share any input.
-    band = job.table(group.layout).band if method.antialias and not is_inner else {}
+    band = job.table(group.layout).band if method.antialias and not shares_taps else {}
     taps = {
         name: Taps.of(ruler, method.filter, band.get(name, 1), longest_sum)
         for name, axis in axes.items()
         if (ruler := job.rulers[axis])
     }
-    arithmetic = pixels.work
-    if is_inner and taps["x"].chunks > 1:  # It sums across lanes, so float64 takes the place of chunks.
-        arithmetic, taps["x"] = _FLOAT64, taps["x"]._replace(chunks=1)
+    arithmetic, avoids_float64 = pixels.work, job.device != "cpu" and pixels.work != _FLOAT64
+    if is_long := shares_taps and taps["x"].chunks > 1:  # Lanes share the sum, so it cannot be made in chunks.
+        arithmetic, taps["x"] = arithmetic if avoids_float64 else _FLOAT64, taps["x"]._replace(chunks=1)
     if may_pair and "y" in taps:
         taps["y"] = taps["y"].paired()
     y, x = (taps[name].windows(name) if name in taps else None for name in "yx")
-    untabled = (method.filter, method.edge) if is_inner else None
-    spec = Separable(pixels, channels, arithmetic, is_first, is_last, y, x, untabled)
+    untabled = (method.filter, method.edge) if group.layout == "inner" else None
+    spec = Separable(
+        pixels, channels, arithmetic, is_first, is_last, y, x, untabled, avoids_float64, is_long and avoids_float64
+    )
     return Pass(job, group, spec, tuple(zip(axes.values(), taps.values(), strict=True)))
 
 
@@ -111,9 +113,8 @@ def trial_launches(preset: Preset, layout: str, target: str) -> list[Launch]:
     if layout in ("nearest", "mode"):
         launch = Pass(job, Group("mode" if layout == "mode" else "nearest", (1, 2))).launch
     else:
-        group = {"plane": Group("plane", (1, 2)), "inner": Group("inner", (2,))}.get(
-            layout.removesuffix("4"), Group("outer", (1,))
-        )
+        groups = (Group("plane", (1, 2)), Group("wide", (2,)), Group("inner", (2,)))
+        group = next((each for each in groups if each.layout == layout.removesuffix("4")), Group("outer", (1,)))
         first, *_, last = _separable_passes(job._replace(method=Method(dtype=np.dtype(np.int8))), [group])
         others = {"weights": first.launch.weights.get("y_weights"), "saturation": last.launch.saturation}
         launch = others.get(layout) or first.launch

@@ -1,29 +1,34 @@
 """Runs a resampling's launches, one after the other."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from tile_engine import CapacityError
 from tiletool.errors import UsageError, warn
-from tiletool.runtime.device import Device, as_count, device_named
+from tiletool.runtime.device import Device, as_count
 from tiletool.runtime.launch import Launch
 from tiletool.tensor.sample_types import DType
 
 # In weights. Making a small table takes as long as the pass that reads it, and a large one little beside that.
 _SMALL_TABLE, _LARGEST_TABLE_KEPT = 1 << 13, 1 << 18
-_ROW_MULTIPLE = 32  # On a GPU, rows of any type then start on a 32-byte sector.
+ROW_MULTIPLE = 32  # On a GPU, rows of any type then start on a 32-byte sector.
 
 
 def run_launches(launches: Sequence[Launch], source: Any, out: Any, dtype: DType, device: Device, jobs: int) -> None:
     """They take any views, and make samples of `dtype` in the end. With no `source`, the first decodes its own."""
     with device.active(), device.filling(out) as result:
         if source is not None:
-            source = device.upload(source.reshape(launches[0].source_shape), _ROW_MULTIPLE)
+            source = device.upload(source.reshape(launches[0].source_shape), ROW_MULTIPLE)
+        queue = device.queue
         for launch in launches:
-            given = {} if source is None else {"source": source.reshape(launch.source_shape)}
-            arguments = {**launch.arguments, **given, **{name: _weights(each) for name, each in launch.weights.items()}}
+            if launch is not launches[0]:
+                source = source.reshape(launch.source_shape)
+            given = {} if source is None else {"source": source}
+            arguments = {**launch.arguments, **given}
+            for name, table in launch.weights.items():
+                arguments[name] = _maker_of(table)(table, queue)
             if launch is launches[-1]:
                 arguments["out"] = result.reshape(launch.out.shape)
             try:
@@ -36,15 +41,14 @@ def run_launches(launches: Sequence[Launch], source: Any, out: Any, dtype: DType
                 warn(f"some values are beyond what {dtype} holds, and were saturated.")
 
 
-def _weights(launch: Launch) -> Any:
-    size = math.prod(launch.out.shape)
-    return (_small_table if size <= _SMALL_TABLE else _kept_table if size <= _LARGEST_TABLE_KEPT else _table)(launch)
+def _maker_of(table: Launch) -> Callable[[Launch, Hashable], Any]:
+    size = math.prod(table.out.shape)
+    return _small_table if size <= _SMALL_TABLE else _kept_table if size <= _LARGEST_TABLE_KEPT else _table
 
 
-def _table(launch: Launch) -> Any:
-    table = launch.kernel.run(launch.arguments, jobs=1)
-    device_named(launch.kernel.device).settle()
-    return table
+def _table(launch: Launch, _queue: Hashable) -> Any:
+    """Each queue has its own, so that nothing need wait for it."""
+    return launch.kernel.run(launch.arguments, jobs=1)
 
 
 # No budget counts these, and every worker has its own.

@@ -8,6 +8,7 @@ import numpy as np
 
 from tile_engine import SUM, Array, Axis, Definition, Expr, Parameter, fold, maximum, minimum, where
 from tiletool.ops.resample.pixels import Pixels
+from tiletool.ops.resample.sums import tap_sum
 from tiletool.ops.resample.taps import Cells, Windows
 from tiletool.ops.resample.weights import weight_at
 from tiletool.tensor.sample_types import DType, is_float, is_saturated, stored_as
@@ -25,6 +26,8 @@ class Separable(NamedTuple):
     y: Windows | None = None
     x: Windows | None = None
     untabled: tuple[Filter, Edge] | None = None  # Too few rows share x's weights for a table to pay.
+    avoids_float64: bool = False
+    is_compensated: bool = False  # Its sum over x is long, and is shared among threads in place of being chunked.
 
     @property
     def source(self) -> tuple[DType, int]:
@@ -100,14 +103,17 @@ def _filtered(
     def weighted_sum(taken: Expr, position: Expr) -> Expr:
         weight = weights[band, taken, member]
         # Zero weights pad the window, and 0 * NaN would carry a NaN further than the filter reaches.
-        return fold(SUM, tap, weight * read(position), where=weight.ne(0) if is_float(spec.pixels.source) else None)
+        counts = weight.ne(0) if is_float(spec.pixels.source) else None
+        return tap_sum(tap, weight * read(position), spec.is_compensated, counts)
 
     if not windows.is_chunked:
         return weighted_sum(tap, first + tap)
     chunk = Axis("chunk", windows.chunks)
     taken = chunk * windows.chunk + tap
-    total = fold(SUM, chunk, weighted_sum(taken, minimum(first + taken, inputs - 1)).astype(np.float64))
-    return total.astype(spec.arithmetic)
+    part = weighted_sum(taken, minimum(first + taken, inputs - 1))
+    return tap_sum(chunk, part if spec.avoids_float64 else part.astype(np.float64), spec.avoids_float64).astype(
+        part.dtype
+    )
 
 
 def _filtered_in_integers(windows: Windows, output: Axis, inputs: Expr, read: Callable[[Expr], Expr]) -> Expr:
@@ -130,6 +136,7 @@ def _filtered_untabled(
         first, tap = windows.unclipped_start(output), Axis("tap", windows.span)
     taps = tap.astype(np.int32) if spec.arithmetic == np.float32 else tap  # which few processors convert in vectors
     offset = cells.offset(output, first).astype(np.float64) + taps.astype(np.float64) * (2 * cells.unit)
+    offset = cells.offset(output, first + tap) if spec.avoids_float64 else offset
     weight, position = weight_at(cells, filter, offset, spec.pixels.work).astype(spec.arithmetic), first + tap
     counts = weight.ne(0) if is_float(spec.pixels.source) else None
     if edge == "zero":
@@ -137,5 +144,5 @@ def _filtered_untabled(
     elif edge == "reflect":
         position = minimum(position % (2 * inputs), 2 * inputs - 1 - position % (2 * inputs))
     sample = read(position if edge == "renormalize" else maximum(minimum(position, inputs - 1), 0))
-    total, mass = fold(SUM, tap, weight * sample, where=counts), fold(SUM, tap, weight)
+    total, mass = tap_sum(tap, weight * sample, spec.is_compensated, counts), tap_sum(tap, weight, spec.is_compensated)
     return where(mass.ne(0), total / mass, 0)
