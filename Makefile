@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest test-newest test-gpu lint bench bench-gpu figures
+.PHONY: demo test test-lowest test-newest test-gpu gpu-bundle lint bench bench-gpu figures
 
 demo: .venv/.installed
 	$(BIN)/tiletool resample samples/pictures -o out --size 256
@@ -17,21 +17,27 @@ test-lowest: .venv-lowest/.ready
 test-newest: .venv-newest/.ready
 	.venv-newest/bin/python -m pytest -n auto $(VERSIONED)
 
-# CUDA=12 for a driver older than CUDA 13.
+# CUDA=12 for a driver older than CUDA 13, or a GPU older than sm_75. The emulator's CuPy cannot share its environment.
 CUDA ?= 13
-test-gpu: .venv/.with-test .venv/.with-cuda$(CUDA)
-	$(BIN)/pytest --gpu
+GPU := .venv-cuda$(CUDA)
+test-gpu: $(GPU)/.ready
+	$(GPU)/bin/pytest --gpu -n auto
+
+# For a GPU's machine that has this Python, CuPy and PyTorch, and no network.
+BUNDLE_PYTHON ?= 3.12
+gpu-bundle: | $(BIN)/python
+	$(BIN)/python gpu_bundle/pack.py build/gpu-bundle $(BUNDLE_PYTHON)
 
 lint: .venv/.with-test .venv/.with-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-bench: .venv/.with-bench
+bench: .venv/.with-bench .venv/.with-test
 	$(BIN)/python -m benchmarks
 
-bench-gpu: .venv/.with-bench .venv/.with-torch .venv/.with-cuda$(CUDA)
-	$(BIN)/python -m benchmarks gpu
+bench-gpu: $(GPU)/.ready
+	$(GPU)/bin/python -m benchmarks gpu
 
 figures: .venv/.with-bench
 	$(BIN)/python docs/figures/make_figures.py
@@ -43,6 +49,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv --clear .venv-lowest
 	$(PYTHON) .ci/lowest.py > .venv-lowest/constraints.txt
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[test]'
+	touch $@
+
+$(GPU)/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(GPU)
+	$(GPU)/bin/pip install --quiet --editable '.[gpu-test,cuda$(CUDA)]' torch
 	touch $@
 
 .venv-newest/.ready: pyproject.toml

@@ -78,6 +78,9 @@ class Kernel:
         """
         if jobs is not None and jobs < 1:
             raise EngineError(f"jobs is {jobs}, and must be at least 1.")
+        for arguments in items:
+            for name in self._outputs:
+                _check_writable(name, arguments.get(name))
         results = self._runner.on_device(list(map(self._used, items)), self._outputs, partial(self._launch, jobs))
         return [outputs[0] if self._is_single else tuple(outputs) for outputs in results]
 
@@ -124,7 +127,7 @@ class Kernel:
         arrays = dict(arguments)
         for name in self._signature.outputs:
             if name in addresses:
-                self._check_output(name, arrays, addresses, prepared.reaches)
+                self._check_apart(name, arrays, addresses, prepared.reaches)
         for name, placeholder in prepared.to_allocate.items():
             arrays[name] = self._runner.empty(placeholder.shape, np.dtype(placeholder.dtype))
             addresses[name] = self._runner.address(name, arrays[name])
@@ -155,17 +158,14 @@ class Kernel:
         for name in self._outputs:
             if name not in arguments and any(name in step.outline.inputs for step in self._steps):
                 raise EngineError(f"{name} is read as well as written, so it must be given.")
-            _check_strides(name, arrays[name])
         sizes = {step: own for step in self._steps if (own := step.sizes(values, arrays, addresses))}
         to_allocate = {name: array for name, array in arrays.items() if name not in arguments}
         return _Prepared(to_allocate, sizes, {}, {name: byte_reach(arrays[name]) for name in addresses})
 
-    def _check_output(
+    def _check_apart(
         self, name: str, arrays: Mapping[str, Any], addresses: Mapping[str, int], reaches: Mapping[str, tuple[int, int]]
     ) -> None:
         output = arrays[name]
-        if isinstance(output, np.ndarray) and not output.flags.writeable:
-            raise EngineError(f"the output {name} is read-only.")
         first, stop = addresses[name] + reaches[name][0], addresses[name] + reaches[name][1]
         for other, address in addresses.items():
             may_overlap = other != name and address + reaches[other][0] < stop and first < address + reaches[other][1]
@@ -180,9 +180,11 @@ class _Prepared(NamedTuple):
     reaches: dict[str, tuple[int, int]]
 
 
-def _check_strides(name: str, output: Any) -> None:
-    pairs = zip(output.shape, output.strides, strict=True)
-    if 0 not in output.shape and any(length > 1 and not stride for length, stride in pairs):
+def _check_writable(name: str, output: Any) -> None:
+    if isinstance(output, np.ndarray) and not output.flags.writeable:
+        raise EngineError(f"the output {name} is read-only.")
+    strides = getattr(output, "strides", ())
+    if 0 in strides and output.size and any(n > 1 and not step for n, step in zip(output.shape, strides, strict=True)):
         raise EngineError(f"the output {name} has a stride of 0, so its elements share memory.")
 
 

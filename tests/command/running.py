@@ -1,6 +1,7 @@
 """Running the installed command, and making small files for it."""
 
 import json
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-TILETOOL = str(Path(sysconfig.get_path("scripts")) / "tiletool")
+TILETOOL = shutil.which("tiletool", path=sysconfig.get_path("scripts")) or "tiletool"
 
 
 def run(*arguments, status=0, **options):

@@ -76,7 +76,8 @@ def test_a_copy_into_ordinary_memory_counts_as_a_wait(cupy):
 
 @pytest.mark.parametrize("non_blocking", [False, True])
 def test_only_a_blocking_stream_waits_for_the_default_one(cupy, non_blocking):
-    array = cupy.asarray(np.ones(1, np.float32))
+    with emulator.memory_limit(1 << 20):  # for memory that nothing has written before
+        array = cupy.asarray(np.ones(1, np.float32))
     with cupy.cuda.Stream(non_blocking=non_blocking):
         assert np.isnan(array.get()[0]) == non_blocking
 

@@ -18,11 +18,9 @@ from tiletool.runtime.threads import in_turns
 from tiletool.tensor.sample_types import as_stored
 from tiletool.tensor.sampling import Method, Sampling
 
-Grid = tuple[Sampling, ...]
-
 
 def resample_each(
-    sources: Sequence[Any], grids: Sequence[Grid], method: Method, execution: Execution, out: Any
+    sources: Sequence[Any], grids: Sequence[tuple[Sampling, ...]], method: Method, execution: Execution, out: Any
 ) -> None:
     """Into the entries of `out`, which has their type. If it is on a GPU, the work is done there."""
     is_resident = not isinstance(out, np.ndarray)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tile_engine import CapacityError, Placeholder
+from tile_engine import CapacityError, Placeholder, Stage
 from tiletool.ops.resample.grouping import Group, Resize
 from tiletool.ops.resample.labels import axis_names, mode, nearest
 from tiletool.ops.resample.launches import kernel_of, weights_launch
@@ -102,6 +102,8 @@ class Pass:
         if job.device == "cpu":
             return job.table(layout)
         table = job.table("plane4" if layout == "plane" and spec.channels * spec.pixels.parts == 4 else layout)
+        if layout == "plane" and any(taps.chunks > 1 for _, taps in self.taps):
+            return _for_chunks(table)
         return _with_two_lanes(table) if layout == "outer" and spec.arithmetic.itemsize == 8 else table
 
     def _saturation_launch(self, spec: Separable, arguments: dict[str, object]) -> Launch | None:
@@ -138,3 +140,15 @@ def _with_two_lanes(table: Table) -> Table:
     """A GPU's widest access holds two float64s. Were a thread to take four, each access would skip half its bytes."""
     tile = table.partitioning.tile
     return replace(table, partitioning=table.partitioning.vector(*tile.vector, width=tile.width or 2))
+
+
+@lru_cache
+def _for_chunks(table: Table) -> Table:
+    """Sums in chunks take three times the registers, so a thread makes at most two across, a step at a time."""
+
+    def narrowed(stage: Stage) -> Stage:
+        sizes = tuple((axis, 2 if axis == "sample" and size != 1 else size) for axis, size in stage.tile.sizes)
+        return replace(stage, tile=replace(stage.tile, sizes=sizes))
+
+    stages = tuple(map(narrowed, table.partitioning.stages))
+    return replace(table, partitioning=replace(table.partitioning, stages=stages).unroll(1))
