@@ -1,4 +1,4 @@
-import importlib
+import importlib.util
 import os
 import re
 from pathlib import Path
@@ -25,10 +25,12 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """A GPU's machine may lack the libraries that only the other tests import."""
+    """A GPU's machine may lack the libraries, such as Dask and GDAL, that some files import."""
     if config.getoption("--gpu") and collection_path.match("test_*.py"):
         text = collection_path.read_text("utf-8")
-        return not re.search(r"def \w+\([^)]*\b(cuda|cupy|device|cuda_environment)\b", text) or None
+        uses_gpu = re.search(r"def \w+\([^)]*\b(cuda|cupy|device|cuda_environment)\b", text)
+        if not uses_gpu or not all(map(importlib.util.find_spec, re.findall(r"^import (\w+)", text, re.MULTILINE))):
+            return True
     return None
 
 
