@@ -20,6 +20,9 @@ test-newest: .venv-newest/.ready
 # CUDA=12 for a driver older than CUDA 13, or a GPU older than sm_75. The emulator's CuPy cannot share its environment.
 CUDA ?= 13
 GPU := .venv-cuda$(CUDA)
+# Later releases are built for CUDA 13.
+TORCH_12 := torch<2.11
+TORCH_13 := torch
 test-gpu: $(GPU)/.ready
 	$(GPU)/bin/pytest --gpu -n auto
 
@@ -53,7 +56,7 @@ $(BIN)/python:
 
 $(GPU)/.ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(GPU)
-	$(GPU)/bin/pip install --quiet --editable '.[gpu-test,cuda$(CUDA)]' torch
+	$(GPU)/bin/pip install --quiet --editable '.[gpu-test,cuda$(CUDA)]' '$(TORCH_$(CUDA))'
 	touch $@
 
 .venv-newest/.ready: pyproject.toml

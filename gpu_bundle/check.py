@@ -86,7 +86,14 @@ def sanitize(stage: Stage) -> None:
     """CuPy's pool is off, so that each array ends where its allocation does."""
     if not stage.has_gpu():
         return
-    sanitizer = ["compute-sanitizer", "--error-exitcode", "9", "--report-api-errors", "no"]
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
+    sanitizer = [
+        shutil.which("compute-sanitizer", path=toolkit) or "compute-sanitizer",
+        "--error-exitcode",
+        "9",
+        "--report-api-errors",
+        "no",
+    ]
     for tool in ("memcheck", "racecheck", "initcheck", "synccheck"):
         stage.run([*sanitizer, "--tool", tool, sys.executable, "-c", _DOCTOR_WITHOUT_POOL, "doctor"], at_most=70)
     operations = ["tests/resample", "tests/reduce", "tests/decode", "tests/engine/test_many_sizes.py"]

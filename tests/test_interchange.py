@@ -135,15 +135,15 @@ def test_work_on_a_tensor_joins_pytorchs_stream_with_no_copy_and_no_wait(cupy, m
         requires_grad = False
         dtype = property(lambda self: self.array.dtype)
 
-        def detach(self):
-            return self
+        detach = resolve_neg = lambda self: self
 
         def view(self, dtype):
             return Tensor(self.array.view(dtype))
 
     streams = SimpleNamespace(current_stream=lambda index: SimpleNamespace(cuda_stream=theirs.ptr))
     types = {"bfloat16": ml_dtypes.bfloat16, "int16": np.int16}
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, from_dlpack=Tensor, cuda=streams, **types))
+    exchange = {"from_dlpack": Tensor, "to_dlpack": lambda tensor: tensor.__dlpack__(stream=-1)}
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=streams, **exchange, **types))
     with theirs:
         source = Tensor(cupy.asarray(VALUES.astype(dtype)))
     with emulator.counting() as calls:
@@ -152,3 +152,43 @@ def test_work_on_a_tensor_joins_pytorchs_stream_with_no_copy_and_no_wait(cupy, m
     assert cupy.cuda.get_current_stream() == cupy.cuda.Stream.null
     assert result.dtype == dtype
     np.testing.assert_array_equal(result.array.get(theirs), HALVED)
+
+
+def test_an_out_that_overlaps_its_input_is_noticed_though_each_is_borrowed_apart(cupy):
+    array = cupy.asarray(VALUES)
+    tiletool.resample(Exported(array), (12, 32), "area", Exported(array[12:]))
+    np.testing.assert_array_equal(array[12:].get(), HALVED)
+    array = cupy.asarray(VALUES)
+    halves, out = [Exported(array[12:]), Exported(array[:12])], array[6:18].reshape(2, 6, 32)
+    tiletool.resample_batch(halves, "32x6", fit="stretch", filter="area", out=Exported(out))
+    np.testing.assert_array_equal(out.get(), [HALVED[6:], HALVED[:6]])
+
+
+def test_a_negated_view_is_read_with_its_sign_and_refused_as_out(torch):
+    negated = torch.full((2, 2), 1j).conj().imag
+    assert tiletool.reduce(negated, "sum") == -4
+    with pytest.raises(ValueError, match="negated"):
+        tiletool.resample(torch.ones(4, 4), (2, 2), out=negated)
+
+
+def test_autograd_learns_that_an_out_was_overwritten(torch):
+    saved = torch.ones(2, 2)
+    loss = (torch.ones(2, 2, requires_grad=True) * saved).sum()
+    tiletool.resample(torch.zeros(4, 4), (2, 2), out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        loss.backward()
+
+
+def test_an_out_is_written_though_its_library_gives_numpy_a_copy():
+    class Copying(Exported):
+        def __array__(self, *arguments, **options):
+            return self.array.copy()
+
+    tiletool.resample(VALUES, (12, 32), "area", out := Copying(np.zeros_like(HALVED)))
+    np.testing.assert_array_equal(out.array, HALVED)
+
+
+def test_a_tensor_that_is_no_plain_array_is_a_value_error(torch):
+    for tensor in (torch.ones(4).to(torch.float8_e4m3fn), torch.ones(4).to_sparse()):
+        with pytest.raises(ValueError, match="must be dense"):
+            tiletool.reduce(tensor, "sum")

@@ -14,6 +14,7 @@ from tile_engine.folds import MAX, MIN, PRODUCT, SUM, Monoid, State, fold
 from tile_engine.functions import exp, floor, fma, log, maximum, minimum, rint, sqrt
 from tile_engine.iteration import iterate
 from tile_engine.kernel import Kernel
+from tile_engine.layout import may_overlap
 from tile_engine.partitioning import Level, Partitioning, Stage, Tile, vectors_in
 from tile_engine.ranges import largest_finite
 from tile_engine.signature import Placeholder, parameters_in
@@ -84,6 +85,7 @@ __all__ = [
     "largest_finite",
     "log",
     "maximum",
+    "may_overlap",
     "minimum",
     "normalized",
     "open_gpu",

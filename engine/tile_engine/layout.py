@@ -66,3 +66,15 @@ def byte_reach(array: Any) -> tuple[int, int]:
     for extent, stride in zip(array.shape, array.strides, strict=True):
         reach[stride > 0] += (extent - 1) * stride
     return reach[0], reach[1]
+
+
+def may_overlap(first: Any, second: Any) -> bool:
+    """Of NumPy's or CuPy's arrays. CuPy's own test misses views of one block that were borrowed separately."""
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.may_share_memory(first, second)
+    (start, stop), (other_start, other_stop), apart = (
+        byte_reach(first),
+        byte_reach(second),
+        second.data.ptr - first.data.ptr,
+    )
+    return bool(start < other_stop + apart and other_start + apart < stop)

@@ -11,6 +11,7 @@ from tests.emulator.handwritten import fetch, kernel, launch, run
 from tile_engine.cuda import transfers
 from tile_engine.cuda.gpu import is_device_array, open_gpu
 from tile_engine.errors import EngineError
+from tiletool.runtime.threads import in_turns
 
 VALUES = np.arange(64, dtype=np.float32)
 SHIFT = kernel("const float* a, float* out, int shift", "out[i] = a[i] + shift;")
@@ -119,24 +120,19 @@ def test_work_keeps_order_with_the_callers_stream(gpu, cupy):
         np.testing.assert_array_equal(out.get(), VALUES + 1)
 
 
-def test_timing_gives_a_time_for_each_launch_of_this_thread(gpu):
+def test_timing_gives_a_time_for_each_launch_of_this_work_on_any_of_its_threads(gpu):
     with gpu.timing() as seconds:
-        for shift in (1, 2):
-            run(gpu, SHIFT, VALUES, VALUES, shift)
+        list(in_turns(lambda shift: run(gpu, SHIFT, VALUES, VALUES, shift), (1, 2), ahead=2))
         in_another_thread(lambda: run(gpu, SHIFT, VALUES, VALUES, 3))
     assert len(seconds) == 2 and min(seconds) > 0
 
 
 def test_running_out_of_memory_is_a_memory_error_and_smaller_work_still_runs(gpu, cupy):
-    pool = cupy.get_default_memory_pool()
-    pool.free_all_blocks()
-    pool.set_limit(size=pool.used_bytes() + (64 << 20))
-    try:
+    (pool := cupy.cuda.MemoryPool()).set_limit(size=64 << 20)
+    with cupy.cuda.using_allocator(pool.malloc):
         with pytest.raises(MemoryError):
             gpu.empty((1 << 30,), np.uint8)
         np.testing.assert_array_equal(run(gpu, SHIFT, VALUES, VALUES, 1), VALUES + 1)
-    finally:
-        pool.set_limit(size=0)
 
 
 @pytest.mark.emulated

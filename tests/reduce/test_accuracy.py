@@ -32,6 +32,14 @@ def test_a_variance_survives_a_huge_mean_and_an_outlying_first_value(columns, me
     assert result == pytest.approx(exact_variance(values), rel=1e-13)
 
 
+@pytest.mark.parametrize(("dtype", "usual", "first"), [("i4", 7, 5 - 2**31), ("f4", 0.1, -9999.7), ("u2", 7, 65533)])
+def test_a_float64_variance_of_narrow_samples_has_all_its_digits(dtype, usual, first):
+    values = np.full(32_767, usual, dtype)
+    values[0] = first
+    result = tiletool.reduce(np.repeat(values[:, None], 8, 1), "var", axis=0, dtype="f8")
+    assert result == pytest.approx(exact_variance(values.astype("f8")), rel=1e-13)
+
+
 def test_integer_sums_are_exact_beyond_float64(device):
     values = np.random.default_rng(0).integers(-(2**54), 2**54, 300)
     assert tiletool.reduce(values, "sum", device=device) == sum(values.tolist())

@@ -13,7 +13,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tile_engine import unknown_name
+from tile_engine import may_overlap, unknown_name
 from tiletool.api import is_cupy
 from tiletool.api.interchange import plain_type, with_arrays
 from tiletool.api.open import one_tensor
@@ -135,9 +135,7 @@ def _decoded(source: Tensor, decoding: Decoding | None, out: Any, resident: Any,
     if out is not None and (out.shape != shape or named_type(out.dtype) != dtype):
         raise UsageError(f"out must be {dtype} {shape}, not {out.dtype} {out.shape}.")
     library = np if resident is None or isinstance(out, np.ndarray) else sys.modules["cupy"]
-    overlaps = any(
-        type(array) is type(out) and library.may_share_memory(array, out) for array in inputs if out is not None
-    )
+    overlaps = out is not None and any(isinstance(each, type(out)) and may_overlap(each, out) for each in inputs)
     in_place = out is not None and out.flags.c_contiguous and out.dtype.isnative and not overlaps
     result = out if in_place else library.empty(shape, dtype)
     if decoding is not None:

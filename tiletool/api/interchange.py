@@ -31,7 +31,7 @@ def with_arrays(values: Sequence[Any], function: Callable[..., Any], out: Any = 
             foreign.append(value)
 
     def call() -> Any:
-        result = function(*(map(_borrowed, values, homes) if foreign else values))
+        result = function(*([*map(_borrowed, values[:-1], homes), _written(out, homes[-1])] if foreign else values))
         return out if out is not None else _as_tensor(result) if any(map(_is_tensor, foreign)) else result
 
     if not (indices := set(homes) - {None}):
@@ -85,13 +85,28 @@ def _borrowed(value: Any, gpu: int | None) -> Any:
     return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)  # which refuses bfloat16
 
 
+def _written(out: Any, gpu: int | None) -> Any:
+    if _is_tensor(out):
+        if out.is_neg():
+            raise UsageError("out is a negated view, which cannot be written. Pass `out.resolve_neg()`.")
+        sys.modules["torch"].autograd.graph.increment_version(out)  # Autograd then knows that what it saved is gone.
+    elif gpu is None and hasattr(out, "__dlpack__") and not isinstance(out, np.ndarray):
+        return np.from_dlpack(out)  # Its `__array__` may give a copy.
+    return _borrowed(out, gpu)
+
+
 def _from_tensor(tensor: Any, gpu: int | None) -> Any:
     torch = sys.modules["torch"]
     if tensor.requires_grad and torch.is_grad_enabled():
         raise UsageError("the tensor requires a gradient, which would be lost. Pass `tensor.detach()`.")
+    tensor = tensor.detach().resolve_neg()
     if tensor.dtype == torch.bfloat16:
-        return _from_tensor(tensor.detach().view(torch.int16), gpu).view(named_type("bfloat16"))
-    return tensor.detach().numpy() if gpu is None else sys.modules["cupy"].from_dlpack(tensor.detach())
+        return _from_tensor(tensor.view(torch.int16), gpu).view(named_type("bfloat16"))
+    try:
+        # The work is on PyTorch's stream already, and `__dlpack__` refuses a GPU that is not PyTorch's current one.
+        return tensor.numpy() if gpu is None else sys.modules["cupy"].from_dlpack(torch.to_dlpack(tensor))
+    except (TypeError, BufferError) as error:
+        raise UsageError(f"the tensor must be dense, and of a type that NumPy has or bfloat16: {error}") from None
 
 
 def _as_tensor(result: Any) -> Any:

@@ -1,6 +1,5 @@
 """`tiletool.resample_batch`."""
 
-import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tile_engine import unknown_name
+from tile_engine import may_overlap, unknown_name
 from tiletool.api import is_cupy
 from tiletool.api.interchange import with_arrays
 from tiletool.api.resample import check_out, method_of, unmasked
@@ -65,7 +64,7 @@ def _resampled(sizing: Within, method: Method, execution: Execution, *arrays: An
     elif out.shape != shape or named_type(out.dtype) != dtype:
         raise UsageError(f"out must be {dtype} {shape}, not {out.dtype} {out.shape}.")
     else:
-        sources = [each.copy() if _may_overlap(each, out) else each for each in sources]
+        sources = [each.copy() if may_overlap(each, out) else each for each in sources]
     resample_each(sources, [each.grid for each in geometries], method, execution, out)
     return out
 
@@ -85,8 +84,3 @@ def _common_result(sources: list[Any], geometries: list[Geometry]) -> tuple[tupl
             own, first = ("{} {}".format(*each) for each in (result, results[0]))
             raise UsageError(f"item {place} would give {own}, and item 0 {first}. All must give one type and shape.")
     return (len(sources), *results[0][1]), results[0][0]
-
-
-def _may_overlap(source: Any, target: Any) -> bool:
-    library = sys.modules["cupy"] if is_cupy(target) else np
-    return is_cupy(source) == is_cupy(target) and library.may_share_memory(source, target)

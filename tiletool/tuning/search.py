@@ -89,7 +89,7 @@ class Search:
         gains = []
         for _ in range(_CONTESTS):
             gains.append(self._race(incumbent, challenger))
-            if gains[-1] < _LEAST_GAIN:
+            if not gains[-1] >= _LEAST_GAIN:
                 return None
         return min(gains)
 

@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from numpy.typing import DTypeLike, NDArray
@@ -14,10 +15,11 @@ from tile_engine.cuda.activation import Activation, DeviceArray, Stream
 from tile_engine.cuda.driver import query_driver, why_no_gpu
 from tile_engine.errors import DeviceError, EngineError
 
+_timed: ContextVar[list[tuple[transfers.Event, transfers.Event]] | None] = ContextVar("timed", default=None)
+
 
 class _PerThread(threading.local):
     stream: Stream | None = None
-    timed: list[tuple[transfers.Event, transfers.Event]] | None = None
 
 
 class _ForeignStream(NamedTuple):
@@ -101,13 +103,14 @@ class Gpu:
 
     @contextmanager
     def timing(self) -> Iterator[list[float]]:
-        """Yields a list that, on exit, has the seconds that each of this thread's launches took on the GPU."""
+        """Yields a list that, on exit, has the seconds that each launch in this context took on the GPU."""
         seconds: list[float] = []
-        events = self._thread.timed = []
+        events: list[tuple[transfers.Event, transfers.Event]] = []
+        token = _timed.set(events)
         try:
             yield seconds
         finally:
-            self._thread.timed = None
+            _timed.reset(token)
         with self.active():
             for start, stop in events:
                 stop.synchronize()
@@ -116,12 +119,12 @@ class Gpu:
     def enqueue(self, function: Any, blocks: int, threads: int, shared_bytes: int, values: tuple[Any, ...]) -> None:
         """Start a kernel. CuPy checks none of these, so only `launch.py` calls this."""
         with self.active():
-            if (timed := self._thread.timed) is not None:
-                timed.append((self._cuda.Event(), self._cuda.Event()))
-                timed[-1][0].record()
+            if (timed := _timed.get()) is not None:
+                timed.append(events := (self._cuda.Event(), self._cuda.Event()))
+                events[0].record()
             function((blocks,), (threads,), values, shared_mem=shared_bytes)
             if timed is not None:
-                timed[-1][1].record()
+                events[1].record()
 
     def function(self, name: str, source: str) -> Any:
         with self._loading:

@@ -118,12 +118,13 @@ def _measured_from(new_origin: Expr, state: State) -> tuple[Expr, Expr]:
     seen, origin, distances, squares = state
     shift = origin - new_origin
     moved = fma(seen, shift, distances)
-    return moved, fma(shift, distances + moved, squares)
+    return moved, fma(shift, moved, fma(shift, distances, squares))  # What cancels is rounded only after it has.
 
 
 def squared_deviations(state: State) -> Expr:
     """Their sum, about the mean, from the state of `spread`."""
-    seen, _, distances, squares = state
+    seen, origin, distances, _ = state
+    distances, squares = _measured_from(origin + distances / maximum(seen, 1), state)
     return maximum(fma(-distances, distances / maximum(seen, 1), squares), 0)
 
 

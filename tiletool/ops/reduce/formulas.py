@@ -168,8 +168,9 @@ class Formulas:
                 return accumulators.extreme, (sample, op == "max")
             case "argmin" | "argmax":
                 return accumulators.position, (sample, op == "argmax")
-            case "var" | "std":
-                return accumulators.spread, (sample.itemsize > 4,)
+            case "var" | "std":  # The squares of narrow integers are exact, and a narrow result hides what is lost.
+                widths = [sample.itemsize, *(dtype.itemsize for key, dtype in self.types if key in ("var", "std"))]
+                return accumulators.spread, (max(widths) > 4 and (sample.kind == "f" or sample.itemsize > 2),)
             case "absmax":
                 return accumulators.largest_magnitude, (sample,)
             case "norm":

@@ -1,13 +1,13 @@
 """Resampling an array that is in memory."""
 
 import math
-import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from tile_engine import may_overlap
 from tiletool.errors import UsageError
 from tiletool.ops.resample.checking import on_chosen_device, passes_of, request_of
 from tiletool.ops.resample.grouping import Resize
@@ -28,7 +28,7 @@ def resample_grid(source: Any, grid: Sequence[Sampling], method: Method, executi
         out = device_named(execution.home_of(source) if is_resident else "cpu", is_resident).empty(shape, dtype)
     elif out.shape != shape or (out.dtype != dtype and out.dtype.newbyteorder("=") != dtype):
         raise UsageError(f"out must be {dtype} {shape}, not {out.dtype} {out.shape}.")
-    elif (sys.modules["cupy"] if is_resident else np).may_share_memory(source, out):
+    elif may_overlap(source, out):
         source = source.copy()
 
     source, target = as_stored(source if job.shape == source.shape else source[(*crop, ...)]), as_stored(out)
