@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["project"]
-for requirement in (*project["dependencies"], *project["optional-dependencies"]["dask"]):
+extras = [each for name in ("dask", "hdf5", "nifti", "zarr") for each in project["optional-dependencies"][name]]
+for requirement in (*project["dependencies"], *extras):
     name, floor = re.match(r"([\w-]+)>=([0-9.]+)", requirement).groups()
     print(f"{name}=={floor}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 import tifffile
 
+import tiletool
 from tests.command.running import TILETOOL, contents, files_in, lines, messages, noise, reduce, resample, run, save
 from tests.command.stalling import STREAMING, Stall, started, unfinished_in, wait_until
 
@@ -190,3 +192,35 @@ def test_an_unreachable_scheduler_is_one_clear_error(tmp_path):
     assert process.stderr.startswith(f"error: cannot reach a Dask scheduler at {address}: ")
     assert process.stderr.count("\n") == 1
     assert files_in(tmp_path) == ["in.npy"]
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "resample ../in/a.npy --size 201 --fit pad --background 7 --pyramid 2 --tile z=5,y=32,x=48",
+        "resample ../in --stack t --pyramid 1",
+        "reduce ../in/a.npy --op sum --axis x",
+        "decode ../in/a.npy --dtype float16 --tile 64",
+    ],
+)
+def test_workers_write_the_same_store(cluster, tmp_path, work):
+    for name in "ab":
+        save(tmp_path / f"in/{name}.npy", FLOATS[1:])
+    same_here_and_there(cluster, tmp_path, f"{work} -o a.zarr --memory 1M")
+
+
+def test_a_stores_samples_do_not_pass_through_the_client(cluster, tmp_path):
+    """It may write no file as large as a chunk, and a worker is seen to send it next to nothing."""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    def sent():
+        return sum(cluster.client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+
+    source, before = save(tmp_path / "a.npy", FLOATS), sent()
+    options = ["--pyramid", "1", "--tile", "z=4,y=128,x=128", "--memory", "1M", *cluster.option]
+    with cluster.all_working():
+        run("resample", source, "-o", tmp_path / "a.zarr", *options, preexec_fn=limit)
+    assert 0 < sent() - before < FLOATS.nbytes // 20
+    np.testing.assert_array_equal(tiletool.open(tmp_path / "a.zarr"), FLOATS)

@@ -35,14 +35,15 @@ class _OpenFile:
 
     def __init__(self, path: str) -> None:
         self.path, self.held, self._absolute = path, contextlib.ExitStack(), os.path.abspath(path)  # noqa: PTH100
-        self._stamp = stamp_of(self._absolute, path)
+        # A store's stamp would take a look at every chunk, for each slice that is read.
+        self._stamp = None if Path(path).is_dir() else stamp_of(self._absolute, path)
         weakref.finalize(self, self.held.close)
 
     @contextlib.contextmanager
     def being_read(self) -> Iterator[None]:
         with blaming(self.path):
             yield
-            if stamp_of(self._absolute, self.path) not in (self._stamp, None):
+            if self._stamp and stamp_of(self._absolute, self.path) not in (self._stamp, None):
                 raise InputError("it has changed since it was opened. Open it again.")
 
 

@@ -72,7 +72,7 @@ def _resampled(sizing: Within, method: Method, execution: Execution, *arrays: An
 def _geometry(place: int, source: Any, sizing: Within) -> Geometry:
     if source.ndim not in (2, 3) or not source.size:
         raise UsageError(f"item {place} has the shape {source.shape}, and must be an array of [y, x] or [y, x, c].")
-    return geometry_of(source.shape, "yxc"[: source.ndim], "", sizing, 1, False)
+    return geometry_of(source.shape, "yxc"[: source.ndim], "", sizing, (), False)
 
 
 def _common_result(sources: list[Any], geometries: list[Geometry]) -> tuple[tuple[int, ...], np.dtype[Any]]:

@@ -21,7 +21,8 @@ from tiletool.batch.running import run_here
 from tiletool.batch.tables import Spool
 from tiletool.batch.task import Task
 from tiletool.batch.workers import Share, run_each, shared_among
-from tiletool.formats.registry import STANDARD_STREAM
+from tiletool.errors import UsageError
+from tiletool.formats.registry import STANDARD_STREAM, is_store
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.launch import emit, explain
 
@@ -53,6 +54,8 @@ def carry_out(batch: Batch, execution: Execution, conduct: Conduct, ledger: Ledg
         if (report := conduct.report) is not None:
             ledger.report = Report(report, console.print_line if report == STANDARD_STREAM else writer_of(report))
         _clear_leftovers(batch.jobs, destination)
+        if destination.kind == "file" and is_store(destination.path) and not conduct.overwrite:
+            raise UsageError(f"{destination.path} is there already. Give --overwrite to replace a store.")
         jobs = _left_to_do(batch, task, records if conduct.resume else None, execution, ledger)
         rounds = [jobs] if records is None or conduct.overwrite else _in_doubt_first(jobs, destination, records)
         ledger.records, ledger.total = records, total
@@ -65,7 +68,7 @@ def carry_out(batch: Batch, execution: Execution, conduct: Conduct, ledger: Ledg
             if conduct.scheduler is not None or ledger.counts["failed"] or sys.exception():
                 _clear_leftovers(batch.jobs, destination)
     if total is not None:
-        _finish(total, Job(batch.sources.name, destination.path, destination.extension), execution, ledger)
+        _finish(total, destination.job_for(Job(batch.sources.name)), execution, ledger)
     if records is not None:
         records.close(keeps=conduct.resume or ledger.counts["failed"] > 0)
 

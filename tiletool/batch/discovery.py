@@ -12,11 +12,12 @@ from tiletool.batch.outcomes import Outcome, cause_of
 from tiletool.batch.tables import Index, Spool
 from tiletool.formats import sidecars
 from tiletool.formats.checkpoints.sets import CONFIGS, INDEX_ENDING, SPLIT_GGUF, files_of_model, files_of_split
-from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, extension_of
+from tiletool.formats.registry import BY_EXTENSION, STANDARD_STREAM, STORE_MARKS, ZARR, extension_of
 
 Identity = tuple[int, int]
 
 _MOST_KINDS = 20  # of skipped files; a folder of frame.0001, frame.0002 and so on has no end of them
+_STORE_ENDING = re.compile(r"\.zarr(?=/.)", re.IGNORECASE)
 _FOLDER, _FILE = "folder", "file"
 
 
@@ -50,7 +51,7 @@ class Discovery:
     def __init__(self, sources: Sources, output_folder: str | None) -> None:
         self.skipped: Counter[str] = Counter()  # by extension, or by another reason
         self.unreadable: Spool[tuple[str, OSError]] = Spool()
-        self.has_searched = False  # a folder other than a model's
+        self.has_searched = False  # a folder other than a model or a store
         self._output_folder, self._is_natural = output_folder, sources.is_stacked
         self.jobs = Spool(_with_sets_joined(self._found(sources)))
 
@@ -72,6 +73,8 @@ class Discovery:
 
         here, seen = os.getcwd(), Index()  # `find` lists a folder and its files too
         for path, relative in listed_paths(listing, self._output_folder, self.skipped):
+            if any(seen.get(os.path.abspath(path[: at.end()])) is not None for at in _STORE_ENDING.finditer(path)):
+                continue  # a part of a store that is an input already
             jobs: Iterable[Job] = [_named(path, relative)]
             if os.path.isdir(path):
                 prefix = "" if relative in ("", os.curdir) else relative + os.sep
@@ -87,9 +90,15 @@ class Discovery:
             self.unreadable.append((folder, error))
             return
         start = os.path.join(folder, "")
-        if model:
-            name = prefix.rstrip(os.sep) or Path(folder).resolve().name
-            yield Job(folder, f"{name}.safetensors", parts=tuple(start + part for part in model))
+        has_marks = any(entries.get(mark) is not None for mark in STORE_MARKS)
+        if model or has_marks or extension_of(folder.rstrip(os.sep)) in ZARR.extensions:
+            name = (
+                prefix.rstrip(os.sep) or Path(os.path.abspath(folder) if has_marks else os.path.realpath(folder)).name
+            )
+            if model:
+                yield Job(folder, f"{name}.safetensors", parts=tuple(start + part for part in model))
+            else:
+                yield Job(folder, name if extension_of(name) in ZARR.extensions else f"{name}.zarr")
             return
         self.has_searched = True
         # Most folders have none, and then no file needs looking at.

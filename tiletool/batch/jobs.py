@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from tiletool.errors import UsageError
-from tiletool.formats.registry import BY_EXTENSION, FORMATS, STANDARD_STREAM, WRITTEN_AS, Format, extension_of
+from tiletool.formats.encoding import Chunking
+from tiletool.formats.registry import BY_EXTENSION, FORMATS, STANDARD_STREAM, WRITTEN_AS, ZARR, Format, extension_of
 
 _USUAL_EXTENSIONS = [entry.extensions[0] for entry in FORMATS if entry.writer is not None]
-WRITABLE = f"{', '.join(_USUAL_EXTENSIONS)} or ome.tif"
+WRITABLE = f"{', '.join(_USUAL_EXTENSIONS)}, nii.gz, ome.tif or ome.zarr"
 
 
 class Job(NamedTuple):
@@ -24,6 +25,7 @@ class Job(NamedTuple):
     family: str = ""  # what the jobs that share one reading of an input have in common
     variant: str = ""  # what tells it from the others of its family, beside the extension
     stacked: tuple["Job", ...] = ()  # the inputs that together are its own
+    chunking: Chunking = Chunking()
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -65,11 +67,12 @@ def families(jobs: Iterable[Job]) -> Iterator[list[Job]]:
 
 
 class Destination(NamedTuple):
-    """What `-o` and `--format` ask for."""
+    """What `-o`, `--format` and the options for chunks ask for."""
 
     path: str
     kind: Literal["stream", "folder", "file", "nowhere"]
     extension: str | None
+    chunking: Chunking = Chunking()
 
     @classmethod
     def parse(cls, output: str | None, format_name: str | None) -> Self:
@@ -81,7 +84,13 @@ class Destination(NamedTuple):
         if not output:
             raise UsageError("-o is empty. Give a folder, a file, or - for standard output.")
         if output == STANDARD_STREAM:
+            if extension and BY_EXTENSION[extension].is_store:
+                raise UsageError(f"a .{extension} is a folder, which standard output cannot take. Give -o a name.")
             return cls(output, "stream", extension)
+        if extension_of(store := output.rstrip(os.sep)) in ZARR.extensions:  # A shell completes its name with a slash.
+            if extension not in (None, *ZARR.extensions):
+                raise UsageError(f"-o {output} names a Zarr store, and --format is {extension}. Change one of them.")
+            return cls(store, "file", extension or extension_of(store))
         if output.endswith(("/", os.sep)) or Path(output).is_dir() or not extension_of(output):
             if Path(output).exists() and not Path(output).is_dir():
                 raise UsageError(f"-o {output} stands for a folder, and a file has that name. Choose another name.")
@@ -101,16 +110,21 @@ class Destination(NamedTuple):
         """What every output in the folder starts with."""
         return self.path.rstrip(os.sep) + os.sep
 
+    def chunked(self, chunking: Chunking) -> Self:
+        if self.extension is not None:
+            check_takes(BY_EXTENSION[self.extension], chunking, UsageError)
+        return self._replace(chunking=chunking)
+
     def job_for(self, found: Job) -> Job:
         """`found` has for its output its place in a folder, under the input's extension."""
         if self.kind != "folder":
-            return found._replace(output=self.path, extension=self.extension)
+            return found._replace(output=self.path, extension=self.extension, chunking=self.chunking)
         if found.input == STANDARD_STREAM:
             raise UsageError(f"standard input has no name to take in the folder {self.path}. Give -o a file.")
         name, old = found.output, extension_of(found.output)
         if extension := self.extension or WRITTEN_AS.get(old):
             name = f"{name[: -len(old) - 1] if old else name}.{extension}"
-        return found._replace(output=self.prefix + name, extension=extension)
+        return found._replace(output=self.prefix + name, extension=extension, chunking=self.chunking)
 
     def key_of(self, job: Job) -> str:
         """What names a job in every run of a batch: its output within the folder, or else its input."""
@@ -133,3 +147,11 @@ class Shard(NamedTuple):
 
 def is_writable(extension: str) -> bool:
     return extension in BY_EXTENSION and extension not in WRITTEN_AS
+
+
+def check_takes(target: Format, chunking: Chunking, error: type[ValueError]) -> None:
+    given = [name for name, value in chunking._asdict().items() if value not in (None, ())]
+    if given and not target.compressions:
+        raise error(f"--{given[0]} is for TIFF and Zarr, and the result is {target.name}. Use --format tif or zarr.")
+    if chunking.compress not in (None, *target.compressions):
+        raise error(f"{target.name} has no --compress {chunking.compress}. Use {', '.join(target.compressions)}.")

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from tiletool.batch.tables import Index
 
 UNFINISHED_PREFIX, UNFINISHED_SUFFIX = ".tiletool-", ".part"
+# A store is made in a folder beside its unfinished file, which holds the lock and the store's final name.
+NEW_STORE, OLD_STORE = ".new", ".old"
 
 
 def create_held(path: str) -> int:
@@ -47,5 +49,25 @@ def clear_unfinished(outputs: Iterable[str]) -> None:
     """From each of their folders, once."""
     seen = Index()
     for folder, _ in itertools.groupby(output.rpartition(os.sep)[0] or os.sep for output in outputs):
-        for path in files_named(folder, UNFINISHED_PREFIX, UNFINISHED_SUFFIX) if seen.claim(folder) is None else ():
-            remove_unless_held(path)
+        for path in files_named(folder, UNFINISHED_PREFIX) if seen.claim(folder) is None else ():
+            if path.endswith(UNFINISHED_SUFFIX):
+                remove_unless_held(path, clear_stores)
+            elif path.endswith(UNFINISHED_SUFFIX + NEW_STORE) and not os.path.lexists(path.removesuffix(NEW_STORE)):
+                clear_stores(path.removesuffix(NEW_STORE))  # A worker wrote on after its run had ended.
+
+
+def clear_stores(unfinished: str) -> bool:
+    """Remove the folders of this file. An older store that was moved aside, and never replaced, is put back."""
+    old, new = unfinished + OLD_STORE, unfinished + NEW_STORE
+    if not (os.path.isdir(old) or os.path.isdir(new)):
+        return True
+    import shutil
+
+    if os.path.isdir(old) and os.path.isdir(new):
+        with open(unfinished, "rb") as file:
+            final = os.path.join(os.path.dirname(unfinished), os.path.basename(os.fsdecode(file.read())))
+        if not os.path.lexists(final):
+            os.rename(old, final)
+    for folder in (new, old):
+        shutil.rmtree(folder, ignore_errors=True)
+    return not os.path.isdir(old)

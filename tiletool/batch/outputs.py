@@ -47,7 +47,7 @@ class Sink(ABC):
     def check(self, items: Sequence[Item]) -> None:  # noqa: B027
         """Refuse what it cannot take."""
 
-    def memory(self, items: Sequence[Item]) -> int:
+    def memory(self, items: Sequence[Item], execution: Execution) -> int:
         """The bytes that it holds, beside those of the computations."""
         return 0
 
@@ -72,7 +72,7 @@ class Delivery:
 
     def deliver(self, output: Output) -> None:
         most = max(item.computation(self.share.execution).memory for item in output.items)
-        with self.share.reserved(most + output.sink.memory(output.items)):
+        with self.share.reserved(most + output.sink.memory(output.items, self.share.execution)):
             output.sink.take(output.items, self)
 
     def executor(self, item: Item) -> Executor:

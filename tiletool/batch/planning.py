@@ -67,7 +67,7 @@ def plan_batch(request: Request, sources: Sources) -> Batch:
     is_alone = len(found.jobs) == 1 and sources.listing is None and not found.has_searched
     own_jobs = map(destination.job_for, found.jobs if request.command.total() is None else _each_once(found))
     if request.stacks:
-        whole = Job(sources.name, destination.path, destination.extension, stacked=tuple(own_jobs))
+        whole = destination.job_for(Job(sources.name, stacked=tuple(own_jobs)))
         batch.jobs = Spool([] if batch.failures else [whole])
         return batch
     for job in own_jobs:

@@ -16,7 +16,7 @@ from typing import Any
 from tiletool.batch.leftovers import create_held, files_named, remove_unless_held
 from tiletool.batch.outcomes import Stamp
 from tiletool.batch.tables import Index
-from tiletool.formats.registry import STANDARD_STREAM
+from tiletool.formats.registry import STANDARD_STREAM, is_store
 
 VERSION = 1
 _PREFIX = ".tiletool-resume"
@@ -24,9 +24,19 @@ _working_folder = functools.cache(os.getcwd)
 
 
 def stamp_of(path: str | int, name: str) -> Stamp | None:
-    """None for what is missing, or is a pipe, whose size and time say nothing of its content."""
+    """None for what is missing, or is a pipe, whose size and time say nothing of its content.
+
+    A store has the total size of its files, and the latest time of them and of its folders.
+    """
     try:
         status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode) and is_store(str(path)):
+            size, latest = 0, 0
+            for folder, _, names in os.walk(str(path)):
+                files = [os.lstat(os.path.join(folder, each)) for each in names]
+                size += sum(each.st_size for each in files)
+                latest = max(latest, *(each.st_mtime_ns for each in (os.stat(folder), *files)))
+            return name, size, latest
     except OSError:
         return None
     return (name, status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None

@@ -13,6 +13,7 @@ from tiletool.batch.outcomes import Outcome, concerning
 from tiletool.batch.outputs import Delivery, Item, Output
 from tiletool.batch.records import input_stamps, stamp_of
 from tiletool.batch.workers import Share
+from tiletool.batch.writing import computing_share
 from tiletool.errors import InputError, told_to
 from tiletool.formats.opening import Opened, blaming_tensor
 from tiletool.runtime.execution import Execution
@@ -50,9 +51,10 @@ class Task:
     def _make(self, file: Opened, job: Job, share: Share, outcome: Outcome, check_inputs: Callable[[], None]) -> None:
         is_by_tensor = not job.output and self.command.prints and self.command.total() is None
         parts = [file.only(name) for name in file.tensors if is_by_tensor] or [file]
+        execution = computing_share(job, file.format, share.execution)
         for number, part in enumerate(parts):
             with told_to(outcome.errors.append) if is_by_tensor else contextlib.nullcontext():
-                output = self.command.output(part, job, share.execution)
+                output = self.command.output(part, job, execution)
                 output.sink.check(output.items)
                 _describe(output, outcome, share.execution, self.wants_facts)
                 if self.is_preview:

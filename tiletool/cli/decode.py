@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from tiletool.batch.jobs import Destination
 from tiletool.cli import options as shared
-from tiletool.cli.options import OUTPUT, option
+from tiletool.cli.options import OUTPUT, Chunks, option
 from tiletool.cli.values import parse_selection
 from tiletool.errors import UsageError
 from tiletool.formats.registry import BY_EXTENSION, NPY, SAFETENSORS
@@ -42,9 +42,11 @@ def decode(
     select: shared.Selection = None,
     output: shared.OutputPath = None,
     format_name: Annotated[
-        str | None, option(OUTPUT, "npy, tif, npz or safetensors.  [default: -o's, or npy]", "--format", metavar="EXT")
+        str | None,
+        option(OUTPUT, "npy, tif, npz, zarr or safetensors.  [default: -o's, or npy]", "--format", metavar="EXT"),
     ] = None,
     dtype: Annotated[FloatName, option(OUTPUT, "bfloat16 needs .safetensors.")] = "float32",
+    chunks: Chunks = Chunks(),
 ) -> "Request":
     """Write quantized tensors as floats: GGUF, safetensors, model folders and raw arrays.
 
@@ -56,7 +58,7 @@ def decode(
       tiletool decode model/ --tensor '*.down_proj.weight' -o weights/
       tiletool decode values.npy --scheme q4 --scales scales.npy --block 4x8 -o out.npy
     """
-    destination = _destination(output, format_name, dtype)
+    destination = _destination(output, format_name, dtype).chunked(chunks.parsed())
     stated = {"scales": scales, "block": block, "global-scale": global_scale, "zero-point": zero_point}
     for flag, value in (stated | {"table": table, "length": length}).items():
         if scheme is None and value is not None:

@@ -18,7 +18,7 @@ def info(
     files_from: shared.FilesFrom = None,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Show each input's format, axes, shape, type and spacing, from its headers alone.
+    """Show each input's format, axes, shape, type and metadata, from its headers alone.
 
     Examples:
       tiletool info scans/
@@ -28,7 +28,7 @@ def info(
     from tiletool.batch.outcomes import Outcome, concerning
     from tiletool.batch.planning import found_inputs
     from tiletool.cli.console import Terminal
-    from tiletool.commands.info import as_json, as_text, info_of
+    from tiletool.commands.info import as_json, as_lines, info_of
     from tiletool.commands.inputs import InputOptions
 
     options, ledger = InputOptions(tuple(tensors or ()), parse_axes(axes)), Ledger(Terminal(quiet))
@@ -37,6 +37,6 @@ def info(
     for outcome in map(Outcome, found.jobs):
         with concerning(outcome):
             for facts in info_of(outcome.job, options, outcome.errors.append):
-                print_data(as_json(facts) if is_json else printable(as_text(facts)))
+                print_data(as_json(facts) if is_json else "\n".join(map(printable, as_lines(facts))))
         ledger.record([outcome])
     raise typer.Exit(1 if ledger.counts["failed"] else 0)

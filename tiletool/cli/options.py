@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 from typer import Argument, Option
 
 from tiletool.batch.jobs import WRITABLE
-from tiletool.cli.values import parse_axes, parse_memory, parse_nodata, parse_selection
+from tiletool.cli.values import parse_axes, parse_memory, parse_nodata, parse_pyramid, parse_selection, parse_tile
+from tiletool.formats.encoding import Chunking, Compression
 
 if TYPE_CHECKING:
     from tiletool.batch.discovery import Sources
@@ -102,6 +103,16 @@ class Viewing(NamedTuple):
 
         axes, nodata, selection = parse_axes(self.axes), parse_nodata(self.nodata), parse_selection(self.select)
         return InputOptions(tuple(self.tensors or ()), axes, nodata, orients, self.max_pixels, self.stack, selection)
+
+
+class Chunks(NamedTuple):
+    tile: Annotated[
+        str | None, option(OUTPUT, "TIFF tiles or Zarr chunks: 512 on y and x, or z=64,y=128,x=128.", metavar="SIZES")
+    ] = None
+    compress: Annotated[Compression | None, option(OUTPUT, "For TIFF; the first three for Zarr too.")] = None
+
+    def parsed(self, pyramid: str | None = None) -> Chunking:
+        return Chunking(parse_pyramid(pyramid), parse_tile(self.tile), self.compress)
 
 
 class Machine(NamedTuple):

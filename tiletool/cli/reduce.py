@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from tiletool.batch.jobs import Destination
 from tiletool.cli import options as shared
-from tiletool.cli.options import Viewing, option
+from tiletool.cli.options import Chunks, Viewing, option
 from tiletool.cli.values import parse_axis_list, parse_ops
 from tiletool.errors import UsageError
 from tiletool.formats.registry import BY_EXTENSION
@@ -34,6 +34,7 @@ def reduce(
     output: shared.OutputPath = None,
     format_name: shared.FormatName = None,
     dtype: shared.ResultType = None,
+    chunks: Chunks = Chunks(),
 ) -> "Request":
     """Compute sums, extremes and statistics over any axes.
 
@@ -49,7 +50,9 @@ def reduce(
         raise UsageError("--stack and --across both take the inputs together. Give only one.")
     ops = parse_ops(",".join(op))
     reduced = parse_axis_list(",".join(axis)) if axis else None
-    destination = _destination(output, format_name, len(ops), across)
+    destination = _destination(output, format_name, len(ops), across).chunked(chunks.parsed())
+    if output is None and chunks != Chunks():
+        raise UsageError("--tile and --compress are for the files that -o names.")
 
     from tiletool.batch.planning import Request
     from tiletool.commands.reduce.command import Reduce
@@ -67,7 +70,9 @@ def _destination(output: str | None, format_name: str | None, ops: int, across: 
     if across and destination.kind == "folder":
         raise UsageError(f"--across gives one result, and -o {output} stands for a folder. Give -o a file.")
     if ops > 1 and extension is not None and not BY_EXTENSION[extension].has_names:
-        raise UsageError(f"several ops are written as .npz or .safetensors, not .{extension}. Use those, or one op.")
+        raise UsageError(
+            f"several ops are written as .npz, .safetensors or .zarr, not .{extension}. Use those, or one op."
+        )
     if output is not None and extension is None and (ops > 1 or destination.kind == "stream"):
         return destination._replace(extension="npz" if ops > 1 else "npy")
     return destination

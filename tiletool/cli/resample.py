@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from tiletool.batch.jobs import WRITABLE, Destination
 from tiletool.cli import options as shared
-from tiletool.cli.options import INPUT, OUTPUT, Viewing, option
+from tiletool.cli.options import INPUT, OUTPUT, Chunks, Viewing, option
 from tiletool.cli.sizes import parse_sizes
 from tiletool.cli.values import parse_background
 from tiletool.commands.resample.sizing import Fit
@@ -77,6 +77,10 @@ def resample(
         int | None,
         option(OUTPUT, "For lossy formats.  [default: what looks like JPEG at 90]", min=1, max=100, metavar="N"),
     ] = None,
+    pyramid: Annotated[
+        str | None, option(OUTPUT, "Add so many halved levels, or enough to fit one tile.", metavar="auto|N")
+    ] = None,
+    chunks: Chunks = Chunks(),
     strip: Annotated[
         bool, option(OUTPUT, "Drop EXIF, XMP, IPTC and all text. Colour and calibration stay.", "--strip")
     ] = False,
@@ -94,6 +98,7 @@ def resample(
       tiletool resample masks/ -o train-masks/ --size 224 --fit cover --filter mode
       tiletool resample photos/ -o web/ --size 640x,1280x --format avif,jpg --name '{stem}-{width}.{ext}'
       tiletool resample slices/ -o volume.ome.tif --stack z --select x=100:600
+      tiletool resample scene.tif -o cog.tif --pyramid auto
       tiletool resample stack.ome.tif -o half.ome.tif --bin 2
       find . -name '*.jpg' -print0 | tiletool resample --files-from - -o out/ --size 512 --shard 3/16 --resume
     """
@@ -106,8 +111,8 @@ def resample(
     if strip and keep_private:
         raise UsageError("--strip drops all that --keep-private keeps. Give only one.")
     formats = ",".join(format_names).split(",") if format_names else [None]
-    extensions = list(dict.fromkeys(Destination.parse(output, each).extension for each in formats))
-    destination = Destination.parse(output, formats[0])
+    destinations = [Destination.parse(output, each).chunked(chunks.parsed(pyramid)) for each in formats]
+    extensions, destination = list(dict.fromkeys(each.extension for each in destinations)), destinations[0]
     if viewing.stack and (name or len(sizes) * len(extensions) > 1):
         raise UsageError("--stack gives one result. Give one size and format, and name the file with -o.")
     template = _template(name, list(sizes), len(extensions), destination)

@@ -81,6 +81,24 @@ def parse_memory(text: str) -> int:
     return size
 
 
+def parse_pyramid(text: str | None) -> int | Literal["auto"] | None:
+    if text is not None and not re.fullmatch("auto|[0-9]{1,2}", text):
+        raise UsageError(f"--pyramid {text} is not a number of levels. Use auto, or such as 4.")
+    return None if text is None else "auto" if text == "auto" else int(text)
+
+
+def parse_tile(text: str | None) -> tuple[tuple[str, int], ...]:
+    if text is None:
+        return ()
+    parts = (text if "=" in text else f"y={text},x={text}").lower().replace(" ", "").split(",")
+    sides = {match[1]: int(match[2]) for part in parts if (match := re.fullmatch("([a-z])=0*([1-9][0-9]{0,8})", part))}
+    if len(sides) < len(parts):
+        raise UsageError(
+            f"--tile {text} is not a size. Use one for y and x, such as 512, or by axis: z=64,y=128,x=128."
+        )
+    return tuple(sides.items())
+
+
 def parse_shard(text: str) -> Shard:
     match = re.fullmatch("([0-9]+)/([0-9]+)", text)
     if match is None or int(match[1]) >= int(match[2]):

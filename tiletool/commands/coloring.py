@@ -50,7 +50,7 @@ def with_colors_for(source: Tensor, target: Format, nodata: float | None, keeps_
     stored = source.description
     if stored.color not in ("cmyk", "lab") or stored.color in target.colors:
         is_data = keeps_labels or nodata is not None or stored.holds_measurements or stored.dtype.kind != "u"
-        if is_data or target.holds_bare_arrays or conversion.holds_color_space(target, stored):
+        if is_data or target.marks_only_nan or target.is_store or conversion.holds_color_space(target, stored):
             return source
         color.check_has_profile(stored, f"stored in {target.name}", "Use --format png")
         return color.in_srgb_keeping_gray(source)

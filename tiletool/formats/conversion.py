@@ -23,6 +23,7 @@ _METADATA_NAMES = {
     "gdal": "GDAL's metadata",
     "imagej": "ImageJ's settings",
     "ome": "the OME image's name and date",
+    "scanner": "the place in the scanner",
     "timing": "the frames' durations and loops",
 }
 _NO_METADATA = Metadata()
@@ -88,7 +89,7 @@ def storable(result: Description, target: Format) -> Description:
     """The result as `target` will store it. Losing samples is an error, and losing metadata a warning."""
     if target.picture_types:
         _check_is_picture(result, target)
-    if target.holds_bare_arrays and result.palette is not None:
+    if not target.picture_types and target is not TIFF and result.palette is not None:
         warn(f"not kept in {target.name}: the palette.", MetadataLoss)
     if result.white or result.is_inverted:
         result = _with_storable_levels(result, target)
@@ -171,15 +172,15 @@ def _storable_metadata(metadata: Metadata, target: Format) -> Metadata:
     foreign = [extra for extra in metadata.extras if extra.format != target.name]
     if not cleared and not foreign:
         return metadata
-    lost = [_METADATA_NAMES[kind] for kind in cleared] + [extra.label for extra in foreign if extra.label]
+    is_scaling = all('role="scale"' in item or 'role="offset"' in item for item in metadata.gdal)
+    names = _METADATA_NAMES | ({"gdal": "the scale and offset"} if is_scaling else {})
+    lost = [names[kind] for kind in cleared] + [extra.label for extra in foreign if extra.label]
     if lost:
         warn(f"not kept in {target.name}: {', '.join(dict.fromkeys(lost))}.", MetadataLoss)
     return replace(metadata, **cleared, extras=tuple(extra for extra in metadata.extras if extra not in foreign))
 
 
-def encoding_for(
-    decoded: Description, origin: Format, target: Format, extension: str | None, quality: int | None, method: Method
-) -> Encoding:
+def encoding_for(decoded: Description, origin: Format, target: Format, quality: int | None, method: Method) -> Encoding:
     """`quality` is what the user has asked for, if anything."""
     was_lossless = origin is target and bool(target.usual_quality) and decoded.storage.compression == "lossless"
     stays_lossless = quality is None and was_lossless
@@ -192,6 +193,5 @@ def encoding_for(
         subsamples_chroma=quality is not None and quality < target.usual_quality,
         lossless=lossless,
         stays_lossless=stays_lossless,
-        forces_ome=extension is not None and extension.startswith("ome."),
         has_labels=method.filter == "mode",
     )

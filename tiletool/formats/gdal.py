@@ -76,7 +76,7 @@ def with_nodata_color(source: Tensor) -> Tensor:
 
 def with_computed_mask(source: Tensor, bands: int, compute: Callable[[Samples], Samples]) -> Tensor:
     mask = with_channels(source.description, bands, dtype=np.dtype(np.bool_))
-    return replace(source, mask=lambda: converted(replace(source, max_shrink=1), mask, compute))
+    return replace(source, mask=lambda: converted(replace(source, shrinks=()), mask, compute))
 
 
 def without_alpha(source: Tensor) -> Tensor:

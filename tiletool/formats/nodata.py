@@ -25,7 +25,7 @@ def with_missing_marked(runs: Runs, result: Description, target: Format) -> tupl
         nodata = None  # which needs no mark
     if result.palette is not None and target in (TIFF, PNG, GIF):
         return runs, _with_one_clear_entry(result, nodata, target)
-    if target is TIFF:
+    if target.has_nodata:
         return runs, result
     if nodata is None:
         return runs, untagged

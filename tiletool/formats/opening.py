@@ -14,7 +14,16 @@ from typing import Any, BinaryIO
 from tile_engine import unknown_name
 from tiletool.errors import InputError, blaming
 from tiletool.formats.checkpoints.sets import files_of_model
-from tiletool.formats.registry import SAFETENSORS, SIGNATURE_SIZE, STANDARD_STREAM, TIFF, Format, identify
+from tiletool.formats.registry import (
+    SAFETENSORS,
+    SIGNATURE_SIZE,
+    STANDARD_STREAM,
+    TIFF,
+    ZARR,
+    Format,
+    identify,
+    is_store,
+)
 from tiletool.runtime.raw import widen_pipe
 from tiletool.runtime.temporary import CHUNK, blaming_temporary_folder, discard, named, temporary_file
 from tiletool.tensor.tensor import Tensor
@@ -56,9 +65,10 @@ class _Replayed(io.RawIOBase):
 
 @contextlib.contextmanager
 def opened(path: str, patterns: Sequence[str], sidecars: Sequence[str] = ()) -> Iterator[Opened]:
-    """A file, a model's folder or standard input. If there are patterns, only tensors that match one are kept."""
+    """A file, a store, a model or standard input. If there are patterns, only tensors that match one are kept."""
     if path != STANDARD_STREAM and os.path.isdir(path):  # noqa: PTH112 (a Path costs more)
-        yield Opened(SAFETENSORS, _chosen(SAFETENSORS, _tensors_of_model(Path(path)), patterns))
+        origin, tensors = _tensors_in_folder(Path(path))
+        yield Opened(origin, _chosen(origin, tensors, patterns))
         return
     with contextlib.ExitStack() as stack:
         raw = stack.enter_context(named(io.FileIO(0, closefd=False)) if path == STANDARD_STREAM else io.FileIO(path))
@@ -95,12 +105,17 @@ def _as_gdal_sees(read: Callable[[], Tensor], sidecars: Sequence[str], stack: co
     return gdal.with_nodata_color(gdal.with_sidecars(source, sidecars, read_tiff))
 
 
-def _tensors_of_model(folder: Path) -> dict[str | None, Callable[[], Tensor]]:
+def _tensors_in_folder(folder: Path) -> tuple[Format, dict[str | None, Callable[[], Tensor]]]:
+    if is_store(str(folder)) or folder.suffix.lower() == ".zarr":
+        ZARR.check_is_installed()
+        from tiletool.formats.zarr.reader import read_store
+
+        return ZARR, read_store(folder)
     if not (names := files_of_model([entry.name for entry in folder.iterdir()])):
         raise InputError("this folder is not a model: that takes .safetensors files, and a config.json or an index.")
     from tiletool.formats.checkpoints.safetensors import read_folder
 
-    return dict(read_folder(folder, names).items())
+    return SAFETENSORS, dict(read_folder(folder, names).items())
 
 
 def _copied(pipe: BinaryIO, copy: BinaryIO) -> BinaryIO:

@@ -1,12 +1,12 @@
 """The formats: how each is recognised, what it can hold, and which module codes it."""
 
 import functools
-import importlib
+import importlib.util
 import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -44,6 +44,10 @@ class Format:
     )
     # What writing a picture takes for each of its bytes: usually, and with alpha or lossless coding.
     encoder_bytes: tuple[int, int] = (3, 3)
+    has_nodata: bool = False  # whether it can say that any value marks missing samples
+    compressions: tuple[str, ...] = ()  # for --compress; a format that has any has tiles and levels too
+    is_store: bool = False  # whether it is a folder
+    extra: tuple[str, str] | None = None  # of this package, which it needs, and the module which that installs
 
     def __reduce__(self) -> tuple[Callable[[str], "Format"], tuple[str]]:
         """Formats are compared by identity, in any process."""
@@ -54,8 +58,17 @@ class Format:
         """Whether its content is numbers alone, with nothing to say that they are a picture."""
         return not self.metadata and not self.picture_types
 
+    @property
+    def marks_only_nan(self) -> bool:
+        return not self.picture_types and not self.has_nodata
+
+    def check_is_installed(self) -> None:
+        if self.extra and not _is_installed(self.extra[1]):
+            raise InputError(f"{self.name} needs {self.extra[1]}. Install it: pip install 'tiletool[{self.extra[0]}]'")
+
     def read(self, file: BinaryIO) -> "dict[str | None, Callable[[], Tensor]]":
         """For each tensor, by its name if it has one, a reader of its header. The file must stay open for both."""
+        self.check_is_installed()
         codec = _codec(self.reader)
         if self.has_series:
             return dict(codec.read_series(file))
@@ -183,6 +196,8 @@ TIFF = Format(
     colors=frozenset({"gray", "rgb", "cmyk", "palette"}),
     metadata=_EVERYWHERE | {"iptc", "spacing", "channels", "geo", "gdal", "imagej", "ome"},
     has_series=True,
+    has_nodata=True,
+    compressions=("none", "deflate", "zstd", "lzw", "jpeg"),
 )
 NPY = Format(
     name=".npy",
@@ -225,12 +240,51 @@ GGUF = Format(
     has_names=True,
 )
 
-FORMATS = (JPEG, PNG, WEBP, AVIF, GIF, BMP, PPM, PGM, TIFF, NPY, NPZ, GGUF, SAFETENSORS)
-FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, GIF, BMP, PPM, PGM, TIFF, .npy, .npz, .safetensors or GGUF"
+NIFTI = Format(
+    name="NIfTI",
+    extensions=("nii", "nii.gz"),
+    # Gzip, or the size of the header.
+    signature=rb"\x1f\x8b\x08|\x5c\x01\0\0|\0\0\x01\x5c|(?:\x1c\x02\0\0|\0\0\x02\x1c)n[+i]2",
+    reader="nifti.reader",
+    writer="nifti.writer",
+    colors=NPY.colors,
+    metadata=frozenset({"spacing", "gdal", "scanner"}),
+    is_forward=True,
+    extra=("nifti", "nibabel"),
+)
+HDF5 = Format(
+    name="HDF5",
+    extensions=("h5", "hdf5"),
+    signature=rb"\x89HDF\r\n\x1a\n",
+    reader="arrays.hdf5",
+    writer=None,
+    colors=NPY.colors,
+    metadata=frozenset(),
+    has_names=True,
+    extra=("hdf5", "h5py"),
+)
+ZARR = Format(
+    name="Zarr",
+    extensions=("zarr", "ome.zarr"),
+    signature=rb"(?!)",
+    reader="zarr.reader",
+    writer="zarr.writer",
+    colors=NPY.colors,
+    metadata=frozenset({"spacing", "channels", "gdal", "ome"}),
+    has_names=True,
+    has_nodata=True,
+    compressions=TIFF.compressions[:3],
+    is_store=True,
+    extra=("zarr", "tensorstore"),
+)
+# A .safetensors starts with a length, which may look like the start of a NIfTI.
+FORMATS = (JPEG, PNG, WEBP, AVIF, GIF, BMP, PPM, PGM, TIFF, NPY, NPZ, GGUF, SAFETENSORS, NIFTI, HDF5, ZARR)
+FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, GIF, BMP, PPM, PGM, TIFF, Zarr, NIfTI, HDF5, .npy, .npz, .safetensors or GGUF"
+STORE_MARKS = ("zarr.json", ".zarray", ".zgroup")
 SIGNATURE_SIZE = 16
 STANDARD_STREAM = "-"  # as a path, standard input or output
 BY_EXTENSION = {extension: entry for entry in FORMATS for extension in entry.extensions}
-WRITTEN_AS = {"gguf": "safetensors", "svs": "tif"}  # for the extensions that are only read
+WRITTEN_AS = {"gguf": "safetensors", "svs": "tif", "h5": "npz", "hdf5": "npz"}  # for the extensions that are only read
 _SIGNATURES = re.compile(b"|".join(b"(%b)" % entry.signature for entry in FORMATS), re.DOTALL)
 
 
@@ -239,11 +293,15 @@ def _with_extension(extension: str) -> Format:
 
 
 def extension_of(name: str) -> str:
-    """A file name's extension in lower case, without the dot. `ome.tif` counts as one."""
+    """A file name's extension in lower case, without the dot. `ome.tif` and the like count as one."""
     lowered = name.lower()
-    if lowered.endswith((".ome.tif", ".ome.tiff")):
-        return lowered[lowered.rindex(".ome.") + 1 :]
+    if lowered.endswith((".ome.tif", ".ome.tiff", ".ome.zarr", ".nii.gz")):
+        return ".".join(lowered.split(".")[-2:])
     return PurePath(lowered).suffix[1:]
+
+
+def is_store(folder: str) -> bool:
+    return any(Path(folder, mark).is_file() for mark in STORE_MARKS)
 
 
 def identify(start: bytes) -> Format:
@@ -254,6 +312,11 @@ def identify(start: bytes) -> Format:
     if match is None or match.lastindex is None:
         raise InputError(f"the content is not {FORMAT_NAMES}.")
     return FORMATS[match.lastindex - 1]
+
+
+@functools.cache
+def _is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
 
 
 @functools.cache

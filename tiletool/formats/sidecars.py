@@ -15,7 +15,7 @@ NOTES, MASK, OVERVIEWS, MAPINFO = ".aux.xml", ".msk", ".ovr", ".tab"
 CAMERAS = (".rpb", "_rpc.txt", ".rpc")  # RPCs, in the order in which GDAL tries them
 _MAPINFO_HEADER = 1 << 16  # bytes
 _LISTING_LIFE = 50  # times as long as it took to make
-_RASTERS = [extension for extension, entry in BY_EXTENSION.items() if not entry.holds_bare_arrays]
+_RASTERS = [extension for extension, entry in BY_EXTENSION.items() if entry.picture_types or entry is TIFF]
 
 
 def _world_endings(extension: str) -> tuple[str, ...]:

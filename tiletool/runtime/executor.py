@@ -1,10 +1,12 @@
 """Pulling a tensor's samples through: in pieces, ahead of their use, into order, and here or on other machines."""
 
 import functools
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -12,6 +14,7 @@ import numpy as np
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.launch import Launch
 from tiletool.runtime.ordering import Sorter
+from tiletool.runtime.parking import Parked, park
 from tiletool.runtime.raw import RawReader, bytes_of
 from tiletool.runtime.temporary import blaming_temporary_folder, temporary_file
 from tiletool.runtime.threads import in_turns
@@ -127,12 +130,28 @@ class Helpers(Protocol):
 class Executor:
     tell: Callable[[float], None] = lambda _: None  # how far the tensor that is being pulled has got, from 0 to 1
     helpers: Helpers | None = None
+    parking: Path | None = None  # a folder for `parked`
 
     def map(self, computation: C, function: Callable[[C, T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
         """The results in order. Here, so many are made at once."""
         if self.helpers is not None:
             return self.helpers.map(function, items)
         return in_turns(functools.partial(function, computation), items, ahead)
+
+    def map_pieces(
+        self, computation: C, function: Callable[[C, T], Sequence[Piece]], items: Iterable[T], ahead: int
+    ) -> Iterator[Piece]:
+        """For work that gives finished pieces, which the computation hands on untouched."""
+        if self.parking is not None:
+            function = functools.partial(_parking, self.parking, function)
+        return itertools.chain.from_iterable(self.map(computation, function, items, ahead))
+
+    def parked(self, computation: Computation) -> list[Parked]:
+        """The pieces of its one result, each left in `parking` by the machine that has made it."""
+        assert self.parking is not None
+        self.parking.mkdir()
+        pieces = computation.pieces(self)
+        return [each if isinstance(each, Parked) else park(self.parking, each.box, each.arrays[0]) for each in pieces]
 
     def runs(self, tensor: Tensor, execution: Execution) -> Iterator[Samples]:
         """Its samples in C order."""
@@ -170,9 +189,12 @@ class Executor:
         return np.empty(description.shape, description.dtype) if out is None else out
 
 
-def pieces_of(runs: Iterable[Sequence[Samples]], shape: Sequence[int]) -> Iterator[Piece]:
-    """Consecutive runs of C-ordered results, as boxes."""
-    done = 0
+def _parking(folder: Path, function: Callable[[C, T], Sequence[Piece]], computation: C, item: T) -> Any:
+    return [park(folder, box, samples) for box, [samples] in function(computation, item)]
+
+
+def pieces_of(runs: Iterable[Sequence[Samples]], shape: Sequence[int], done: int = 0) -> Iterator[Piece]:
+    """Consecutive runs of C-ordered results, as boxes. They start at the flat index `done`."""
     for arrays in runs:
         start = 0
         for box in boxes_of(shape, done, done + arrays[0].size):

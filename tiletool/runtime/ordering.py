@@ -11,7 +11,7 @@ import numpy as np
 
 from tiletool.runtime.raw import bytes_of, read_at
 from tiletool.runtime.temporary import blaming_temporary_folder, temporary_file
-from tiletool.tensor.boxes import Box, Samples, box_within, boxes_of, shape_of, whole_box
+from tiletool.tensor.boxes import Box, Samples, box_within, boxes_of, overlap, shape_of, whole_box
 from tiletool.tensor.sample_types import DType
 
 _MIN_SLAB = 256 << 10
@@ -53,8 +53,7 @@ class Sorter:
         touched = (range(p.start // size, -(-p.stop // size)) for p, size in zip(box, self._slab, strict=True))
         with blaming_temporary_folder():
             for place in itertools.product(*touched):
-                slab = self._box_of(place)
-                both = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, slab, strict=True))
+                both = overlap(box, slab := self._box_of(place))
                 ends = (end for part in box_within(both, slab) for end in (part.start, part.stop))
                 heading = self._heading.pack(self._latest.get(place, _NO_BLOCK), *ends)
                 self._latest[place] = self._size

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Box: TypeAlias = tuple[slice, ...]  # A slice for each axis, with a start and a stop, and no step.
@@ -49,6 +50,11 @@ def box_within(inner: Box, outer: Box) -> Box:
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
 
 
+def overlap(first: Box, second: Box) -> Box:
+    """If there is none, some length is 0 or less."""
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+
+
 def boxes_in_order(shape: Sequence[int], most: int, steps: Sequence[int] = ()) -> Iterator[Box]:
     """Boxes of up to `most` samples that follow each other in C order. They start at multiples of `steps`, if given."""
     if not shape or 0 in shape:
@@ -69,3 +75,18 @@ def halves(box: Box, axis: int) -> tuple[Box, Box]:
     middle = start + (stop - start) // 2
     lower, upper = ((*box[:axis], part, *box[axis + 1 :]) for part in (slice(start, middle), slice(middle, stop)))
     return lower, upper
+
+
+def recut(runs: Runs, lengths: Iterable[int]) -> Iterator[Samples]:
+    """The same samples, in flat arrays of these lengths."""
+    remaining, run = iter(runs), np.empty(0)
+    for length in lengths:
+        parts = []
+        while len(run) < length:
+            if len(run):
+                parts.append(run.copy())
+                length -= len(run)
+            del run  # or two runs would be alive at once
+            run = next(remaining).reshape(-1)
+        yield np.concatenate([*parts, run[:length]]) if parts else run[:length]
+        run = run[length:]

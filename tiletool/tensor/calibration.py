@@ -78,7 +78,15 @@ def renamed(metadata: Metadata, names: Mapping[str, str]) -> Metadata:
         metadata = replace(metadata, geo=None)
     if names.get("c") != ("c" if "c" in names.values() else None):
         metadata = without_channels(metadata)
-    return replace(metadata, spacing=spacing)
+    if metadata.scanner and any(old != new and {old, new} & set("zyx") for old, new in names.items()):
+        warn("not kept: the place in the scanner, since its axes are renamed.", MetadataLoss)
+        metadata = replace(metadata, scanner=b"")
+    origin = {names.get(axis, axis): at for axis, at in metadata.origin.items()}
+    return replace(
+        metadata,
+        spacing=spacing,
+        origin={axis: at for axis, at in origin.items() if axis in spacing or metadata.scanner},
+    )
 
 
 def turned(metadata: Metadata, orientation: Orientation) -> Metadata:
@@ -88,8 +96,18 @@ def turned(metadata: Metadata, orientation: Orientation) -> Metadata:
     return replace(metadata, spacing={swap.get(axis, axis): value for axis, value in metadata.spacing.items()})
 
 
+def recentred(metadata: Metadata, changes: Mapping[str, Sampling | None]) -> Metadata:
+    """With the origins that these grids give. An axis that is then removed keeps its own, which places the rest."""
+    origin = dict(metadata.origin)
+    for axis, sampling in changes.items():
+        if sampling and axis in metadata.spacing and (shift := sampling.start + (sampling.step - 1) / 2):
+            origin[axis] = origin.get(axis, 0) + shift * metadata.spacing[axis].size
+    return replace(metadata, origin=origin)
+
+
 def regridded(metadata: Metadata, changes: Mapping[str, Sampling | None], bands: int) -> Metadata:
     """`changes` has the new grid of each axis that changes, or None for one that goes. `bands` is the old count."""
+    metadata = recentred(metadata, changes)
     spacing, settings, geo = dict(metadata.spacing), dict(metadata.imagej), metadata.geo
     for axis, sampling in changes.items():
         origin = f"{axis}origin"

@@ -48,6 +48,7 @@ class Metadata:
     dpi: tuple[float, float] | None = None  # x, y
     nodata: float | None = None
     spacing: Mapping[str, Spacing] = field(default_factory=dict)  # by the axis's name
+    origin: Mapping[str, Fraction] = field(default_factory=dict)  # the first sample's centre, in the spacing's unit
     channels: tuple[Mapping[str, str], ...] = ()  # each one's attributes, under OME's names
     geo: "Georeference | None" = None
     gdal: tuple[str, ...] = ()  # GDAL's <Item> elements
@@ -55,6 +56,7 @@ class Metadata:
     ome: Mapping[str, str] = field(default_factory=dict)  # the image's name, date and description
     extras: tuple[Extra, ...] = ()
     timing: Timing | None = None
+    scanner: bytes = b""  # a NIfTI header, whose grid `spacing` and `origin` are measured on
 
 
 class Storage(NamedTuple):
@@ -68,6 +70,9 @@ class Storage(NamedTuple):
     clear_color: tuple[int, ...] = ()  # a PNG's transparent colour, from which its alpha is made, or its one such index
     is_mask: bool = False  # whether it is not a picture of its own, but says which samples of the one before are valid
     unnamed_axis: str = "Q"  # tifffile's name for it: "C" for channels that each have colour samples
+    has_labels: bool = False  # whether the file says that its values name classes
+    chunk: tuple[int, ...] = ()
+    levels: tuple[tuple[int, ...], ...] = ()  # the shapes of the reduced ones
 
 
 @dataclass(frozen=True)
@@ -120,6 +125,11 @@ class Description:
         """Whether the file says that the values themselves matter, and not only how they look."""
         metadata = self.metadata
         return bool(metadata.spacing or metadata.geo) or metadata.nodata is not None or self.storage.flavor != "plain"
+
+    @property
+    def holds_labels(self) -> bool:
+        """Whether a mean of its samples would mean nothing."""
+        return self.storage.has_labels or self.color == "palette" or self.dtype.kind == "b"
 
     def with_metadata(self, **changes: Any) -> Self:
         return replace(self, metadata=replace(self.metadata, **changes))

@@ -41,7 +41,7 @@ def converted(source: Tensor, description: Description, convert: Convert, *other
         description=description,
         open=open,
         order=(*order, *[rank] * has_channels) if is_stored_alike else (),
-        max_shrink=min(each.max_shrink for each in sources),
+        shrinks=tuple(shrink for shrink in source.shrinks if all(shrink in each.shrinks for each in others)),
         codec_bytes=sum(each.codec_bytes for each in sources) + source.description.nbytes * source.is_whole,
         scheme=None,
     )

@@ -82,7 +82,7 @@ def select(tensor: Tensor, chosen: Mapping[int, Pick]) -> Tensor:
         description=_described(stored, picks),
         open=open,
         order=tuple(map(sorted(kept).index, kept)),
-        max_shrink=1,
+        shrinks=(),
         mask=mask and open_mask,
     )
 
@@ -135,6 +135,9 @@ def _described(stored: Description, picks: Sequence[Pick]) -> Description:
             changes[name] = Sampling(len(pick), Fraction(pick.step), pick.start + Fraction(1 - pick.step, 2))
         elif not isinstance(pick, range):
             changes[name] = None
+            if isinstance(pick, int):
+                placed = calibration.recentred(stored.metadata, {name: Sampling(1, Fraction(1), Fraction(pick))})
+                stored = replace(stored, metadata=placed)
             if isinstance(pick, tuple) and name in stored.metadata.spacing:
                 warn(f"not kept: the spacing on {name}, whose indices are a list.", MetadataLoss)
     kept = [(name, len(pick)) for name, pick in zip(stored.axes, picks, strict=True) if not isinstance(pick, int)]

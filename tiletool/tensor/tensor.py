@@ -19,7 +19,7 @@ class Reading(NamedTuple):
     memory: int = 0  # bytes, for decoded strips and tiles that the next box may need too
     jobs: int = 1
     revisits: bool = False  # whether boxes may overlap, or come out of turn
-    shrink: int = 1  # a power of two up to `max_shrink`, by which `y` and `x` are divided and rounded up
+    shrink: int = 1  # 1, or one of `shrinks`, by which `y` and `x` are divided and rounded up
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Tensor:
     open: Callable[[Reading], Reader]
     order: tuple[int, ...] = ()  # the reader's axis behind each described one; default: the same
     is_whole: bool = False  # whether opening it decodes every sample
-    max_shrink: int = 1
+    shrinks: tuple[int, ...] = ()  # the factors by which it can be read smaller, and faster
     segment: tuple[int, int] = (0, 0)  # the height and width of the strips or tiles that are decoded whole
     codec_bytes: int = 0  # what reading it takes, beside the samples and one copy of them
     scheme: str | None = None  # how a quantized tensor is stored
@@ -48,7 +48,11 @@ class Tensor:
 
     @classmethod
     def whole(
-        cls, description: Description, decode: Callable[[int], Samples], max_shrink: int = 1, codec_bytes: int = 0
+        cls,
+        description: Description,
+        decode: Callable[[int], Samples],
+        shrinks: tuple[int, ...] = (),
+        codec_bytes: int = 0,
     ) -> Self:
         """A picture that `decode` gives all at once, shrunk by the factor that it is passed."""
 
@@ -58,7 +62,7 @@ class Tensor:
                 raise InputError(f"the file is damaged: its header gives {promised}, its data {samples.shape}.")
             return ArrayReader(samples)
 
-        return cls(description, open, is_whole=True, max_shrink=max_shrink, codec_bytes=codec_bytes)
+        return cls(description, open, is_whole=True, shrinks=shrinks, codec_bytes=codec_bytes)
 
     @property
     def is_in_stored_order(self) -> bool:

@@ -14,6 +14,7 @@ from tiletool.batch.command import Command
 from tiletool.batch.jobs import Job, families
 from tiletool.batch.ledger import Ledger
 from tiletool.batch.outcomes import Outcome
+from tiletool.batch.records import input_stamps
 from tiletool.batch.running import handfuls
 from tiletool.batch.tables import Spool
 from tiletool.batch.task import Task
@@ -37,7 +38,7 @@ def run_on(
     place = partial(_absolute, os.getcwd())
 
     def divided(job: Job) -> list[Outcome]:
-        """This process writes the output, as in a local run, and the workers do the reading and the arithmetic."""
+        """The workers do the reading and the arithmetic. This process writes the output, unless that is a store."""
         own = replace(share.execution, device=cluster.common_device())
         helpers = partial(_Workers, cluster, task.command, place(job), own.device)
         return task.perform([job], replace(share, execution=own, helpers=helpers, advance=ledger.advance))
@@ -95,8 +96,9 @@ def _huge(jobs: Iterable[Job], memory: int, slots: int) -> set[Job]:
     total, large = 0, dict[Job, int]()
     for family in families(jobs):
         with contextlib.suppress(OSError, InputError):  # it fails by name when its turn comes
-            total += (size := sum(map(os.path.getsize, (job := family[0]).files)))
-            if size > memory and (job.stacked or job.parts or not _is_picture(job.input)):
+            stamps = input_stamps((job := family[0]).files)
+            total += (size := sum(stamp[1] for stamp in stamps if stamp))
+            if size > memory and (job.stacked or job.parts or os.path.isdir(job.input) or not _is_picture(job.input)):
                 large |= dict.fromkeys(family, size)
     return {job for job, size in large.items() if size * max(2, slots) >= _UNFAIR * total}
 

@@ -41,7 +41,7 @@ class Decode(Command):
         if destination.kind != "folder" or BY_EXTENSION[extension].has_names:
             return [job]
         with ignoring(), opened(job.input, self.inputs.tensors) as file:
-            if not (file.format.has_names and file.tensors):
+            if not (file.format.has_names and file.tensors) or None in file.tensors:
                 return [job]
         folder = destination.prefix if is_alone else os.path.splitext(job.output)[0] + os.sep
         return [
@@ -63,7 +63,9 @@ class Decode(Command):
 
         def decoded(source: Tensor, origin: Format) -> Tensor:
             stored = source.description
-            decoding = decoding_of(source, origin.has_names, named_type(self.dtype), execution)
+            decoding = decoding_of(
+                source, origin.has_names and None not in file.tensors, named_type(self.dtype), execution
+            )
             if stored.metadata != Metadata():
                 warn("not kept: the metadata of the packed values.", MetadataLoss)
             axes = stored.axes if job.stacked else default_axes(stored.shape)

@@ -77,9 +77,9 @@ class Statistics:
         return [self._narrowed(key, target, samples) for key, samples in zip(self.types, results, strict=True)]
 
     def _narrowed(self, key: ResultKey, target: Format | None, samples: Samples) -> Samples:
-        """The extremes of masked integers in their own type again, unless a TIFF's tag will explain the wider one."""
+        """The extremes of masked integers in their own type again, unless a tag will explain the wider one."""
         marker = self.marker_in(key)
-        if target is None or target is TIFF or marker is None or not can_hold(samples.dtype, marker):
+        if target is None or target.has_nodata or marker is None or not can_hold(samples.dtype, marker):
             return samples
         valid = masking.mask_by_color(flat := samples.reshape(-1, 1), [marker])
         if not valid.all():
@@ -95,7 +95,7 @@ class Statistics:
         return self.reduction.nodata if is_exposed else None
 
     def _type(self, key: ResultKey, target: Format) -> DType:
-        is_widened = self.marker_in(key) is not None and not self.has_chosen_type and target is not TIFF
+        is_widened = self.marker_in(key) is not None and not self.has_chosen_type and not target.has_nodata
         return np.dtype(self.masked_type) if is_widened else self.types[key]
 
     def _result(self, op: Op, target: Format) -> Description:
@@ -109,7 +109,8 @@ class Statistics:
         color = stored.color if keeps_color else "gray"
         alpha = stored.alpha if keeps_alpha else "none"
         metadata = self._metadata(op, dtype, target, keeps_color or stored.color == "gray")
-        result = Description(self.shape, dtype, axes, color, alpha, None, metadata, stored.storage, stored.alpha_band)
+        storage = stored.storage._replace(has_labels=stored.storage.has_labels and op in ("min", "max"))
+        result = Description(self.shape, dtype, axes, color, alpha, None, metadata, storage, stored.alpha_band)
         if op in _ON_THE_INPUTS_SCALE and (stored.white or stored.is_inverted):
             white = stored.white if dtype == stored.dtype else None
             result = replace(result, white=white, is_inverted=stored.is_inverted and keeps_bands)
@@ -119,23 +120,28 @@ class Statistics:
         """A statistic is not the photograph, so EXIF and the like do not come along."""
         stored, nodata = self.source, self.reduction.nodata
         nodata = None if nodata is None else empty_mark(op, stored.dtype, dtype, nodata)
-        if nodata is not None and target.holds_bare_arrays and op not in ("min", "max"):
+        if nodata is not None and target.marks_only_nan and op not in ("min", "max"):
             nodata = math.nan if op in ("mean", "var", "std") else None
         if nodata is not None and not can_hold(dtype, nodata):
             warn(f"{dtype} cannot hold {nodata:g}, so nothing marks a result whose samples are all missing.")
             nodata = None
-        if target is not TIFF:  # only the loss of the axes' meaning, or of a tag that still applies, is worth a warning
+        if (
+            "gdal" not in target.metadata
+        ):  # only the loss of the axes' meaning, or of a tag that still applies, is worth a warning
             known = stored.metadata
             metadata = Metadata(icc=known.icc, spacing=known.spacing, channels=known.channels, geo=known.geo)
             metadata = replace(
                 metadata,
                 nodata=nodata if nodata == known.nodata else None,
                 timing=known.timing,
+                scanner=known.scanner,
             )
             if op in _ON_THE_INPUTS_SCALE and calibration.value_terms(stored):
                 warn(f"not kept in {target.name}: the conversion from samples to measurements.", MetadataLoss)
         else:
             metadata = replace(stored.metadata, exif=b"", xmp=b"", iptc=b"", extras=(), nodata=nodata)
+            if target.marks_only_nan and nodata != stored.metadata.nodata:
+                metadata = replace(metadata, nodata=None)
             metadata, _ = descriptive.with_notes_sifted(metadata, keeps_private=False)
         if keeps_color and op in _ON_THE_INPUTS_SCALE and target.picture_types:
             metadata = replace(metadata, extras=descriptive.stripped(stored.metadata).extras)  # the colour space
@@ -143,11 +149,10 @@ class Statistics:
             metadata = replace(metadata, icc=b"")
         if op not in _ON_THE_INPUTS_SCALE:
             metadata = calibration.with_new_values(metadata)
-        changes = {
-            stored.axes[axis]: Sampling.spanning(stored.shape[axis], 1) if self.keeps_axes else None
-            for axis in self.reduction.axes
-        }
-        return calibration.regridded(metadata, changes, stored.channels)
+        spans = {stored.axes[axis]: Sampling.spanning(stored.shape[axis], 1) for axis in self.reduction.axes}
+        if self.keeps_axes:
+            return calibration.regridded(metadata, spans, stored.channels)
+        return calibration.regridded(calibration.recentred(metadata, spans), dict.fromkeys(spans), stored.channels)
 
 
 def plan_reducing(
@@ -180,7 +185,7 @@ def _marking(target: Format | None, is_masked: bool) -> Marking:
     """NaN speaks for itself, while a whole number needs a tag. What is printed is the op's own value, if it has one."""
     if target is None:
         return "floats" if is_masked else ""
-    return "floats" if target.holds_bare_arrays else "all"
+    return "floats" if target.marks_only_nan else "all"
 
 
 def with_values_as_asked(source: Tensor, origin: Format, options: ReduceOptions) -> tuple[Tensor, float | None]:

@@ -1,6 +1,7 @@
 """Where each output sample lies on what the decoder delivers."""
 
 import functools
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -18,43 +19,42 @@ class Geometry(NamedTuple):
     window: tuple[slice, ...] | None  # the part of a padded result that the grid fills
     dropped: tuple[int, ...]  # samples at the end of each axis that fill no whole bin
 
-    def changes(self, axes: str) -> dict[str, Sampling]:
-        """Where the whole result, padding included, lies on each axis that changes."""
-        changes = {}
-        for axis, (sampling, before, after) in enumerate(
-            zip(self.grid, self.decoded_shape, self.final_shape, strict=True)
+    def changes(self, shape: tuple[int, ...], axes: str, mirrored: str) -> dict[str, Sampling]:
+        """Where the whole result, padding included, lies on each of the input's axes that changes."""
+        placed = zip(axes, shape, self._on_input(shape, axes, mirrored), strict=True)
+        return {name: each for name, length, each in placed if each != Sampling.spanning(length, length)}
+
+    def _on_input(self, shape: tuple[int, ...], axes: str, mirrored: str) -> Iterator[Sampling]:
+        for axis, (name, length, sampling, after) in enumerate(
+            zip(axes, shape, self.grid, self.final_shape, strict=False)
         ):
+            shrink = self.shrink if name in "yx" else 1
             # A lone sample with aligned corners has no step, and stands for the whole axis.
-            placed = sampling if sampling.step else Sampling.spanning(before, 1)
+            placed = sampling if sampling.step else Sampling.spanning(Fraction(length, shrink), 1)
             padded = self.window[axis].start if self.window else 0
-            if not (placed.is_slice and before == after):
-                changes[axes[axis]] = Sampling(after, placed.step, placed.start - padded * placed.step)
-        return changes
+            blank = -length % shrink if name in mirrored and sampling.step else 0
+            step = placed.step * shrink
+            yield Sampling(after, step, placed.start * shrink - blank - padded * step)
 
     def mapping(self, shape: tuple[int, ...], axes: str, mirrored: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """The scales and offsets from the input's pixel edges to the result's, whatever the decoder has shrunk."""
-        scales, offsets = [1.0] * len(shape), [0.0] * len(shape)
-        for axis, (name, length, sampling) in enumerate(zip(axes, shape, self.grid, strict=False)):
-            shrink = self.shrink if name in "yx" else 1
-            extent = Fraction(length, shrink)
-            start = sampling.start - (-extent % 1 if name in mirrored else 0)
-            start, step = (start, sampling.step) if sampling.step else (Fraction(0), extent)
-            padded = self.window[axis].start if self.window else 0
-            scales[axis], offsets[axis] = float(1 / (step * shrink)), float(padded - start / step)
-        return tuple(scales), tuple(offsets)
+        changes = list(self._on_input(shape, axes, mirrored))
+        return tuple(float(1 / each.step) for each in changes), tuple(
+            float(-each.start / each.step) for each in changes
+        )
 
 
 # A folder has few different sizes, and fractions are slow enough to show beside a small picture's decoding.
 @functools.lru_cache(maxsize=4096)
 def geometry_of(
-    shape: tuple[int, ...], axes: str, mirrored: str, sizing: Sizing, max_shrink: int, aligns: bool
+    shape: tuple[int, ...], axes: str, mirrored: str, sizing: Sizing, shrinks: tuple[int, ...], aligns: bool
 ) -> Geometry:
     """The `mirrored` axes are reversed after decoding. With `aligns`, an axis's first and last samples stay put."""
     placements = sizing.place(shape, axes)
-    shrink = 1 if isinstance(sizing, Steps) else max_shrink
-    while shrink > 1 and any(shape[axis] < 2 * shrink * placements[axis].resized for axis in map(axes.index, "yx")):
-        shrink //= 2
-
+    shrink = 1
+    if shrinks and not isinstance(sizing, Steps):
+        most = min(shape[axis] // (2 * placements[axis].resized) for axis in map(axes.index, "yx"))
+        shrink = max((each for each in shrinks if each <= most), default=1)
     divisors = [shrink if name in "yx" else 1 for name in axes]
     is_padded = any(placement.final > placement.resized for placement in placements)
     window = tuple(slice(placed.padded_before, placed.padded_before + placed.kept) for placed in placements)

@@ -97,8 +97,8 @@ def plan_resampling(
         raise InputError(f"the array's shape is {decoded.shape}, so there is nothing to resample.")
 
     orientation = source.orientation or Orientation()
-    max_shrink = 1 if options.needs_whole_pixels(method) else source.max_shrink
-    geometry = _geometry(decoded, orientation, max_shrink, target, options)
+    shrinks = () if options.needs_whole_pixels(method) else source.shrinks
+    geometry = _geometry(decoded, orientation, shrinks, target, options)
 
     keeps_alpha = target.has_alpha and options.color is None
     is_flattened = decoded.alpha != "none" and not keeps_alpha
@@ -107,7 +107,7 @@ def plan_resampling(
         # Filtered like any other band, it is still what it was.
         result = replace(result, alpha="straight") if result.channels == decoded.channels else result
     if calibration.is_calibrated(decoded.metadata):
-        if "c" in (changes := geometry.changes(result.axes)):
+        if "c" in (changes := geometry.changes(decoded.shape, result.axes, orientation.reversed_axes)):
             calibration.warn_of_mixed_scales(decoded)
         result = replace(result, metadata=calibration.regridded(result.metadata, changes, decoded.channels))
     if options.dtype is not None:
@@ -132,14 +132,14 @@ def plan_resampling(
         metadata, loses_location = descriptive.revised(result.metadata, revision, target)
         result = replace(result, metadata=descriptive.stripped(metadata) if options.metadata == "none" else metadata)
     has_own_mark = stored.description.metadata.nodata is not None or stored.mask is not None
-    if inputs.nodata != "tag" and target is not TIFF and not (target is PNG and has_own_mark):
+    if inputs.nodata != "tag" and not target.has_nodata and not (target is PNG and has_own_mark):
         result = result.with_metadata(nodata=None)  # the user knows which value marks them
     result = conversion.storable(result, target)
 
     if result.alpha != "none" and not target.holds_bare_arrays and scaled_to is None:
         _warn_of_opacity(decoded, result)
     is_retyped = options.dtype is not None and not has_mask
-    encoding = conversion.encoding_for(decoded, origin, target, extension, options.quality, method)
+    encoding = conversion.encoding_for(decoded, origin, target, options.quality, method)
     if options.filter is None and method.filter == "nearest" and decoded.storage.compression == "lossy":
         encoding = replace(encoding, lossless=False)  # a photograph that is only converted
     method = method._replace(
@@ -151,6 +151,10 @@ def plan_resampling(
         is_linear=options.is_linear and not method.keeps_labels and _is_srgb(decoded, source.description),
         alpha_band=decoded.alpha_band,
     )
+    if not target.picture_types:
+        encoding = replace(encoding, filter=options.filter, weighs_alpha=decoded.alpha != "none")
+        if options.is_linear:  # which a copy at the same size has had no use for
+            encoding = replace(encoding, is_linear=may_be_srgb(result.dtype) and _is_srgb(decoded, source.description))
     frame = (result.shape, geometry.window) if geometry.window else None
     pixel = np.array(padding, method.dtype or source.description.dtype) if padding else None
     resampling = Resampling(source, geometry.grid, method, execution, geometry.shrink, frame, pixel)
@@ -165,7 +169,8 @@ def _usual_filter(source: Tensor, target: Format, options: ResampleOptions) -> F
     if options.sizing == SAME_SIZE:  # which any filter copies, but only this one with a palette's indices or fewer bits
         return "bilinear" if options.dtype or (source.mask and target.picture_types) else "nearest"
     is_map = stored.metadata.geo is not None or stored.metadata.nodata is not None or source.mask is not None
-    if is_map and stored.color == "palette" and "palette" in target.colors and options.color is None:
+    has_classes = is_map and stored.color == "palette" and "palette" in target.colors
+    if (has_classes or stored.storage.has_labels) and options.color is None:
         return "mode" if options.antialias else "nearest"
     if isinstance(options.sizing, Bins):
         return "area"
@@ -252,7 +257,7 @@ def _is_srgb(decoded: Description, filtered: Description) -> bool:
 def _geometry(
     decoded: Description,
     orientation: Orientation,
-    max_shrink: int,
+    shrinks: tuple[int, ...],
     target: Format,
     options: ResampleOptions,
 ) -> Geometry:
@@ -260,13 +265,14 @@ def _geometry(
     if isinstance(sizing, Spacings):
         sizing = sizing.as_steps(calibration.spacing_of(decoded), axes)
     for other in options.sizes.values():  # One decoding has to serve them all.
-        if isinstance(other, Within) and other != sizing and max_shrink > 1:
-            max_shrink = geometry_of(decoded.shape, axes, mirrored, other, max_shrink, options.aligns_corners).shrink
+        if isinstance(other, Within) and other != sizing and shrinks:
+            most = geometry_of(decoded.shape, axes, mirrored, other, shrinks, options.aligns_corners).shrink
+            shrinks = tuple(shrink for shrink in shrinks if shrink <= most)
     is_uniform = isinstance(sizing, Within) or (isinstance(sizing, Scale) and PLANE in dict(sizing.factors))
     if is_uniform and target.picture_types and target not in (JPEG, PNG, BMP):  # which cannot state a pixel's shape
         assert isinstance(sizing, Within | Scale)
         sizing = replace(sizing, aspect=_aspect(decoded, orientation))
-    geometry = geometry_of(decoded.shape, axes, mirrored, sizing, max_shrink, options.aligns_corners)
+    geometry = geometry_of(decoded.shape, axes, mirrored, sizing, shrinks, options.aligns_corners)
     pairs = zip(geometry.grid, geometry.decoded_shape, strict=True)
     if not options.antialias and any(sampling.step > 2 * length for sampling, length in pairs):
         raise InputError("one new sample is over twice as wide as the data. Use a finer --spacing.")

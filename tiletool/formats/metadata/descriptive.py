@@ -6,14 +6,16 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
+from tiletool.errors import ignoring
 from tiletool.formats.metadata import exif, iptc, png_text
 from tiletool.formats.metadata.privacy import Secret, secret_in, secret_in_setting
-from tiletool.formats.metadata.revision import Revised, Revision
+from tiletool.formats.metadata.revision import UNCHANGED, Revised, Revision
 from tiletool.formats.registry import AVIF, TIFF, Format
 from tiletool.tensor.calibration import VALUE_KEYS
 from tiletool.tensor.description import Metadata
 
 _COMMENT = b"\xfe"  # in JPEG and in GIF
+_NIFTI_TEXTS = (b"descrip", b"aux_file")
 _FINEST_PRINT = 5000  # dots per inch; more are a calibration, such as a microscope's
 _IMAGEJ_NEEDS = VALUE_KEYS | {"LUTs", "Colormap", "mode", "fps", "loop", "xorigin", "yorigin", "zorigin"}
 # Copies of EXIF's tags, as ImageMagick puts them in a PNG's text and GDAL in its items.
@@ -48,6 +50,12 @@ def revised(metadata: Metadata, revision: Revision, target: Format) -> tuple[Met
     )
     metadata, has_lost_location = with_notes_sifted(metadata, revision.keeps_private)
     return metadata, has_lost_location or any(blocks[kind].has_lost_location for kind in target.metadata & set(blocks))
+
+
+def has_location(metadata: Metadata) -> bool:
+    """Whether it says where a photograph was taken, as an output by default does not."""
+    with ignoring():
+        return revised(metadata, Revision((1, 1), UNCHANGED, UNCHANGED, None, False, False, False), TIFF)[1]
 
 
 def with_notes_sifted(metadata: Metadata, keeps_private: bool) -> tuple[Metadata, bool]:
@@ -92,7 +100,9 @@ def stripped(metadata: Metadata) -> Metadata:
         exif=b"",
         xmp=b"",
         iptc=b"",
-        extras=tuple(extra for extra in metadata.extras if extra.key not in (_COMMENT, *png_text.TEXT_CHUNKS)),
+        extras=tuple(
+            extra for extra in metadata.extras if extra.key not in (_COMMENT, *_NIFTI_TEXTS, *png_text.TEXT_CHUNKS)
+        ),
         gdal=tuple(item for item in metadata.gdal if _NEEDED_ITEM.match(item)),
         imagej={key: value for key, value in metadata.imagej.items() if key in _IMAGEJ_NEEDS},
         ome={},

@@ -35,7 +35,7 @@ _END_OF_IMAGE = b"\xff\xd9"
 # Coded data that is not zeros, also after each restart marker that a decoder may be waiting for.
 _FILLER = b"".join(b"\xfe\xa5\x5a\xc3" * 16 + bytes([0xFF, restart]) for restart in [*range(0xD0, 0xD8), 0xD0])
 # The decoder also offers 3/8, 5/8 and so on, but without SIMD: each is slower than the next larger power of two.
-_MAX_SHRINK = 8
+_SHRINKS = (2, 4, 8)
 # Complaints about files that are whole, and that every viewer shows.
 _QUIRKS = ("extraneous bytes", "JFIF revision", "Invalid SOS", "Adobe color transform", "subsampling", "bad ICC")
 # Complaints about valid files that the decoder does not implement.
@@ -67,11 +67,11 @@ def read(file: BinaryIO) -> Tensor:
     # libjpeg cannot shrink a lossless picture, and simplejpeg would have it overrun a buffer of the smaller size.
     if frame.is_lossless or frame.bits != 8:
         decode_any_depth = partial(_decode_any_depth, frame)
-        picture = Tensor.whole(description, lambda _shrink: _decode_if_whole(decode_any_depth, data, frame), 1, held)
+        picture = Tensor.whole(description, lambda _shrink: _decode_if_whole(decode_any_depth, data, frame), (), held)
     else:
         # The decoders are asked for a size, and below 8 pixels a size does not tell them which factor is meant.
-        max_shrink = _MAX_SHRINK if min(size) >= _MAX_SHRINK else 1
-        picture = Tensor.whole(description, partial(_decode, data, frame), max_shrink, held)
+        shrinks = _SHRINKS if min(size) >= max(_SHRINKS) else ()
+        picture = Tensor.whole(description, partial(_decode, data, frame), shrinks, held)
     end = int.from_bytes(data[-4:], "little")  # of the picture, if GDAL has appended a deflated mask
     if len(data) // 2 <= end and data[end - 2 : end + 1] == _END_OF_IMAGE + b"x":
         mask = Tensor.whole(Description(size, np.dtype(np.bool_), "yx"), partial(_decode_mask, data[end:-4], size))

@@ -106,7 +106,7 @@ def _animation(stand_in: Tensor, header: _PngHeader, key: bytes, chunks: Chunks)
         )
 
     held = stand_in.codec_bytes + animation.canvas_bytes(description)
-    return Tensor.whole(description, lambda _: animation.composited(description, blank, map(patch, frames)), 1, held)
+    return Tensor.whole(description, lambda _: animation.composited(description, blank, map(patch, frames)), (), held)
 
 
 def _with_alpha(source: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The pages of a TIFF that say which samples of another page are valid."""
+"""The pages of a TIFF that belong to another page: its mask, and its reduced levels."""
 
 from collections.abc import Iterator
 
@@ -17,6 +17,17 @@ def mask_pages(tiff: TiffFile, series: TiffPageSeries) -> list[TiffPage]:
         if (mask := next(fitting, None)) is not None:
             masks.append(mask)
     return masks
+
+
+def reduced_sides(tiff: TiffFile, series: TiffPageSeries) -> list[dict[str, int]]:
+    """The lengths on `y` and `x` of each reduced level. A picture that is not tiled has only previews."""
+    first = series.keyframe
+    if not first.is_tiled or first.is_reduced or first.is_mask:
+        return []
+    pages = [level.keyframe for level in series.levels[1:]]
+    if not pages and first.parent is tiff:
+        pages = [page for page in _companions(tiff, first) if page.is_reduced and not page.is_mask]
+    return [{"y": page.imagelength, "x": page.imagewidth} for page in pages]
 
 
 def _companions(tiff: TiffFile, page: TiffPage) -> Iterator[TiffPage]:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
-from tiletool.errors import InputError, MetadataLoss, warn
+from tiletool.errors import InputError, MetadataLoss, ignoring, warn
 from tiletool.formats.tiff import imagej_values
 from tiletool.formats.tiff.complaints import raising_complaints
-from tiletool.formats.tiff.masks import mask_pages
+from tiletool.formats.tiff.masks import mask_pages, reduced_sides
 from tiletool.formats.tiff.samples import PageLayout, TiffReader
 from tiletool.formats.tiff.segments import JPEG_CODINGS, check_is_decodable
 from tiletool.formats.tiff.series import series_in, stacked, with_companion
@@ -57,7 +57,16 @@ def _read_masked(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number:
             raise InputError("only some pages of this stack have a mask. Split it, or give --nodata none.")
         return _read(file, tiff, stacked(masks), number)
 
-    return replace(_read(file, tiff, series, number), mask=read_mask if masks else None)
+    def read_level(level: TiffPageSeries) -> Tensor:
+        with ignoring():
+            return _read(file, tiff, level, number)
+
+    full = replace(_read(file, tiff, series, number), mask=read_mask if masks else None)
+    if series.kind != "svs" or masks:
+        return full
+    from tiletool.formats.tiff.slides import with_levels
+
+    return with_levels(full, series.levels[1:], read_level)
 
 
 def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int) -> Tensor:
@@ -82,6 +91,11 @@ def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int) -
                 compression="none" if page.compression == COMPRESSION.NONE else "lossless",
                 bigtiff=tiff.is_bigtiff,
                 unnamed_axis="C" if {"C", "S"} <= set(series.axes) else "Q",
+                chunk=(page.tilelength, page.tilewidth) if page.is_tiled else (),
+                levels=tuple(
+                    tuple(sides.get(axes[at], series.shape[index]) for at, index in enumerate(order))
+                    for sides in reduced_sides(tiff, series)
+                ),
             ),
         )
         if description.dtype.kind not in "biuf":

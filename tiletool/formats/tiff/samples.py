@@ -13,7 +13,7 @@ import numpy as np
 from tifffile import TiffPage, TiffPageSeries
 
 from tiletool.errors import InputError, truncated
-from tiletool.formats.tiff.caches import cache_for
+from tiletool.formats.caches import cache_for
 from tiletool.formats.tiff.segments import decode_segment, segment_shape
 from tiletool.runtime.raw import RawReader, read_at
 from tiletool.runtime.temporary import CHUNK

@@ -1,4 +1,4 @@
-"""Writing TIFF pictures and stacks a strip at a time, through tifffile. Compression is always lossless."""
+"""Writing TIFF pictures and stacks: their tags, and their strips through tifffile."""
 
 import struct
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from tiletool.formats.encoding import Encoding
 from tiletool.formats.metadata import exif
 from tiletool.formats.metadata.directories import Directories, Tree
 from tiletool.formats.tiff import geotiff, imagej, imagej_values, ome
+from tiletool.formats.tiff.coding import CODES
 from tiletool.formats.tiff.exif_tags import add_to_first_page
 from tiletool.formats.tiff.series import SOFTWARE
 from tiletool.formats.tiff.strips import Strips
@@ -40,7 +41,7 @@ def write_series(file: BinaryIO, series: Sequence[tuple[Description, Runs]], enc
     exif_tags, order = _exif_tags(descriptions[0].metadata.exif)
     if any(_exif_tags(later.metadata.exif)[0].keys() - {exif.ORIENTATION} for later in descriptions[1:]):
         warn("not kept: the EXIF tags of the series after the first.", MetadataLoss)
-    cuts = [Strips.of(description, order) for description in descriptions]
+    cuts = [Strips.of(description, order, encoding.chunking.compress) for description in descriptions]
     flavors = {_flavor(description, encoding) for description in descriptions}
     flavor = flavors.pop() if len(series) == 1 or flavors == {"ome"} else "plain"
     if flavor == "imagej":
@@ -56,12 +57,19 @@ def write_series(file: BinaryIO, series: Sequence[tuple[Description, Runs]], enc
         exif_tags = {}
     try:
         layouts = _layout_options(descriptions, flavor, cuts)
+        if encoding.chunking.has_tiles:
+            options = [_page_options(*each) for each in zip(descriptions, cuts, layouts, strict=True)]
+            _write_tiles(file, series, options, masks[0][1] if masks else None, encoding)
+            return
         with TiffWriter(file, bigtiff=is_big, byteorder=order, ome=False) as writer:  # type: ignore[arg-type]
             for (description, runs), strips, layout in zip(series, cuts, layouts, strict=True):
                 writer.write(
                     strips.encoded(runs, encoding.jobs),
                     rowsperstrip=None if flavor == "imagej" and strips.are_raw else strips.rows,
                     truncate=has_one_directory and not is_big,
+                    shape=strips.pages if strips.pages[3] > 1 else strips.pages[:3],
+                    dtype=description.dtype,
+                    compression=CODES[strips.coding.compression],
                     **_page_options(description, strips, layout),
                 )
             for description, runs in masks:
@@ -72,6 +80,27 @@ def write_series(file: BinaryIO, series: Sequence[tuple[Description, Runs]], enc
         raise InputError(f"a TIFF of this kind cannot hold the result ({error}). Use --format npy.") from None
     if exif_tags:
         add_to_first_page(file, writer.tiff, exif_tags)
+
+
+def _write_tiles(
+    file: BinaryIO,
+    series: Sequence[tuple[Description, Runs]],
+    options: Sequence[dict[str, Any]],
+    mask: Runs | None,
+    encoding: Encoding,
+) -> None:
+    from tiletool.formats.tiff.tiled import TiledSeries, write_tiled
+    from tiletool.formats.tiff.tiles import Tiling
+
+    first, (exif_tags, order) = series[0][0], _exif_tags(series[0][0].metadata.exif)
+    tiled = [
+        TiledSeries(Tiling.of(result, encoding, order, mask is not None), own, {} if number else exif_tags, runs, mask)
+        for number, ((result, runs), own) in enumerate(zip(series, options, strict=True))
+    ]
+    is_big = first.storage.bigtiff or sum(each.tiling.most_bytes for each in tiled) > _CLASSIC_LIMIT
+    is_one_map = first.metadata.geo is not None and len(tiled) == tiled[0].tiling.grid(0)[0] == 1
+    is_cog = is_one_map and encoding.chunking.pyramid is not None and not encoding.forces_ome
+    write_tiled(file, tiled, is_big, is_cog, encoding.execution)
 
 
 def _write_mask(writer: TiffWriter, description: Description, runs: Runs, encoding: Encoding) -> None:
@@ -92,9 +121,6 @@ def _write_mask(writer: TiffWriter, description: Description, runs: Runs, encodi
 def _page_options(description: Description, strips: Strips, layout: dict[str, Any]) -> dict[str, Any]:
     metadata = description.metadata
     return {
-        "shape": strips.pages if strips.pages[3] > 1 else strips.pages[:3],
-        "dtype": description.dtype,
-        "compression": "zlib" if strips.are_compressed else None,
         "metadata": None,
         "iccprofile": metadata.icc or None,
         "software": SOFTWARE,
@@ -117,6 +143,8 @@ def _resolution_options(metadata: Metadata) -> dict[str, Any]:
 def _flavor(description: Description, encoding: Encoding) -> str:
     """The input's flavour if it can hold the result. Otherwise plain, which keeps axes and calibration too."""
     flavor = "ome" if encoding.forces_ome else description.storage.flavor
+    if flavor == "imagej" and (encoding.chunking.has_tiles or encoding.chunking.compress == "zstd"):
+        flavor = "ome"  # ImageJ reads those only through Bio-Formats
     name = {"ome": "OME", "imagej": "ImageJ", "plain": "a plain"}
     if flavor != "plain" and (obstacle := (ome if flavor == "ome" else imagej).obstacle(description)):
         has_plane = "y" in description.axes and "x" in description.axes
@@ -138,7 +166,7 @@ def _layout_options(descriptions: list[Description], flavor: str, cuts: list[Str
         xml = ome.xml_of(zip(descriptions, names, (strips.pages for strips in cuts), strict=True))
         return [{"description": xml}, *({} for _ in descriptions[1:])]
     if flavor == "imagej":
-        return [imagej.writer_options(first, names[0], cuts[0].byte_order)]
+        return [imagej.writer_options(first, names[0], cuts[0].coding.byte_order)]
     is_one_page = names == ["YX"] or (names == ["YXS"] and first.channels > 1)
     if is_one_page and not first.metadata.spacing and not first.metadata.channels:
         return [{}]

@@ -1,5 +1,6 @@
 """Decoding a quantized tensor to floats, and floats to another float type."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -70,8 +71,12 @@ class Decoding(Computation):
 
     def pieces(self, executor: Executor) -> Iterator[Piece]:
         # A transpose is read as a short run from every stored row, so it takes as few pieces as it can.
-        parts = self._parts(math.inf if self.is_transposed else LARGEST_PIECE)
-        return pieces_of(([run] for run in executor.map(self, Decoding._decode, parts, ahead=1)), self.shape)
+        parts = list(self._parts(math.inf if self.is_transposed else LARGEST_PIECE))
+        starts = itertools.accumulate((math.prod(shape_of(part)) for part in parts), initial=0)
+        return executor.map_pieces(self, Decoding._pieces_of, zip(parts, starts, strict=False), ahead=1)
+
+    def _pieces_of(self, work: tuple[Box, int]) -> list[Piece]:
+        return list(pieces_of([[self._decode(work[0])]], self.shape, work[1]))
 
     def fill(self, out: Any) -> None:
         """Decode straight into a flat NumPy or CuPy array."""

@@ -65,7 +65,7 @@ class Resampling(Computation):
         # A quantized tensor is decoded inside the kernels, so it has to reach them as it is stored.
         may_be_whole = self.source.scheme is None and executor.helpers is None
         if self.source.is_whole or (may_be_whole and self._whole_bytes <= self.execution.memory):
-            return executor.map(self, Resampling._whole, [None], ahead=1)
+            return executor.map_pieces(self, Resampling._whole, [None], ahead=1)
         from tiletool.ops.resample.streaming import PIECES_AT_ONCE
 
         if executor.helpers is None:
@@ -73,7 +73,7 @@ class Resampling(Computation):
         else:  # this process only cuts the boxes, and may have no GPU
             cutter = replace(self, execution=replace(self.execution, device="cpu"))._cutter
             cutter.divide(executor.helpers.parts)
-        return executor.map(self, Resampling._piece, cutter.boxes(), PIECES_AT_ONCE)
+        return executor.map_pieces(self, Resampling._piece, cutter.boxes(), PIECES_AT_ONCE)
 
     def rehearsal(self, most: int) -> Callable[[Execution], Computation]:
         from tiletool.ops.rehearsal import corner_of, shortened
@@ -122,7 +122,7 @@ class Resampling(Computation):
     def _reader(self) -> Reader:
         return self.source.open(self.execution.reading(revisits=True, shrink=self.shrink))
 
-    def _whole(self, _: None) -> Piece:
+    def _whole(self, _: None) -> list[Piece]:
         """In the order of storage, as pieces are, so that both round alike."""
         source, canvas = self.source, np.empty(self._shape, self._dtype)
         if self.frame:
@@ -130,7 +130,7 @@ class Resampling(Computation):
         out = canvas[self.frame[1] if self.frame else ...].transpose(source.in_stored_order(range(canvas.ndim)))
         samples = read_all(source.open(self.execution.reading(revisits=False, shrink=self.shrink)._replace(memory=0)))
         resample_grid(samples, source.in_stored_order(self.grid), self.method, self.execution, out)
-        return Piece(whole_box(canvas.shape), [canvas])
+        return [Piece(whole_box(canvas.shape), [canvas])]
 
     @cached_property
     def _cutter(self) -> "Cutter":
@@ -157,8 +157,8 @@ class Resampling(Computation):
             memory = room
         return Cutter(job, (shape, dtype), read, memory, self.execution.jobs)
 
-    def _piece(self, box: Box) -> Piece:
+    def _piece(self, box: Box) -> list[Piece]:
         whole, samples = self._cutter.piece(box)
         box, arrays = Piece(whole, [samples]).transposed(self.source.order)
         starts = [part.start for part in self.frame[1]] if self.frame else [0] * len(box)
-        return Piece(tuple(slice(at + own.start, at + own.stop) for own, at in zip(box, starts, strict=True)), arrays)
+        return [Piece(tuple(slice(at + own.start, at + own.stop) for own, at in zip(box, starts, strict=True)), arrays)]

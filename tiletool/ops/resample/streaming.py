@@ -57,7 +57,7 @@ class Cutter:
         return itertools.product(*cuts) if all(self.shape) else iter(())
 
     def piece(self, box: Box) -> tuple[Box, Samples]:
-        whole = (*box, *whole_box(self.shape[self._rank :]))
+        whole = (*(box := box[: self._rank]), *whole_box(self.shape[self._rank :]))
         return whole, np.ascontiguousarray(self._made(len(self._passes), box)).view(self.dtype).reshape(shape_of(whole))
 
     def _made(self, count: int, box: Box) -> Any:

@@ -51,7 +51,7 @@ class Stacking(Computation):
         numbers = range(len(self.members))
         if self.member_bytes > self.execution.memory // 8:
             return (piece for number in numbers for piece in self._pieces_of(number))
-        return (piece for pieces in executor.map(self, Stacking._all_of, numbers, self._at_once) for piece in pieces)
+        return executor.map_pieces(self, Stacking._all_of, numbers, self._at_once)
 
     @property
     def _at_once(self) -> int:

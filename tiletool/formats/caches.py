@@ -1,4 +1,4 @@
-"""The latest decoded strips or tiles of a TIFF, since the next box usually starts in those where the last one ended."""
+"""The latest decoded strips, tiles or chunks of a file, since a box usually starts where the last one ended."""
 
 import threading
 from collections import OrderedDict
@@ -10,7 +10,7 @@ from tiletool.runtime.raw import RawReader, bytes_of
 from tiletool.runtime.temporary import blaming_temporary_folder, temporary_file
 from tiletool.tensor.boxes import Box, Samples, shape_of
 
-SegmentKey = tuple[int, int]  # the page, and the segment in it
+SegmentKey = tuple[int, ...]
 
 _ENTRY_SIZE = 512  # bytes that Python spends on a segment, which matter when it is tiny
 _ROWS_ON_DISK = 3  # boxes overlap, and two are read at once

@@ -1,0 +1,89 @@
+"""The tensors in a store: its arrays, and the full level of each OME image."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from tiletool.errors import InputError, MetadataLoss, warn
+from tiletool.formats.chunks import chunked
+from tiletool.formats.zarr import notes, ome
+from tiletool.formats.zarr.arrays import ZarrArray
+from tiletool.formats.zarr.nodes import Node
+from tiletool.tensor.boxes import Box, Samples
+from tiletool.tensor.description import Description, Storage, bare_array
+from tiletool.tensor.tensor import Tensor
+
+IMAGE, LABELS = "image", "labels"  # the names of an image at the top of a store, and of its label images' group
+_LETTERS = {"time": "t", "channel": "c", "band": "c", "lat": "y", "latitude": "y", "lon": "x", "longitude": "x"}
+_READ_ATTRIBUTES = {"ome", "multiscales", "omero", "image-label", "_ARRAY_DIMENSIONS", "_creator", notes.KEY}
+
+
+@contextlib.contextmanager
+def _checked() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"the store's metadata is not valid ({cause}).") from None
+
+
+def read_store(folder: Path) -> dict[str | None, Callable[[], Tensor]]:
+    """Each is named by its path in the store. One that is the whole store has no name."""
+    with _checked():
+        found = dict(_nodes_under(Node.at(root := folder.resolve(), root), ""))
+        others = [name for name, node in found.items() if name and node.is_array and node.dtype is None]
+    if others:
+        warn(f"not kept: arrays that are not integers or floats ({len(others):,}).", MetadataLoss)
+    top = None if len(found) == 1 else IMAGE
+    return {name or top: partial(_read, node) for name, node in found.items() if name not in others}
+
+
+def _nodes_under(node: Node, name: str) -> Iterator[tuple[str, Node]]:
+    is_image = not node.is_array and "multiscales" in node.ome
+    if node.is_array or is_image:
+        yield name, node
+    if is_image and (node.folder / LABELS).is_dir():
+        yield from _nodes_under(node.child(LABELS), f"{name}/{LABELS}".lstrip("/"))
+    elif not (is_image or node.is_array):
+        for own, child in node.children():
+            yield from _nodes_under(child, f"{name}/{own}".lstrip("/"))
+
+
+def _read(node: Node) -> Tensor:
+    with _checked():
+        if lost := node.attributes.keys() - _READ_ATTRIBUTES:
+            warn(f"not kept: Zarr's attributes ({', '.join(sorted(lost))}).", MetadataLoss)
+        array, description = (node, _described(node)) if node.is_array else _image(node)
+
+        def opened() -> Callable[[Box], Samples]:
+            array.check_links()
+            return ZarrArray(array.folder).read
+
+        return notes.applied(node.attributes.get(notes.KEY, {}), chunked(description, opened))
+
+
+def _described(array: Node) -> Description:
+    if (dtype := array.dtype) is None:
+        raise InputError(f"the array's type is {array.type_name}; integers, booleans and floats can be read.")
+    storage = Storage(compression="lossless" if array.is_compressed else "none", chunk=array.chunk)
+    names = array.document.get("dimension_names") or array.attributes.get("_ARRAY_DIMENSIONS") or ()
+    letters = [_LETTERS.get(name := str(each).lower(), name) for each in names]
+    if len({*letters}) == len(axes := "".join(letters)) == len(array.shape) and axes.isalpha():
+        return Description(array.shape, dtype, axes, storage=storage)
+    return replace(bare_array(array.shape, dtype), storage=storage)
+
+
+def _image(group: Node) -> tuple[Node, Description]:
+    full, *reduced = (group.child(each["path"]) for each in group.ome["multiscales"][0]["datasets"])
+    stored = _described(full)
+    axes, metadata = ome.described(group.ome, len(stored.shape))
+    storage = stored.storage._replace(
+        flavor="ome",
+        has_labels="image-label" in group.ome or (group.folder != group.root and group.folder.parent.name == LABELS),
+        levels=tuple(level.shape for level in reduced),
+    )
+    return full, Description(stored.shape, stored.dtype, axes, metadata=metadata, storage=storage)

@@ -1,0 +1,1 @@
+"""A tensor and its reduced levels, cut into chunks."""

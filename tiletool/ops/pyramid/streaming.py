@@ -1,0 +1,102 @@
+"""Every level's chunks from one pass over the full level's samples, each as soon as its rows are there."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from tiletool.ops.pyramid.levels import LevelBlock, Pyramid
+from tiletool.ops.pyramid.shelves import Shelf
+from tiletool.runtime.execution import Execution
+from tiletool.runtime.threads import in_turns
+from tiletool.tensor.boxes import Box, Runs, Samples, boxes_in_order
+
+R = TypeVar("R")
+
+_LEAST_SLAB, _LARGEST_BLOCK, _HALVED_AT_ONCE = 1 << 20, 2 << 20, 2 << 20  # bytes
+
+
+def map_blocks(function: Callable[[LevelBlock], R], pyramid: Pyramid, runs: Runs, execution: Execution) -> Iterator[R]:
+    """Calls it on every core. The chunks' order depends on the pyramid alone, though their grouping does not."""
+    ahead = execution.jobs + 1
+    block_bytes = min(_LARGEST_BLOCK, execution.memory // (16 * ahead))
+    return in_turns(function, _blocks(pyramid, runs, block_bytes, execution), ahead)
+
+
+def _blocks(pyramid: Pyramid, runs: Runs, block_bytes: int, execution: Execution) -> Iterator[LevelBlock]:
+    if 0 in pyramid.shapes[0]:
+        return
+    stage, room = None, execution.memory * 5 // 8
+    for level in reversed(range(len(pyramid.shapes))):
+        stage = _LevelFeed(pyramid, level, stage, block_bytes, room, replace(execution, memory=execution.memory // 4))
+        room -= stage.memory
+    assert stage is not None
+    for run in runs:
+        yield from stage.add(run.reshape(-1))
+        del run  # or two runs would be alive at once
+
+
+class _LevelFeed:
+    """Gathers one level into slabs of whole chunks. It hands on each slab's blocks, and feeds the next level."""
+
+    def __init__(
+        self,
+        pyramid: Pyramid,
+        level: int,
+        below: "_LevelFeed | None",
+        block_bytes: int,
+        room: int,
+        execution: Execution,
+    ) -> None:
+        self._pyramid, self._level, self._below = pyramid, level, below
+        self._block_bytes, self._execution = block_bytes, execution
+        self._extent, *row_shape = pyramid.inner_shape(level)
+        row_bytes, side = math.prod(row_shape) * pyramid.dtype.itemsize, pyramid.chunk[pyramid.lead]
+        side *= 2 if side % 2 and below else 1
+        self._slab = side * -(-_LEAST_SLAB // (side * row_bytes))
+        # On an odd length, a row of the next level may start in the last two rows of the slab before.
+        rows = min(self._extent, self._slab + 2 * (self._extent % 2 and below is not None))
+        self.memory = rows * row_bytes if rows * row_bytes <= max(room, 2 * _LEAST_SLAB) else 0
+        self._shelf = Shelf((rows, *row_shape), pyramid.dtype, is_in_memory=bool(self.memory))
+        self._entries = np.ndindex(pyramid.shapes[0][: pyramid.lead])
+        self._start = self._halved = 0
+
+    def add(self, run: Samples) -> Iterator[LevelBlock]:
+        while len(run):
+            rows = range(self._start, min(self._start + self._slab, self._extent))
+            lacking = rows.stop * self._shelf.row - self._shelf.filled
+            self._shelf.append(run[:lacking])
+            if len(run) >= lacking:
+                yield from self._emptied(rows)
+            run = run[lacking:]
+
+    def _emptied(self, rows: range) -> Iterator[LevelBlock]:
+        if not rows.start:
+            self._entry = tuple(slice(index, index + 1) for index in next(self._entries))
+        for box in self._pyramid.boxes(self._level, self._block_bytes, rows):
+            samples = self._shelf.read(box)
+            samples = samples.copy() if self.memory else samples  # The shelf is filled again while a block is coded.
+            yield LevelBlock(self._level, (*self._entry, *box), samples[(None,) * len(self._entry)])
+        needed = rows.stop
+        if self._below is not None:
+            count, *rest = self._pyramid.inner_shape(self._level + 1)
+            first, self._halved = self._halved, rows.stop * count // self._extent
+            for part, *across in boxes_in_order(
+                (self._halved - first, *rest), _HALVED_AT_ONCE // self._pyramid.dtype.itemsize
+            ):
+                yield from self._below.add(
+                    self._halving((slice(first + part.start, first + part.stop), *across)).reshape(-1)
+                )
+            needed = self._halved * self._extent // count
+        self._shelf.drop_before(needed)
+        self._start = rows.stop
+        if rows.stop == self._extent:
+            self._shelf.clear()
+            self._start = self._halved = 0
+
+    @cached_property
+    def _halving(self) -> Callable[[Box], Samples]:
+        return self._pyramid.halving(self._level + 1, self._shelf.read, self._execution)
