@@ -36,12 +36,16 @@ def tiff_levels(path, series=0):
         return [level.asarray() for level in file.series[series].levels]
 
 
+def mean_of_the_valid(samples, shape, nodata):
+    means, valid = reference.with_nodata(samples, shape, nodata, "area")
+    return np.where(valid > 0.5 - 1e-9, means, nodata)
+
+
 def check_each_is_the_mean_of_the_one_before(levels, **options):
     assert len(levels) > 1
     for before, level in itertools.pairwise(levels):
         if "nodata" in options:
-            means, _ = reference.with_nodata(before, level.shape, options["nodata"], "area")
-            expected = np.where(np.isnan(means), options["nodata"], means)
+            expected = mean_of_the_valid(before, level.shape, options["nodata"])
         else:
             expected = reference.resample(before, level.shape, "area", **options)
         np.testing.assert_allclose(level, expected, rtol=2e-6, atol=0.51 if level.dtype.kind in "iu" else 1e-6)

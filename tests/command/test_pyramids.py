@@ -12,7 +12,7 @@ from rio_cogeo.cogeo import cog_validate
 
 import tiletool
 from tests import reference
-from tests.command.other_readers import check_each_is_the_mean_of_the_one_before, tiff_levels
+from tests.command.other_readers import check_each_is_the_mean_of_the_one_before, mean_of_the_valid, tiff_levels
 from tests.command.running import distance, files_in, lines, noise, pixels, reduce, resample, run, save, waves
 
 GROUND = Affine(30, 0, 500_000, 0, -30, 4_000_000)
@@ -72,7 +72,7 @@ def test_every_level_has_its_mask(tmp_path):
     resample(save_map(tmp_path / "a.tif", bands, valid), out := tmp_path / "cog.tif", "--pyramid 2 --tile 128")
     expected = np.where(valid, bands, np.nan)
     for level in overviews(out, lambda file: file.read(masked=True)):
-        expected, _ = reference.with_nodata(expected, level.shape, np.nan, "area")
+        expected = mean_of_the_valid(expected, level.shape, np.nan)
         np.testing.assert_allclose(level.astype(float).filled(np.nan), expected, atol=0.501)
     np.testing.assert_array_equal(tiletool.open(out).mask, valid)
 
