@@ -16,14 +16,18 @@ from tiletool.tensor.boxes import Box, Runs, Samples, boxes_in_order
 
 R = TypeVar("R")
 
-_LEAST_SLAB, _LARGEST_BLOCK, _HALVED_AT_ONCE = 1 << 20, 2 << 20, 2 << 20  # bytes
+_LEAST_SLAB, _LARGEST_BLOCK, _HALVED_AT_ONCE = 1 << 20, 8 << 20, 2 << 20  # bytes
 
 
 def map_blocks(function: Callable[[LevelBlock], R], pyramid: Pyramid, runs: Runs, execution: Execution) -> Iterator[R]:
     """Calls it on every core. The chunks' order depends on the pyramid alone, though their grouping does not."""
-    ahead = execution.jobs + 1
-    block_bytes = min(_LARGEST_BLOCK, execution.memory // (16 * ahead))
-    return in_turns(function, _blocks(pyramid, runs, block_bytes, execution), ahead)
+    block_bytes = min(_LARGEST_BLOCK, execution.memory // (16 * _ahead(execution)))
+    return in_turns(function, _blocks(pyramid, runs, block_bytes, execution), _ahead(execution))
+
+
+def _ahead(execution: Execution) -> int:
+    """The most blocks that are in use at once."""
+    return execution.jobs + 1
 
 
 def _blocks(pyramid: Pyramid, runs: Runs, block_bytes: int, execution: Execution) -> Iterator[LevelBlock]:
@@ -76,9 +80,11 @@ class _LevelFeed:
     def _emptied(self, rows: range) -> Iterator[LevelBlock]:
         if not rows.start:
             self._entry = tuple(slice(index, index + 1) for index in next(self._entries))
-        for box in self._pyramid.boxes(self._level, self._block_bytes, rows):
+        boxes = list(self._pyramid.boxes(self._level, self._block_bytes, rows))
+        for number, box in enumerate(boxes):
             samples = self._shelf.read(box)
-            samples = samples.copy() if self.memory else samples  # The shelf is filled again while a block is coded.
+            if self.memory and len(boxes) - number <= _ahead(self._execution):
+                samples = samples.copy()  # It may still be in use when the shelf is filled again.
             yield LevelBlock(self._level, (*self._entry, *box), samples[(None,) * len(self._entry)])
         needed = rows.stop
         if self._below is not None:

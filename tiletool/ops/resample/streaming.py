@@ -18,6 +18,7 @@ from tiletool.tensor.sample_types import DType
 
 PIECES_AT_ONCE = 2  # One is read while the other is computed.
 _LARGEST_ARRAY = 64 << 20
+_LARGEST_COPY = 8 << 20  # With no windows to overlap, pieces that stay in the cache are fastest.
 _SMALLEST_LIMIT = 32 << 20  # A window may be this large whatever the budget, which leaves room for that.
 _TOLERABLE_OVERLAP = 1.6  # How much more work is accepted for the sake of writing in order.
 
@@ -42,11 +43,11 @@ class Cutter:
         self._budget = min(memory // (PIECES_AT_ONCE * (2 * len(passes) + 1) + 2), _LARGEST_ARRAY)
         self._limit = max(memory // (PIECES_AT_ONCE + 1), _SMALLEST_LIMIT)
         self._check_smallest_pieces()
-        self._sizes = self._piece_sizes(1)
+        self._sizes = self._piece_sizes(1, self._budget if passes else min(self._budget, _LARGEST_COPY))
 
     def divide(self, count: int) -> None:
         """Make at least this many boxes if the result allows, however small it is."""
-        self._sizes = self._piece_sizes(count)
+        self._sizes = self._piece_sizes(count, self._budget)
 
     def boxes(self) -> Iterator[Box]:
         """What to give `piece`, in any order and in any process."""
@@ -91,11 +92,11 @@ class Cutter:
                 return
         yield box
 
-    def _piece_sizes(self, count: int) -> tuple[int, ...]:
+    def _piece_sizes(self, count: int, budget: int) -> tuple[int, ...]:
         """Cuts the outermost axes, so that pieces come in order, unless their windows would then overlap too much."""
         sizes = self.shape[: self._rank]
         pixel_bytes = math.prod(self.shape[self._rank :]) * self.dtype.itemsize
-        most = min(self._budget, math.prod(sizes) * pixel_bytes // count)
+        most = min(budget, math.prod(sizes) * pixel_bytes // count)
         while math.prod(sizes) * pixel_bytes > most and max(sizes, default=1) > 1:
             options = [(*sizes[:axis], _half(size), *sizes[axis + 1 :]) for axis, size in enumerate(sizes) if size > 1]
             sizes = options[_first_good(list(map(self._overlap, options)), _TOLERABLE_OVERLAP) or 0]
