@@ -222,3 +222,22 @@ def test_a_real_slide_becomes_a_pyramid(shared, tmp_path):
     resample(source := shared / "data/more/CMU-1-Small-Region.svs", out := tmp_path / "a.ome.tif", "--pyramid auto")
     np.testing.assert_array_equal((levels := tiff_levels(out))[0], tifffile.imread(source))
     check_each_is_the_mean_of_the_one_before(levels[1:])
+
+
+def test_the_manuals_recipes_run(shared, tmp_path, request):
+    for z in range(3):
+        save(tmp_path / f"slices/{z}.png", noise(300, 301) + z)
+    save_map(tmp_path / "scene.tif", noise(4, 40, 600))
+    for name, source in (
+        ("scan.nii.gz", "example4d.nii.gz"),
+        ("labels.nii.gz", "anatomical.nii"),
+        ("slide.svs", "CMU-1-Small-Region.svs"),
+    ):
+        (tmp_path / name).symlink_to(shared / "data/more" / source)
+    page = (request.config.rootpath / "docs/pyramids.md").read_text("utf-8")
+    commands = [line.split()[1:] for line in page.splitlines() if line.startswith("tiletool ")]
+    for command in commands:
+        run(*command, cwd=tmp_path)
+    volume, scene, scan, _, slide, thumbnail = (tiletool.info(tmp_path / command[3])[0] for command in commands)
+    assert (volume["levels"], scene["levels"], len(slide["levels"])) == ([[2, 150, 151]], [[20, 300, 3]], 3)
+    assert [scan["spacing"][axis] for axis in "zyx"] == pytest.approx([1] * 3) and thumbnail["shape"][0] == 512

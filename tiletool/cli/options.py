@@ -139,7 +139,7 @@ class Batching(NamedTuple):
         bool, option(BATCH, "Skip outputs that were made from the same input with the same options.", "--resume")
     ] = False
     overwrite: Annotated[
-        bool, option(OUTPUT, "Replace different files that are in the output folder already.", "--overwrite")
+        bool, option(OUTPUT, "Replace a store, or different files in the output folder.", "--overwrite")
     ] = False
     shard: Annotated[str | None, option(BATCH, "Take share I of N, counted from 0.", metavar="I/N")] = None
     scheduler: Annotated[

@@ -57,7 +57,7 @@ def resample(
         str | None, option(_SAMPLES, "For padding, and under alpha when the format has none.", metavar="COLOR|NUMBER")
     ] = None,
     viewing: Viewing = Viewing(),
-    exact: Annotated[bool, option(INPUT, "Decode JPEGs at full size.", "--exact")] = False,
+    exact: Annotated[bool, option(INPUT, "Read JPEGs and slides at full size.", "--exact")] = False,
     no_orient: Annotated[bool, option(INPUT, "Do not apply the EXIF or TIFF orientation.", "--no-orient")] = False,
     output: shared.OutputPath = None,
     format_names: Annotated[
