@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from tiletool.batch.jobs import Destination
 from tiletool.cli import options as shared
-from tiletool.cli.options import OUTPUT, Chunks, option
+from tiletool.cli.options import OUTPUT, ChunkOptions, option
 from tiletool.cli.values import parse_selection
 from tiletool.errors import UsageError
 from tiletool.formats.registry import BY_EXTENSION, NPY, SAFETENSORS
@@ -46,7 +46,7 @@ def decode(
         option(OUTPUT, "npy, tif, npz, zarr or safetensors.  [default: -o's, or npy]", "--format", metavar="EXT"),
     ] = None,
     dtype: Annotated[FloatName, option(OUTPUT, "bfloat16 needs .safetensors.")] = "float32",
-    chunks: Chunks = Chunks(),
+    chunks: ChunkOptions = ChunkOptions(),
 ) -> "Request":
     """Write quantized tensors as floats: GGUF, safetensors, model folders and raw arrays.
 

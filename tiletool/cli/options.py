@@ -105,7 +105,7 @@ class Viewing(NamedTuple):
         return InputOptions(tuple(self.tensors or ()), axes, nodata, orients, self.max_pixels, self.stack, selection)
 
 
-class Chunks(NamedTuple):
+class ChunkOptions(NamedTuple):
     tile: Annotated[
         str | None, option(OUTPUT, "TIFF tiles or Zarr chunks: 512 on y and x, or z=64,y=128,x=128.", metavar="SIZES")
     ] = None

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from tiletool.batch.jobs import Destination
 from tiletool.cli import options as shared
-from tiletool.cli.options import Chunks, Viewing, option
+from tiletool.cli.options import ChunkOptions, Viewing, option
 from tiletool.cli.values import parse_axis_list, parse_ops
 from tiletool.errors import UsageError
 from tiletool.formats.registry import BY_EXTENSION
@@ -34,7 +34,7 @@ def reduce(
     output: shared.OutputPath = None,
     format_name: shared.FormatName = None,
     dtype: shared.ResultType = None,
-    chunks: Chunks = Chunks(),
+    chunks: ChunkOptions = ChunkOptions(),
 ) -> "Request":
     """Compute sums, extremes and statistics over any axes.
 
@@ -51,7 +51,7 @@ def reduce(
     ops = parse_ops(",".join(op))
     reduced = parse_axis_list(",".join(axis)) if axis else None
     destination = _destination(output, format_name, len(ops), across).chunked(chunks.parsed())
-    if output is None and chunks != Chunks():
+    if output is None and chunks != ChunkOptions():
         raise UsageError("--tile and --compress are for the files that -o names.")
 
     from tiletool.batch.planning import Request

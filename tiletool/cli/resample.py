@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from tiletool.batch.jobs import WRITABLE, Destination
 from tiletool.cli import options as shared
-from tiletool.cli.options import INPUT, OUTPUT, Chunks, Viewing, option
+from tiletool.cli.options import INPUT, OUTPUT, ChunkOptions, Viewing, option
 from tiletool.cli.sizes import parse_sizes
 from tiletool.cli.values import parse_background
 from tiletool.commands.resample.sizing import Fit
@@ -80,7 +80,7 @@ def resample(
     pyramid: Annotated[
         str | None, option(OUTPUT, "Add so many halved levels, or enough to fit one tile.", metavar="auto|N")
     ] = None,
-    chunks: Chunks = Chunks(),
+    chunks: ChunkOptions = ChunkOptions(),
     strip: Annotated[
         bool, option(OUTPUT, "Drop EXIF, XMP, IPTC and all text. Colour and calibration stay.", "--strip")
     ] = False,

@@ -22,6 +22,19 @@ from tiletool.tensor.georeference import Georeference
 from tiletool.tensor.tensor import Tensor
 
 Info = dict[str, Any]
+_PLAIN_FACTS = (
+    "nodata",
+    "mask",
+    "labels",
+    "orientation",
+    "profile",
+    "location",
+    "crs",
+    "bounds",
+    "scale",
+    "offset",
+    "chunks",
+)
 _FLAVORS = {"plain": "", "imagej": "ImageJ ", "ome": "OME-"}
 
 
@@ -62,6 +75,7 @@ def _facts(source: Tensor, origin: Format) -> Info:
         "channels": list(filter(None, calibration.channel_names(stored))) or None,
         "nodata": nodata if nodata is None or math.isfinite(nodata) else str(nodata),
         "mask": source.mask and True,
+        "labels": stored.storage.has_labels or None,
         "orientation": None if (orientation := exif.orientation_of(metadata.exif)) == 1 else orientation,
         "profile": _profile(metadata),
         "location": descriptive.has_location(metadata) or None,
@@ -120,7 +134,7 @@ def as_lines(facts: Info) -> list[str]:
         parts.append(f"spacing {', '.join(sizes)}")
     if "channels" in facts:
         parts.append(f"channels {', '.join(facts['channels'])}")
-    for key in ("nodata", "mask", "orientation", "profile", "location", "crs", "bounds", "scale", "offset", "chunks"):
+    for key in _PLAIN_FACTS:
         if key in facts:
             value = facts[key]
             shown = ", ".join(f"{each:.12g}" for each in value) if isinstance(value, list) else value

@@ -2,7 +2,7 @@
 
 from tiletool.errors import InputError
 from tiletool.formats.encoding import Encoding
-from tiletool.ops.pyramid.levels import Shape, level_shapes
+from tiletool.ops.pyramid.levels import Lengths, level_shapes
 from tiletool.tensor.description import Description
 from tiletool.tensor.sampling import Filter, Method
 
@@ -11,7 +11,7 @@ _LARGEST_CHUNK = 1 << 30  # bytes; codecs and readers take a chunk whole
 
 def shapes_of_levels(
     result: Description, encoding: Encoding, tile: tuple[int, int], halves_z: bool
-) -> tuple[Shape, ...]:
+) -> tuple[Lengths, ...]:
     if (wanted := encoding.chunking.pyramid) is None:
         return (result.shape,)
     if "y" not in result.axes or "x" not in result.axes:

@@ -8,7 +8,7 @@ from tiletool.formats.encoding import Encoding
 from tiletool.formats.registry import AVIF, BMP, GIF, JPEG, PGM, PNG, TIFF, WEBP, Format
 from tiletool.ops.convert import levels
 from tiletool.tensor.color_spaces import CODES, codes_in
-from tiletool.tensor.description import Description, Extra, Metadata
+from tiletool.tensor.description import STATED_OFFSET, Description, Extra, Metadata
 from tiletool.tensor.sampling import Method
 from tiletool.tensor.tensor import Tensor
 
@@ -91,6 +91,8 @@ def storable(result: Description, target: Format) -> Description:
         _check_is_picture(result, target)
     if not target.picture_types and target is not TIFF and result.palette is not None:
         warn(f"not kept in {target.name}: the palette.", MetadataLoss)
+    if result.storage.has_labels and target is TIFF:
+        warn("not kept in TIFF: that its samples are labels. Resample it with --filter mode.", MetadataLoss)
     if result.white or result.is_inverted:
         result = _with_storable_levels(result, target)
     if result.metadata == _NO_METADATA:
@@ -174,7 +176,8 @@ def _storable_metadata(metadata: Metadata, target: Format) -> Metadata:
         return metadata
     is_scaling = all('role="scale"' in item or 'role="offset"' in item for item in metadata.gdal)
     names = _METADATA_NAMES | ({"gdal": "the scale and offset"} if is_scaling else {})
-    lost = [names[kind] for kind in cleared] + [extra.label for extra in foreign if extra.label]
+    labelled = [extra for extra in foreign if extra.key != STATED_OFFSET or "scanner" not in target.metadata]
+    lost = [names[kind] for kind in cleared] + [extra.label for extra in labelled if extra.label]
     if lost:
         warn(f"not kept in {target.name}: {', '.join(dict.fromkeys(lost))}.", MetadataLoss)
     return replace(metadata, **cleared, extras=tuple(extra for extra in metadata.extras if extra not in foreign))

@@ -37,6 +37,7 @@ class Opened:
     format: Format
     tensors: dict[str | None, Callable[[], Tensor]]  # each one's reader, by its name if the format has names
     stacked: Sequence[str] = field(default=(), kw_only=True)  # the inputs that it is made of, in order
+    labels: frozenset[str | None] = field(default=frozenset(), kw_only=True)  # the tensors that label another of these
 
     def only(self, name: str | None) -> "Opened":
         return replace(self, tensors={name: self.tensors[name]})
@@ -68,7 +69,9 @@ def opened(path: str, patterns: Sequence[str], sidecars: Sequence[str] = ()) -> 
     """A file, a store, a model or standard input. If there are patterns, only tensors that match one are kept."""
     if path != STANDARD_STREAM and os.path.isdir(path):  # noqa: PTH112 (a Path costs more)
         origin, tensors = _tensors_in_folder(Path(path))
-        yield Opened(origin, _chosen(origin, tensors, patterns))
+        chosen = _chosen(origin, tensors, patterns)
+        labels = frozenset(name for name in chosen if origin is ZARR and "labels" in str(name).split("/")[-2:-1])
+        yield Opened(origin, chosen, labels=labels if len(labels) < len(chosen) else frozenset())
         return
     with contextlib.ExitStack() as stack:
         raw = stack.enter_context(named(io.FileIO(0, closefd=False)) if path == STANDARD_STREAM else io.FileIO(path))

@@ -80,7 +80,7 @@ def renamed(metadata: Metadata, names: Mapping[str, str]) -> Metadata:
         metadata = without_channels(metadata)
     if metadata.scanner and any(old != new and {old, new} & set("zyx") for old, new in names.items()):
         warn("not kept: the place in the scanner, since its axes are renamed.", MetadataLoss)
-        metadata = replace(metadata, scanner=b"")
+        metadata = replace(metadata, scanner=None)
     origin = {names.get(axis, axis): at for axis, at in metadata.origin.items()}
     return replace(
         metadata,

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Color = Literal["gray", "rgb", "cmyk", "lab", "palette"]
 
 UNNAMED_AXIS = "?"
+STATED_OFFSET = b"translation"  # the key of an `Extra` which says that `origin` is the file's own
 _MOST_GUESSED_CHANNELS = 4
 METRES_PER_INCH = 0.0254
 COLOR_CHANNELS: dict[Color, int] = {"gray": 1, "rgb": 3, "cmyk": 4, "lab": 3, "palette": 1}
@@ -35,6 +36,14 @@ class Extra(NamedTuple):
 class Timing(NamedTuple):
     durations: tuple[Fraction, ...]  # of each frame, in seconds
     plays: int  # how often the frames are shown in all; 0 is for ever
+
+
+class Scanner(NamedTuple):
+    """Where a NIfTI's grid lies."""
+
+    header: bytes
+    directions: Mapping[str, tuple[float, ...]]  # of each axis, as a unit vector
+    starts: Mapping[str, float]  # how far along that its first sample lies
 
 
 @dataclass(frozen=True)
@@ -56,7 +65,7 @@ class Metadata:
     ome: Mapping[str, str] = field(default_factory=dict)  # the image's name, date and description
     extras: tuple[Extra, ...] = ()
     timing: Timing | None = None
-    scanner: bytes = b""  # a NIfTI header, whose grid `spacing` and `origin` are measured on
+    scanner: Scanner | None = None  # on whose grid `spacing` and `origin` are measured
 
 
 class Storage(NamedTuple):

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from tiletool.errors import InputError
 from tiletool.tensor import calibration, units
-from tiletool.tensor.description import Description
+from tiletool.tensor.description import STATED_OFFSET, Description
 
 _SAME_SPACING = 1e-6  # files store one in six or seven digits
 _SAME_PLACE = 1e-3  # of a pixel
+_SAME_VOXEL, _SAME_DIRECTION = 0.02, 1e-4  # NIfTI has float32s, and its two forms round differently
 _COLORS = {
     "gray": "grey or RGB",
     "rgb": "grey or RGB",
@@ -56,7 +57,9 @@ class Meaning:
 
 
 def aspects_of(description: Description, kept_axes: str) -> dict[str, Aspect]:
-    return dict((*_of_values(description, kept_axes), *_of_grid(description, kept_axes)))
+    return dict(
+        (*_of_values(description, kept_axes), *_of_grid(description, kept_axes), *_of_place(description, kept_axes))
+    )
 
 
 def aspects_of_layout(description: Description) -> dict[str, Aspect]:
@@ -113,3 +116,20 @@ def _of_grid(description: Description, kept_axes: str) -> Iterator[tuple[str, As
             tolerance = _SAME_PLACE * math.hypot(by_column, by_row)
             shown = f"{first:.12g} to {sum(ends) - first:.12g}"
             yield f"bounds on {axis}", Aspect(shown, _ON_ONE_GRID, None, (first, *ends), tolerance)
+
+
+def _of_place(description: Description, kept_axes: str) -> Iterator[tuple[str, Aspect]]:
+    metadata = description.metadata
+    scanner, is_stated = metadata.scanner, any(extra.key == STATED_OFFSET for extra in metadata.extras)
+    for axis in (axis for axis in "zyx" if axis in kept_axes):
+        if scanner and (direction := scanner.directions.get(axis)):
+            shown = ", ".join(f"{round(each, 4) + 0:g}" for each in direction)
+            yield f"direction of {axis}", Aspect(shown, _ON_ONE_GRID, None, direction, _SAME_DIRECTION)
+        elif not is_stated:
+            continue
+        size, unit = metadata.spacing.get(axis, (Fraction(1), ""))
+        start = float(metadata.origin.get(axis, 0)) + (scanner.starts[axis] if scanner else 0)
+        yield (
+            f"offset on {axis}",
+            Aspect(f"{start:.7g} {unit}".strip(), _ON_ONE_GRID, None, (start / size,), _SAME_VOXEL),
+        )

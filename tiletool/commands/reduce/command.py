@@ -14,7 +14,7 @@ from tiletool.commands.reduce.plan import ReduceOptions, Statistics, plan_reduci
 from tiletool.commands.reduce.printing import PrintSink
 from tiletool.commands.reduce.totals import RunningTotal, TotalSink
 from tiletool.commands.stacks import Stack, opened_input
-from tiletool.errors import MetadataLoss, ignoring
+from tiletool.errors import InputError, MetadataLoss, ignoring
 from tiletool.formats.opening import Opened, blaming_tensor
 from tiletool.formats.registry import GGUF, SAFETENSORS
 from tiletool.ops.reduce.operation import Reducing
@@ -44,6 +44,8 @@ class Reduce(Command):
 
         def planned(name: str | None, source: Tensor) -> tuple[str | None, Reducing, Statistics]:
             stored = source.description
+            if target and name in file.labels and (others := [op for op in options.ops if op not in ("min", "max")]):
+                raise InputError(f"it holds the image's labels, and their {others[0]} would be none. Use max.")
             is_narrow = is_float(stored.dtype) and stored.dtype.itemsize == 2 and bool(stored.shape)
             if options.is_across and is_narrow and file.format in (GGUF, SAFETENSORS):  # whose types are mixed
                 from tiletool.ops.decode.operation import widen

@@ -110,6 +110,8 @@ class Statistics:
         alpha = stored.alpha if keeps_alpha else "none"
         metadata = self._metadata(op, dtype, target, keeps_color or stored.color == "gray")
         storage = stored.storage._replace(has_labels=stored.storage.has_labels and op in ("min", "max"))
+        if storage.has_labels:  # whose colours still hold
+            metadata = replace(metadata, extras=stored.metadata.extras)
         result = Description(self.shape, dtype, axes, color, alpha, None, metadata, storage, stored.alpha_band)
         if op in _ON_THE_INPUTS_SCALE and (stored.white or stored.is_inverted):
             white = stored.white if dtype == stored.dtype else None

@@ -60,7 +60,8 @@ class Resample(Command):
             return _stacked(file, job, options, execution)
 
         def planned(name: str | None, source: Tensor) -> tuple[Item, ResamplePlan]:
-            plan = plan_resampling(source, file.format, extension, options, execution)
+            own = options.for_labels() if name in file.labels else options
+            plan = plan_resampling(source, file.format, extension, own, execution)
             stored, mirrored = source.description, source.orientation.reversed_axes if source.orientation else ""
             mapping = partial(plan.geometry.mapping, stored.shape, stored.axes, mirrored)
             return Item(name, stored.shape, _results(name, source, plan), mapping), plan

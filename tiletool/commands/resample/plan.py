@@ -63,6 +63,11 @@ class ResampleOptions(NamedTuple):
     def pads_see_through(self) -> bool:
         return self.pads and isinstance(self.background, Paint) and self.background.alpha < WHITE.alpha
 
+    def for_labels(self) -> "ResampleOptions":
+        """Without what is meant for the image that they lie beside."""
+        filter = self.filter if self.filter in ("nearest", "mode") else None
+        return self._replace(filter=filter, dtype=None, background=None, color=None, is_linear=False, alpha="auto")
+
     def needs_whole_pixels(self, method: Method) -> bool:
         """Whether the arithmetic is defined on the input's own pixels, so that a decoder may not merge them first."""
         is_exact = self.is_exact or self.is_linear or method.nodata is not None
@@ -103,6 +108,8 @@ def plan_resampling(
     keeps_alpha = target.has_alpha and options.color is None
     is_flattened = decoded.alpha != "none" and not keeps_alpha
     result = _resized(decoded, geometry.final_shape, origin, is_flattened)
+    if result.storage.has_labels and not method.keeps_labels and options.sizing != SAME_SIZE:
+        result = replace(result, storage=result.storage._replace(has_labels=False))
     if options.alpha == "no" and expanded.alpha == "straight" and keeps_alpha:
         # Filtered like any other band, it is still what it was.
         result = replace(result, alpha="straight") if result.channels == decoded.channels else result

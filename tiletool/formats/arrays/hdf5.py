@@ -50,11 +50,17 @@ def read_named(file: BinaryIO) -> Iterator[tuple[str, Callable[[], Tensor]]]:
         if isinstance(item, h5py.Dataset):
             is_numeric = item.shape is not None and item.dtype.kind in "biuf" and item.dtype.itemsize <= 8
             (numeric if is_numeric else others).append(name)
+        elif isinstance(item, h5py.Group):
+            if item.attrs:
+                warn("not kept: HDF5's attributes.", MetadataLoss)
+            if any(isinstance(item.get(key, getlink=True), h5py.ExternalLink) for key in item):
+                warn("its links to other files are not followed.")
 
     with _checked():
         opened = h5py.File(file, "r")
         # Left to itself, the library would close it through a Python that has already ended.
         weakref.finalize(opened, opened.id.close)
+        visit("/", opened)
         opened.visititems(visit)  # which follows hard links alone
     if not numeric:
         raise InputError(

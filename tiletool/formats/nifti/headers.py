@@ -12,7 +12,7 @@ from nibabel.spatialimages import HeaderDataError
 from tiletool.errors import InputError, MetadataLoss, warn
 from tiletool.formats.registry import NIFTI
 from tiletool.tensor import calibration
-from tiletool.tensor.description import UNNAMED_AXIS, Description, Extra, Metadata, Storage
+from tiletool.tensor.description import UNNAMED_AXIS, Description, Extra, Metadata, Scanner, Storage
 from tiletool.tensor.sample_types import DType
 from tiletool.tensor.units import Spacing, convert, symbol_of
 
@@ -62,12 +62,24 @@ def described(header: Any, is_gzipped: bool) -> tuple[Description, DType]:
             for key, note in notes.items()
             if note
         ),
-        scanner=header.binaryblock,
+        scanner=_scanner(header),
     )
     has_labels = notes["intent_code"] in _LABEL_INTENTS
     storage = Storage(compression="lossless" if is_gzipped else "none", has_labels=has_labels)
     color, alpha = "rgb" if bands else "gray", "straight" if bands == 4 else "none"
     return Description(shape, stored.newbyteorder("="), axes, color, alpha, None, metadata, storage), stored  # type: ignore[arg-type]
+
+
+def _scanner(header: Any) -> Scanner:
+    """A header that has neither form does not say where its grid lies."""
+    with contextlib.suppress(HeaderDataError, ValueError), np.errstate(all="ignore"):  # Only writing needs a sound one.
+        if header["sform_code"] or header["qform_code"]:
+            affine = header.get_best_affine()[:3]
+            along = dict(zip("xyz", (affine[:, :3] / np.linalg.norm(affine[:, :3], axis=0)).T, strict=True))
+            along = {axis: each for axis, each in along.items() if np.isfinite(each @ affine[:, 3])}
+            starts = {axis: float(each @ affine[:, 3]) for axis, each in along.items()}
+            return Scanner(header.binaryblock, {axis: tuple(each.tolist()) for axis, each in along.items()}, starts)
+    return Scanner(header.binaryblock, {}, {})
 
 
 def _spacing(header: Any) -> dict[str, Spacing]:
@@ -88,13 +100,14 @@ def _spacing(header: Any) -> dict[str, Spacing]:
 def header_of(result: Description) -> Any:
     shape, dtype = _layout(result)
     metadata = result.metadata
-    size = 540 if max(shape) > _LONGEST_IN_VERSION_1 else len(metadata.scanner) or 348
+    before = metadata.scanner.header if metadata.scanner else b""
+    size = 540 if max(shape) > _LONGEST_IN_VERSION_1 else len(before) or 348
     (header := HEADERS[size](endianness="<")).set_data_shape(shape)
     header.set_data_dtype(dtype)
     header["vox_offset"] = size + 4
     if metadata.scanner and {"z", "y", "x"} & set(result.axes) <= metadata.spacing.keys():
         with checked():
-            _place_as(HEADERS[len(metadata.scanner)](metadata.scanner, "<", check=False), header, result)
+            _place_as(HEADERS[len(before)](before, "<", check=False), header, result)
     else:
         if metadata.scanner:
             warn("not kept: the place in the scanner, since an axis has no even spacing.", MetadataLoss)
@@ -107,8 +120,8 @@ def header_of(result: Description) -> Any:
         header["xyzt_units"] |= next((code for code, name in _TIMES.items() if name == unit), 0)
     for _, key, content, _ in metadata.extras:
         header[key.decode()] = content if header[key.decode()].dtype.kind == "S" else float(content)
-    if result.holds_labels and not header["intent_code"]:
-        header["intent_code"] = _LABEL_INTENTS[0]
+    if not header["intent_code"] or header["intent_code"] in _LABEL_INTENTS:
+        header["intent_code"] = (header["intent_code"] or _LABEL_INTENTS[0]) if result.holds_labels else 0
     _set_scaling(header, result)
     return header
 
@@ -128,7 +141,7 @@ def _layout(result: Description) -> tuple[tuple[int, ...], Any]:
         elif length > 1:
             raise InputError(
                 f"NIfTI holds the axes c, t, z, y and x in that order, and the result is {result.axes} {result.shape}. "
-                "Choose a channel with --select, rename the axes with --axes, or use --format tif."
+                "Reorder them with resample's --transpose, choose a channel with --select, or use --format tif."
             )
     return tuple(lengths) or (1,), dtype
 

@@ -23,7 +23,7 @@ def _checked() -> Iterator[None]:
         raise InputError(f"the file is damaged or cut short ({error}).") from None
 
 
-class _Samples(io.RawIOBase):
+class _Payload(io.RawIOBase):
     """So many bytes of a stream. With the last, the rest is read too, since gzip's checksum is at its end."""
 
     def __init__(self, stream: Any, size: int) -> None:
@@ -47,7 +47,7 @@ def read(file: BinaryIO) -> Tensor:
         description, stored_type = headers.described(header, is_gzipped)
     layout = NpyHeader(description, stored_type, is_fortran=False, size=start)
     if is_gzipped or not file.seekable():
-        return layout.in_pipe(lambda: cast(BinaryIO, _Samples(stream, description.nbytes)))
+        return layout.in_pipe(lambda: cast(BinaryIO, _Payload(stream, description.nbytes)))
     stream.detach()
     layout.check_within(os.fstat(file.fileno()).st_size)
     return layout.in_file(file.fileno(), 0)

@@ -38,7 +38,7 @@ class ZarrArray:
 
         driver = "zarr3" if (folder / "zarr.json").is_file() else "zarr"
         spec = {"driver": driver, "kvstore": {"driver": "file", "path": f"{folder.resolve()}/"}}
-        with _checked("the array's codec or layout cannot be read ({})."):
+        with _checked("the array's codec or layout cannot be read ({}). Save it with blosc, gzip or plain zstd."):
             self._array = tensorstore.open(spec, context=_context()).result()
 
     def read(self, box: Box) -> Samples:

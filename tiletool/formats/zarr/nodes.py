@@ -1,7 +1,10 @@
 """A store's groups and arrays, in versions 2 and 3, as their documents describe them."""
 
+import base64
 import json
 import os
+import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +21,7 @@ _LARGEST_DOCUMENT = 64 << 20
 
 
 @dataclass(frozen=True)
-class Node:
+class ZarrNode:
     root: Path
     folder: Path
     document: dict[str, Any]
@@ -42,8 +45,10 @@ class Node:
 
     def children(self) -> Iterator[tuple[str, Self]]:
         for folder in sorted(self.folder.iterdir()):
+            # One that has chunks and has lost its document is found to be damaged.
+            is_node = is_store(str(folder)) or (folder.is_dir() and any(map(_is_chunk, folder.iterdir())))
             # A link to a group above would never end.
-            if is_store(str(folder)) and not self.folder.is_relative_to(_within(self.root, folder)):
+            if is_node and not self.folder.is_relative_to(_within(self.root, folder)):
                 yield folder.name, self.child(folder.name)
 
     @property
@@ -82,6 +87,19 @@ class Node:
         return named_type(name) if isinstance(name, str) and name in _NUMBERS else None
 
     @property
+    def nodata(self) -> float | None:
+        """As xarray stores it. Version 2 has it in the fill value, where 0 is what most writers leave by default."""
+        if "_FillValue" in self.attributes:
+            stated = self.attributes["_FillValue"]
+            return struct.unpack("<d", base64.b64decode(stated))[0] if isinstance(stated, str) else stated  # type: ignore[no-any-return]
+        fill = self.document.get("fill_value") if "_ARRAY_DIMENSIONS" in self.attributes else None
+        return float(fill) if isinstance(fill, str) else fill or None
+
+    @property
+    def dimensions(self) -> list[str | None]:
+        return list(self.document.get("dimension_names") or self.attributes.get("_ARRAY_DIMENSIONS") or ())
+
+    @property
     def is_compressed(self) -> bool:
         return bool(self.document.get("compressor") or set(self._codecs) - {"bytes", "transpose", "crc32c"})
 
@@ -100,6 +118,10 @@ class Node:
                         waiting.append(path)
                     elif not path.exists():
                         raise InputError(f"the link {os.path.relpath(entry.path, self.root)} leads nowhere.")
+
+
+def _is_chunk(path: Path) -> bool:
+    return bool(re.fullmatch(r"c|[0-9]+(\.[0-9]+)*", path.name))
 
 
 def _within(root: Path, path: Path) -> Path:

@@ -31,7 +31,7 @@ def attributes_of(result: Description, is_ome: bool) -> dict[str, Any]:
 
 
 def applied(notes: dict[str, Any], tensor: Tensor) -> Tensor:
-    stored, nodata = tensor.description, notes.get("nodata")
+    stored, nodata = tensor.description, notes.get("nodata", tensor.description.metadata.nodata)
     placed = {axis: each for axis, each in notes.get("spacing", {}).items() if axis in stored.axes}
     metadata = replace(
         stored.metadata,

@@ -1,15 +1,16 @@
 """OME-Zarr's attributes: axes, spacing, offsets and channels."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from tiletool.errors import InputError
+from tiletool.errors import InputError, MetadataLoss, warn
 from tiletool.formats.registry import ZARR
-from tiletool.tensor.description import UNNAMED_AXIS, Description, Extra, Metadata
+from tiletool.tensor.description import STATED_OFFSET, UNNAMED_AXIS, Description, Extra, Metadata
 from tiletool.tensor.units import Spacing, symbol_of
 
 VERSION = "0.5"
@@ -46,7 +47,8 @@ def described(attributes: Mapping[str, Any], rank: int) -> tuple[str, Metadata]:
         *image.get("coordinateTransformations", ()),
     ):
         if step["type"] != "identity":
-            numbers = [Fraction(repr(float(each))) for each, _ in zip(step[step["type"]], axes, strict=True)]
+            if len(numbers := [Fraction(repr(float(each))) for each in step[step["type"]]]) != rank:
+                raise ValueError(f"a {step['type']} has {len(numbers)} numbers, for {rank} axes")
             scales, shifts = (
                 (numbers, [Fraction(0)] * rank) if step["type"] == "scale" else ([Fraction(1)] * rank, numbers)
             )
@@ -54,11 +56,15 @@ def described(attributes: Mapping[str, Any], rank: int) -> tuple[str, Metadata]:
             origins = [at * scale + shift for at, scale, shift in zip(origins, scales, shifts, strict=True)]
     names, spacing, origin = _names_of(axes), {}, {}
     for name, axis, size, at in zip(names, axes, sizes, origins, strict=True):
-        if name not in ("c", UNNAMED_AXIS) and size > 0 and ((unit := axis.get("unit") or "") or size != 1 or at):
+        if size <= 0:
+            warn(f"not kept: the scale and offset of {axis['name']}, whose scale is not above 0.", MetadataLoss)
+        elif name not in ("c", UNNAMED_AXIS) and ((unit := axis.get("unit") or "") or size != 1 or at):
             spacing[name], origin[name] = Spacing(size, _SYMBOLS.get(unit, unit)), at
-    extras = [Extra(ZARR.name, b"translation", b"", "the offset")] if any(origin.values()) else []
-    if "image-label" in attributes:
-        extras.append(Extra(ZARR.name, _LABELS, json.dumps(attributes["image-label"]).encode(), "the labels' colours"))
+    extras = [Extra(ZARR.name, STATED_OFFSET, b"", "the offset" if any(origin.values()) else None)]
+    if classes := attributes.get("image-label"):
+        extras.append(Extra(ZARR.name, _LABELS, json.dumps({**classes}).encode(), "the labels' colours"))
+    if len(attributes["multiscales"]) > 1:
+        warn("not kept: all but the first of the image's multiscales.", MetadataLoss)
     channels = tuple(map(_channel, (attributes.get("omero") or {}).get("channels", ())))
     notes = {"Name": str(image["name"])} if image.get("name") else {}
     return names, Metadata(spacing=spacing, origin=origin, channels=channels, ome=notes, extras=tuple(extras))
@@ -77,9 +83,9 @@ def _names_of(axes: Sequence[Mapping[str, Any]]) -> str:
 def _channel(shown: Mapping[str, Any]) -> dict[str, str]:
     """Under OME-XML's names, in which a colour is a signed RGBA number."""
     channel = {"Name": str(shown["label"])} if shown.get("label") else {}
-    if len(color := str(shown.get("color", "")).removeprefix("#")) == 6:
+    if re.fullmatch("[0-9A-Fa-f]{6}", color := str(shown.get("color", "")).removeprefix("#")):
         channel["Color"] = str(int.from_bytes(bytes.fromhex(f"{color}FF"), signed=True))
-    return channel | ({"Window": json.dumps(shown["window"])} if "window" in shown else {})
+    return channel | ({"Window": json.dumps({**shown["window"]})} if shown.get("window") else {})
 
 
 def order_of(axes: str) -> list[int] | None:
@@ -123,8 +129,9 @@ def attributes_of(result: Description, order: Sequence[int], shapes: Sequence[Se
     attributes: dict[str, Any] = {"version": VERSION, "multiscales": [image]}
     if shown := _shown_channels(result):
         attributes["omero"] = {"channels": shown}
-    for extra in (each for each in metadata.extras if each.key == _LABELS):
-        attributes["image-label"] = json.loads(extra.content) | {"version": VERSION}
+    if result.storage.has_labels:
+        stated = next((extra.content for extra in metadata.extras if extra.key == _LABELS), b"{}")
+        attributes["image-label"] = json.loads(stated) | {"version": VERSION}
     return attributes
 
 

@@ -15,8 +15,8 @@ from tiletool.formats.chunking import check_chunk_size, method_of_levels, shapes
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.zarr import notes, ome
 from tiletool.formats.zarr.arrays import ZarrArray
-from tiletool.formats.zarr.reader import IMAGE, LABELS
-from tiletool.ops.pyramid.levels import Pyramid, Shape
+from tiletool.formats.zarr.reader import DIMENSIONS, IMAGE, LABELS
+from tiletool.ops.pyramid.levels import Lengths, Pyramid
 from tiletool.ops.pyramid.streaming import map_blocks
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.boxes import Box, Runs, Samples, shape_of
@@ -121,15 +121,15 @@ def _created(folder: Path, result: Description, encoding: Encoding) -> StoredTen
     check_chunk_size(math.prod(together) * result.dtype.itemsize)
     folders = tuple(folder / str(level) for level in range(len(shapes))) if is_ome else (folder,)
     attributes = notes.attributes_of(result, is_ome)
+    stated = next((extra.content for extra in result.metadata.extras if extra.key == DIMENSIONS), b"{}")
+    names = json.loads(stated) | {UNNAMED_AXIS: None}
     if is_ome:
         _write_group(folder, {"ome": ome.attributes_of(result, order, shapes), **attributes})
     for own, shape in zip(folders, shapes, strict=True):
         layout = {
             "shape": [shape[axis] for axis in order],
             "chunk_grid": _named("regular", chunk_shape=[max(1, min(chunk[axis], shape[axis])) for axis in order]),
-            "dimension_names": [
-                ome.stored_name(axes[at]) if is_ome or axes[at] != UNNAMED_AXIS else None for at in order
-            ],
+            "dimension_names": [ome.stored_name(axes[at]) if is_ome else names.get(axes[at], axes[at]) for at in order],
         }
         _write_array(own, layout, result, encoding.chunking.compress or "zstd", {} if is_ome else attributes)
     return StoredTensor(
@@ -137,7 +137,7 @@ def _created(folder: Path, result: Description, encoding: Encoding) -> StoredTen
     )
 
 
-def _chunk_of(result: Description, asked: dict[str, int]) -> Shape:
+def _chunk_of(result: Description, asked: dict[str, int]) -> Lengths:
     """About a million samples, unless a picture is smaller."""
     axes, lengths = result.axes, dict(zip(result.axes, result.shape, strict=True))
     if unknown := asked.keys() - {*axes, "y", "x"}:

@@ -14,7 +14,7 @@ from tiletool.tensor.sample_types import DType, as_stored
 from tiletool.tensor.sampling import Method, Sampling
 from tiletool.tensor.units import convert
 
-Shape = tuple[int, ...]
+Lengths = tuple[int, ...]
 
 
 class LevelBlock(NamedTuple):
@@ -32,8 +32,8 @@ class Pyramid:
     A box is within one such entry, unless it is called whole.
     """
 
-    shapes: tuple[Shape, ...]  # the full level's first
-    chunk: Shape
+    shapes: tuple[Lengths, ...]  # the full level's first
+    chunk: Lengths
     dtype: DType
     method: Method
 
@@ -42,7 +42,7 @@ class Pyramid:
         rows = zip(self.chunk, self.shapes[0], self.shapes[-1], strict=True)
         return next((axis for axis, (side, full, least) in enumerate(rows) if side > 1 or full > least), 0)
 
-    def inner_shape(self, level: int) -> Shape:
+    def inner_shape(self, level: int) -> Lengths:
         return self.shapes[level][self.lead :]
 
     def boxes(self, level: int, most_bytes: int, rows: range | None = None) -> Iterator[Box]:
@@ -66,7 +66,7 @@ class Pyramid:
         return lambda box: cutter.piece(box)[1]
 
 
-def level_shapes(full: Description, wanted: int | None, tile: tuple[int, int], halves_z: bool) -> tuple[Shape, ...]:
+def level_shapes(full: Description, wanted: int | None, tile: tuple[int, int], halves_z: bool) -> tuple[Lengths, ...]:
     """So many reduced levels, or else as many as bring `y` and `x` within a tile. None is smaller than one pixel."""
     spacing, depth = full.metadata.spacing, None
     if {"z", "y", "x"} <= spacing.keys():
