@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tile_engine.quantized import Field, Scheme
     from tile_engine.recipes import normalized, phase
     from tile_engine.tables import check_keys, partitioning_from, typed
+    from tile_engine.tallies import Tally
 
 # Imported on first use, since most programs need only some of them.
 _LATE = {
@@ -40,6 +41,7 @@ _LATE = {
     "quantized": ("Field", "Scheme"),
     "recipes": ("normalized", "phase"),
     "tables": ("check_keys", "partitioning_from", "typed"),
+    "tallies": ("Tally",),
 }
 
 __all__ = [
@@ -66,6 +68,7 @@ __all__ = [
     "Source",
     "Stage",
     "State",
+    "Tally",
     "Tile",
     "as_expr",
     "cache_folder",

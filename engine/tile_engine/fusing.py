@@ -6,6 +6,7 @@ from functools import cache
 from tile_engine.definition import Array, Definition, Source
 from tile_engine.expr import Expr, Op
 from tile_engine.simplify import Substitution
+from tile_engine.tallies import Tally
 
 
 def fused(definitions: Sequence[Definition], producer: Definition) -> list[Definition]:
@@ -21,6 +22,10 @@ def fused(definitions: Sequence[Definition], producer: Definition) -> list[Defin
         return replaced(node.data[0]).read(*indices, boundary=node.data[1]) if node.op is Op.READ else None
 
     def rewritten(definition: Definition) -> Definition:
-        return Definition(definition.name, definition.axes, Substitution({}, reread)(definition.value))
+        name, axes, reading = definition.name, definition.axes, Substitution({}, reread)
+        if not isinstance(definition, Tally):
+            return Definition(name, axes, reading(definition.value))
+        at, term, where = map(reading, (definition.at, definition.term, definition.where))
+        return Tally(name, axes, definition.over, at, term, monoid=definition.monoid, where=where)
 
     return list(map(rewritten, definitions))

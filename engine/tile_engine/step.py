@@ -115,7 +115,7 @@ class Step:
             parameters += [stride_parameter(outline.arrays[name], dimension) for dimension in unknown]
 
         def program() -> "Program":
-            from tile_engine.lowering.nest import lower
+            from tile_engine.lowering.lower import lower
 
             return lower(self._planner().schedule, self._planner().memory, layouts, parameters, index_bits)
 

@@ -41,6 +41,26 @@ FAULTS = {
         (SYNC, ""),
         "race with another thread's store",
     ),
+    "no barrier between emptying bins and updating them": (
+        "int* bins = (int*)s; bins[t] = 0; @ atomicAdd(bins + t / 2, 1);",
+        (SYNC, ""),
+        "race with another thread's store",
+    ),
+    "no barrier between updating bins and reading them": (
+        f"int* bins = (int*)s; bins[t] = 0; {SYNC} atomicMax(bins + t / 2, 1); @ out[i] = bins[t];",
+        (SYNC, ""),
+        "race with another thread's",
+    ),
+    "a bin updated without an atomic": (
+        f"int* bins = (int*)s; bins[t] = 0; {SYNC} @;",
+        ("atomicAdd(bins + t / 2, 1)", "bins[t / 2] += 1"),
+        "race with another thread's store",
+    ),
+    "a bin that was never emptied": (
+        f"int* bins = (int*)s; if (t < @) bins[t] = 0; {SYNC} atomicAdd(bins + t, 1);",
+        ("64", "63"),
+        "uninitialised: 4-byte atomic",
+    ),
     "two threads store one output": ("out[@] = a[i];", ("i", "i / 2"), "race with another thread's store"),
     "two blocks store one output": ("out[@] = a[i];", ("i", "t"), "race with another block's store"),
     "a block loads another's output": (

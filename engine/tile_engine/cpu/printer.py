@@ -6,7 +6,7 @@ from tile_engine.cpu.syntax import stored_type, type_name
 from tile_engine.cpu.values import Values
 from tile_engine.expr import BOOL, INDEX, Counter, Expr, Op, constant, variable, walk
 from tile_engine.launch import NUMBER_BYTES
-from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
+from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store, Update
 from tile_engine.simplify import TRUE, simplify
 
 
@@ -71,6 +71,8 @@ class _Statements:
                     code.known[name] = code.value(value)
                 case Store(buffer, offset, value, mask, lanes):
                     code.store(buffer, offset, value, mask, lanes)
+                case Update(buffer, offset, value, mask, combine):
+                    code.update(buffer, offset, value, mask, combine)
                 case Loop():
                     self.loop(statement)
                 case If():

@@ -17,7 +17,7 @@ from tile_engine.cpu.syntax import (
     type_name,
     variant,
 )
-from tile_engine.expr import BOOL, FLOAT16, Counter, DType, Expr, Op, constant, where
+from tile_engine.expr import BOOL, FLOAT16, Counter, DType, Expr, Op, constant, variable, where
 from tile_engine.linear import Linear
 from tile_engine.lookups import by_selects, halved
 from tile_engine.lowering.shuffles import shuffle
@@ -106,6 +106,13 @@ class Values:
         if mask is not TRUE:
             pointer = self.assign(f"select {self.typed(mask)}, ptr {pointer}, ptr %discarded")
         self.lines.append(f"  store {type_name(dtype, lanes)} {stored}, ptr {pointer}, align 1")
+
+    def update(self, buffer: Buffer, offset: Expr, value: Expr, mask: Expr, combine: Op) -> None:
+        """A block's threads take turns here, so this need not be atomic."""
+        pointer = self.assign(f"select {self.typed(mask)}, ptr {self.address(buffer, offset)}, ptr %discarded")
+        held = variable(self.fresh("held"), buffer.dtype)
+        self.known[held] = self.assign(f"load {type_name(buffer.dtype)}, ptr {pointer}, align 1")
+        self.lines.append(f"  store {self.typed(Expr(combine, buffer.dtype, [held, value]))}, ptr {pointer}, align 1")
 
     def _declare(self, result: str, function: str, args: Sequence[tuple[str, str]]) -> None:
         self.declarations[f"declare {result} @{function}({', '.join(kind for kind, _ in args)})"] = None

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from tile_engine.cuda.syntax import PRELUDE, identifier, type_name
+from tile_engine.cuda.syntax import ATOMICS, PRELUDE, identifier, type_name, unsigned_name
 from tile_engine.cuda.values import Values
-from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
+from tile_engine.expr import Op
+from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store, Update
 from tile_engine.simplify import TRUE
 
 
@@ -67,6 +68,11 @@ def _body(code: Values, statements: Body) -> None:
                 code.known.update({(name, lane): code.value(value, lane) for lane in range(value.lanes)})
             case Store():
                 _store(code, statement)
+            case Update(buffer, offset, value, mask, combine):
+                # There is no atomic sum of signed 64-bit integers, and the bits are the same.
+                kind = (unsigned_name if combine is Op.ADD else type_name)(buffer.dtype)
+                arguments = f"({kind}*)&{code.element(buffer, offset, 0)}, ({kind}){code.value(value)}"
+                code.line(f"if ({code.value(mask)}) {ATOMICS[combine]}({arguments});")
             case Loop():
                 _loop(code, statement)
             case If(condition, body, otherwise):

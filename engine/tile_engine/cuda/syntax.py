@@ -53,6 +53,7 @@ FUNCTIONS = {
     Op.EXP: "exp",
     Op.LOG: "log",
 }
+ATOMICS = {Op.ADD: "atomicAdd", Op.MINIMUM: "atomicMin", Op.MAXIMUM: "atomicMax"}
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
 

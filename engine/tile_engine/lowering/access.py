@@ -9,13 +9,14 @@ from functools import lru_cache
 from tile_engine.expr import BOOL, Axis, Expr, Op, constant, where
 from tile_engine.linear import Linear
 from tile_engine.lowering.program import Store
-from tile_engine.lowering.shuffles import assemble, lane, shuffle
+from tile_engine.lowering.shuffles import assemble, in_one_lane, lane, shuffle
 from tile_engine.planning.block import Block, Cell, Lanes
 from tile_engine.planning.memory import Buffer
 from tile_engine.simplify import FALSE, TRUE, simplify, static, substitute
 
 _WIDEST_SPREAD = 4  # Lanes within this many vectors of memory are loaded together and shuffled, not gathered.
 _MOST_CHANNELS = 4
+_SHORTEST_ROW = 4
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class View:
         linear = Linear.of(offset)
         lowest, highest = min(linear.offsets), max(linear.offsets)
         is_scattered = linear.base.lanes > 1 or highest - lowest >= _WIDEST_SPREAD * offset.lanes
+        if linear.base.lanes > 1 and mask is TRUE and (rows := _rows_at(self.buffer, offset)) is not None:
+            return rows
         if is_scattered or self._crosses_hole(indices, linear):
             return load(self.buffer, offset, mask=mask)
         if mask is TRUE:
@@ -78,6 +81,21 @@ def _distance(index: Expr, first: Expr, stride: Expr) -> Linear:
 
 def load(buffer: Buffer, offset: Expr, lanes: int = 1, mask: Expr = TRUE) -> Expr:
     return Expr(Op.LOAD, buffer.dtype, [offset, mask], (buffer, lanes))
+
+
+def _rows_at(buffer: Buffer, offset: Expr) -> Expr | None:
+    """A load for each run of lanes that takes one row of a table, if all do. That is faster than a gather."""
+    offsets = Linear.of(offset).offsets
+    length = next((place for place, each in enumerate(offsets) if each != offsets[0] + place), len(offsets))
+    if length < _SHORTEST_ROW or offset.lanes % length:
+        return None
+    rows = []
+    for first in range(0, offset.lanes, length):
+        start = in_one_lane(offset, first)
+        if any(in_one_lane(offset, first + step) is not simplify(start + step) for step in range(1, length)):
+            return None
+        rows.append(load(buffer, start, length))
+    return assemble([(row, place) for row in rows for place in range(length)])
 
 
 def _needed(mask: Expr, places: Sequence[int], count: int) -> Expr:

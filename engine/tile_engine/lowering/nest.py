@@ -1,57 +1,25 @@
 """Builds a schedule's loop nest: the walks, with the stages and the folds' state in their places."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tile_engine.expr import Expr, Parameter, constant, counter
+from tile_engine.expr import Expr, constant, counter
 from tile_engine.functions import minimum
-from tile_engine.layout import Layout, stride_parameter
-from tile_engine.linear import Linear
 from tile_engine.lowering import reduction
 from tile_engine.lowering.access import View
 from tile_engine.lowering.filling import at_step, fill, stage_view
 from tile_engine.lowering.leaf import Leaf, interior_or_edge
-from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store
+from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Store
 from tile_engine.lowering.reduction import Reduction, States
 from tile_engine.lowering.sequencing import Sequencer
-from tile_engine.planning.memory import BlockMemory, Buffer
+from tile_engine.planning.memory import BlockMemory
 from tile_engine.planning.schedule import Schedule
 from tile_engine.planning.tiling import Digit, origin, span
 from tile_engine.planning.windows import Window
 from tile_engine.simplify import all_of, ceil_divide, product, simplify, static
 
 
-def lower(
-    schedule: Schedule,
-    memory: BlockMemory,
-    layouts: Mapping[str, Layout],
-    parameters: Sequence[Parameter],
-    index_bits: int,
-) -> Program:
-    nest = _Nest(schedule, memory, {name: _array_view(schedule, name, layout) for name, layout in layouts.items()})
-    block = counter("block", schedule.blocks)
-    body = (*_digits_of(block, schedule.tiling.of_kind("cubes")), *nest.from_position(0))
-    if isinstance(last := body[-1], Phase):  # Nothing comes after it to wait for.
-        body = (*body[:-1], replace(last, barrier=False))
-    arrays = tuple(view.buffer for view in nest.arrays.values())
-    buffers = (*memory.shared, *memory.private)
-    return Program(schedule.name, arrays, tuple(parameters), buffers, block, nest.thread, index_bits, body)
-
-
-def _array_view(schedule: Schedule, name: str, layout: Layout) -> View:
-    array = schedule.arrays[name]
-    written = any(output.array == array for output in schedule.outputs)
-    strides = tuple(
-        simplify(stride_parameter(array, dimension) * layout.alignment if stride is None else stride)
-        for dimension, stride in enumerate(layout.strides)
-    )
-    prefetch = dict(schedule.partitioning.prefetched).get(name, 0)
-    granules = tuple(1 if written else Linear.of(simplify(extent)).common_factor for extent in array.shape)
-    buffer = Buffer(name, array.dtype, "array", alignment=layout.alignment, written=written, prefetch=prefetch)
-    return View(buffer, strides, (constant(0),) * len(strides), constant(0), granules)
-
-
-def _digits_of(number: Expr, digits: Sequence[Digit]) -> Body:
+def digits_of(number: Expr, digits: Sequence[Digit]) -> Body:
     """Names the digits of a block's or a thread's number."""
     lets = []
     for digit in reversed(digits):
@@ -60,7 +28,7 @@ def _digits_of(number: Expr, digits: Sequence[Digit]) -> Body:
     return tuple(lets)
 
 
-class _Nest:
+class Nest:
     def __init__(self, schedule: Schedule, memory: BlockMemory, arrays: dict[str, View]) -> None:
         self.schedule, self.memory, self.arrays = schedule, memory, arrays
         self.thread = counter("thread", schedule.partitioning.threads)
@@ -71,6 +39,9 @@ class _Nest:
         self.kept_block = self.block.only(schedule.kept)
         # The kept walks inside the state's lifetime, each step of which has a state of its own.
         self.state_walks = [digit for digit in schedule.loops[schedule.state_position :] if digit.axis in schedule.kept]
+
+    def body(self) -> Body:
+        return self.from_position(0)
 
     def from_position(self, position: int) -> Body:
         """Everything inside the first `position` loops."""
@@ -90,7 +61,7 @@ class _Nest:
     def _walk(self, position: int) -> Body:
         loops = self.schedule.loops
         if position == len(loops):
-            return self._accumulate() if self.memory.running else ()
+            return self._accumulate()
         digit, body = loops[position], self.from_position(position + 1)
         rings = [window for window in self.schedule.windows if window.position == position + 1 and window.depth > 1]
         if not rings:
@@ -136,7 +107,7 @@ class _Nest:
         return fill(window, stage, self.arrays | upstream, self.thread, self.sequencer)
 
     def _phase(self, body: Body, barrier: bool = False) -> Body:
-        return (Phase((*_digits_of(self.thread, self.thread_digits), *body), barrier),)
+        return (Phase((*digits_of(self.thread, self.thread_digits), *body), barrier),)
 
     def _storing(self, stores: Sequence[Store], barrier: bool = False) -> Body:
         return self._phase(self.sequencer.statements(stores), barrier)
@@ -150,6 +121,9 @@ class _Nest:
         }
 
     def _on_leaf(self, values: Sequence[Expr], lower: Callable[[Leaf], list[Store]], folding: bool) -> Body:
+        return self._leaf_code(values, lambda leaf: self.sequencer.statements(lower(leaf)), folding)
+
+    def _leaf_code(self, values: Sequence[Expr], lower: Callable[[Leaf], Body], folding: bool) -> Body:
         """Lowers the leaf with its folds' steps, or else for its kept axes alone."""
         schedule = self.schedule
         axes = [*schedule.kept, *(schedule.reduced if folding else ())]
@@ -163,9 +137,7 @@ class _Nest:
         spans = {axis: span(self.block, schedule.inner_loops, axis) for axis in axes}
         # A long walk finds its own end, so that one ragged step does not slow all the others.
         long = [digit.axis for digit in schedule.inner_loops if static(digit.count) is None or digit.level >= 0]
-        return interior_or_edge(
-            leaf, spans, values, lambda leaf: self.sequencer.statements(lower(leaf)), schedule.kept, long
-        )
+        return interior_or_edge(leaf, spans, values, lower, schedule.kept, long)
 
     def _slot(self) -> tuple[Expr, int]:
         index = constant(0)
@@ -180,6 +152,8 @@ class _Nest:
         return reduction.write(self.memory.running, self.block, states, *self._slot())
 
     def _accumulate(self) -> Body:
+        if not self.memory.running:
+            return ()
         body = self._on_leaf(
             self.schedule.steps, lambda leaf: self._keep(self.reduction.stepped(leaf, self._running())), folding=True
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from tile_engine.expr import Counter, Expr, Parameter
+from tile_engine.expr import Counter, Expr, Op, Parameter
 from tile_engine.planning.memory import Buffer
 from tile_engine.ranges import value_range
 
@@ -28,6 +28,17 @@ class Store:
     mask: Expr
     lanes: int
     computed: tuple[Expr, ...] = ()  # The vectors of the block that `value` is regrouped from.
+
+
+@dataclass(frozen=True)
+class Update:
+    """Combine `value` into one element, if `mask` holds. Other threads of the block may be doing the same."""
+
+    buffer: Buffer
+    offset: Expr
+    value: Expr
+    mask: Expr
+    combine: Op
 
 
 @dataclass(frozen=True)
@@ -75,7 +86,7 @@ class Phase:
     barrier: bool
 
 
-Statement: TypeAlias = Let | Store | Loop | If | Phase
+Statement: TypeAlias = Let | Store | Update | Loop | If | Phase
 Body: TypeAlias = tuple[Statement, ...]
 
 

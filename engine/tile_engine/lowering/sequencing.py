@@ -25,7 +25,7 @@ class Sequencer:
         stores = [store for store in stores if store.mask is not FALSE]
         # Loops are fused in the order of the block's vectors, which a transpose would hide.
         ordered = list(dict.fromkeys(value for store in stores for value in store.computed))
-        loops, values = self._run_loops([*ordered, *(store.value for store in stores)])
+        loops, values = self.with_loops_run([*ordered, *(store.value for store in stores)])
         values = values[len(ordered) :]
         written = {store.buffer for store in stores}
         old = [
@@ -33,7 +33,8 @@ class Sequencer:
         ]
         return (*loops, *old, *(replace(store, value=value) for store, value in zip(stores, values, strict=True)))
 
-    def _run_loops(self, values: list[Expr]) -> tuple[list[Statement], list[Expr]]:
+    def with_loops_run(self, values: list[Expr]) -> tuple[list[Statement], list[Expr]]:
+        """The statements that run their loops, and the values in terms of what those leave."""
         statements: list[Statement] = []
         while ready := _ready_loops(values):
             results: dict[Expr, Expr] = {}
@@ -68,7 +69,7 @@ class Sequencer:
             results.update(zip(loop.results(), own, strict=True))
             steps = map(Substitution(dict(zip(loop.state, own, strict=True))), map(at_index, loop.step))
             carried += list(map(Carried, own, loop.start, steps))
-        body, nexts = self._run_loops([item.next for item in carried])
+        body, nexts = self.with_loops_run([item.next for item in carried])
         carried = [replace(item, next=value) for item, value in zip(carried, nexts, strict=True)]
         active = None
         if axis_name(shared.variable) == ITERATION:

@@ -5,6 +5,8 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from tile_engine.expr import Expr, Op
+from tile_engine.linear import Linear, lane_constant
+from tile_engine.simplify import INTEGER_FUNCTIONS, rebuild, total
 
 Lane: TypeAlias = tuple[Expr, int]
 
@@ -23,6 +25,31 @@ def shuffle(sources: Sequence[Expr], places: Sequence[int]) -> Expr:
     if list(places) == list(range(sources[0].lanes)):
         return sources[0]
     return Expr(Op.SHUFFLE, sources[0].dtype, sources, tuple(places))
+
+
+@lru_cache(maxsize=4096)
+def in_one_lane(node: Expr, place: int) -> Expr:
+    """An integer vector's value there, worked out from scalars, so that lanes which are equal are one expression."""
+    if node.lanes == 1:
+        return node
+    match node.op:
+        case Op.CONSTANT:
+            return lane_constant([node.data[place]], node.dtype)
+        case Op.SHUFFLE:
+            source, first = node.data[place], node.args[0]
+            return (
+                in_one_lane(first, source) if source < first.lanes else in_one_lane(node.args[1], source - first.lanes)
+            )
+        case Op.LINEAR:
+            terms, offsets = Linear.of(node)
+            return total(
+                [*(in_one_lane(term, place) * count for term, count in terms.items()), offsets[place % len(offsets)]]
+            )
+        case Op.LOAD if node.args[0].lanes == node.args[1].lanes == 1:
+            return Expr(Op.LOAD, node.dtype, [total([node.args[0], place]), node.args[1]], (node.data[0], 1))
+        case op if op in INTEGER_FUNCTIONS and op is not Op.BITCAST:
+            return rebuild(node, [in_one_lane(arg, place) for arg in node.args])
+    return shuffle([node], [place])
 
 
 def assemble(lanes: Sequence[Lane]) -> Expr:

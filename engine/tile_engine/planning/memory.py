@@ -45,6 +45,7 @@ class BlockMemory:
             )
             for window in schedule.windows
         }
+        self.staged_state = schedule.staged_state and self._share(f"{schedule.name}.stage", *schedule.staged_state)
         block, threads = schedule.tiling.block, schedule.partitioning.threads
         sharing = {digit.kind for digit in schedule.tiling.of_kind("units", "planes") if digit.axis in schedule.reduced}
         kept_cells = math.prod(block.only(schedule.kept).sizes.values())

@@ -7,7 +7,9 @@ from tile_engine.expr import Axis, Expr
 from tile_engine.folds import Fold, Monoid, State, fold
 from tile_engine.partitioning import UNITS_IN_A_PLANE, Partitioning
 from tile_engine.planning.schedule import Schedule
+from tile_engine.planning.tallying import TallySchedule
 from tile_engine.simplify import Substitution, product, static
+from tile_engine.target import Target
 
 
 def merged(parts: Fold, left: State, right: Sequence[Expr]) -> State:
@@ -17,6 +19,10 @@ def merged(parts: Fold, left: State, right: Sequence[Expr]) -> State:
 def merging_kernel(schedule: Schedule, names: Sequence[str]) -> tuple[list[Definition], Partitioning]:
     partials = [output.array for output in schedule.outputs]
     share = Axis("share of the fold", partials[0].shape[0])
+    if isinstance(schedule, TallySchedule):
+        axes = schedule.tally.axes
+        total = fold(schedule.tally.monoid, share, partials[0].read(share, *axes))
+        return [Definition(names[0], axes, total)], _partitioning(axes, share, schedule.target)
     states = iter(partial.read(share, *schedule.kept) for partial in partials)
     results = [
         result
@@ -25,7 +31,8 @@ def merging_kernel(schedule: Schedule, names: Sequence[str]) -> tuple[list[Defin
     ]
     finish = Substitution(dict(zip(schedule.results, results, strict=True)))
     values = zip(names, schedule.epilogues, strict=True)
-    return [Definition(name, schedule.kept, finish(value)) for name, value in values], _partitioning(schedule, share)
+    definitions = [Definition(name, schedule.kept, finish(value)) for name, value in values]
+    return definitions, _partitioning(schedule.kept, share, schedule.target)
 
 
 def _merging(parts: Fold) -> Monoid[State]:
@@ -37,11 +44,11 @@ def _merging(parts: Fold) -> Monoid[State]:
     )
 
 
-def _partitioning(schedule: Schedule, share: Axis) -> Partitioning:
-    kept = [axis.name for axis in reversed(schedule.kept)]
-    outputs = static(product(axis.extent for axis in schedule.kept))
+def _partitioning(axes: Sequence[Axis], share: Axis, target: Target) -> Partitioning:
+    kept = [axis.name for axis in reversed(axes)]
+    outputs = static(product(axis.extent for axis in axes))
     if outputs is not None and outputs < UNITS_IN_A_PLANE:  # Too few to occupy a plane, which takes the shares instead.
         return Partitioning().units(**{share.name: UNITS_IN_A_PLANE}).walk_every(share.name).cubes(*kept)
-    if schedule.target.name == "cuda":
+    if target.name == "cuda":
         return Partitioning().units(**{kept[0]: UNITS_IN_A_PLANE}).planes(**{kept[0]: 4}).cubes(*kept)
     return Partitioning().leaf(**{kept[0]: "1 vector"}).vector(kept[0]).cubes(*kept)

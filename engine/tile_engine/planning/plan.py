@@ -14,9 +14,11 @@ from tile_engine.planning.block import Block
 from tile_engine.planning.memory import BlockMemory
 from tile_engine.planning.merging import merging_kernel
 from tile_engine.planning.schedule import Schedule
+from tile_engine.planning.tallying import TallySchedule
 from tile_engine.planning.tiling import span
 from tile_engine.signature import parameters_in
 from tile_engine.simplify import TRUE, all_of, product, simplify
+from tile_engine.tallies import Tally
 from tile_engine.target import Target
 
 
@@ -29,7 +31,7 @@ class _Requirement(NamedTuple):
 
 class Planner:
     def __init__(self, definitions: Sequence[Definition], partitioning: Partitioning, target: Target) -> None:
-        self.schedule = schedule = Schedule(definitions, partitioning, target)
+        self.schedule = schedule = _schedule_of(definitions, partitioning, target)
         self.memory = BlockMemory(schedule)
         requirements = [*_coverage(schedule), *_reads_in_bounds(schedule), _stages_fit(schedule, self.memory)]
         self._requirements = [requirement for requirement in requirements if requirement.holds is not TRUE]
@@ -65,7 +67,18 @@ def planners_of(definitions: Sequence[Definition], partitioning: Partitioning, t
     return [first, Planner(*merging_kernel(first.schedule, [each.name for each in definitions]), target)]
 
 
+def _schedule_of(definitions: Sequence[Definition], partitioning: Partitioning, target: Target) -> Schedule:
+    if not (tallies := [each for each in definitions if isinstance(each, Tally)]):
+        return Schedule(definitions, partitioning, target)
+    if len(definitions) > 1:
+        raise EngineError(f"{tallies[0].name} is a tally, which is its kernel's only output.")
+    return TallySchedule(tallies[0], partitioning, target)
+
+
 def _coverage(schedule: Schedule) -> Iterator[_Requirement]:
+    if isinstance(schedule, TallySchedule):
+        bins = schedule.bins.extent
+        yield _Requirement(simplify(bins < 1 << 31), "there are {:,} bins, and the limit is 2^31 - 1.", (bins,))
     for axis, reach in schedule.tiling.reach.items():
         message = (
             f"the levels cover {{:,}} of the {{:,}} elements of {axis.name}. Add a walk_every or cubes level for it."
@@ -142,5 +155,8 @@ def _describe(schedule: Schedule, memory: BlockMemory, parameters: Mapping[str, 
         note = f"{window.source.name}, depth {window.depth}, {size:,} bytes"
         yield row("stage", [f"{axis.name} {number(window.sizes[axis]):,}" for axis in order], note)
         yield block_row("filled by", window.block)
+    if isinstance(schedule, TallySchedule):
+        home = "the output" if memory.staged_state is None else "a stage"
+        yield row("bins", [f"{schedule.bins.name} {number(schedule.bins.extent):,}"], f"in {home}")
     if memory.private:
         yield row("state", [f"{memory.state_bytes:,} bytes a block"])

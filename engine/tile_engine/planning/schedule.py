@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tile_engine.definition import Array, Definition, Source, reads_in, sources_of
 from tile_engine.errors import EngineError, unknown_name
-from tile_engine.expr import Axis, Expr, Op, counter, variable, walk
+from tile_engine.expr import Axis, DType, Expr, Op, counter, variable, walk
 from tile_engine.folds import Fold, State
 from tile_engine.partitioning import Partitioning, Stage
 from tile_engine.planning.expansion import axis_name, inline, sequential
@@ -28,6 +28,8 @@ class Schedule:
     The folds whose axes the partitioning names are `folds`. Any other fold is a plain loop inside an expression.
     """
 
+    staged_state: tuple[DType, Expr] | None = None  # The type and size of a fold's state that a block's threads share.
+
     def __init__(self, definitions: Sequence[Definition], partitioning: Partitioning, target: Target) -> None:
         self.name = definitions[0].name
         self.partitioning, self.target = partitioning, target
@@ -40,7 +42,7 @@ class Schedule:
         values = [
             inline(definition.value, {stage.source for stage in partitioning.stages}) for definition in definitions
         ]
-        nodes = _named_folds(values, self.kept, partitioning)
+        nodes = self._partitioned_folds(values)
         self.reduced = _axes_of(nodes[0]) if nodes else ()
         self.folds = [_over_axes(node) for node in nodes]
         items = [item for node in nodes for item in Fold.of(node).results()]
@@ -61,7 +63,7 @@ class Schedule:
             raise EngineError(f"this fold resumes from a state, so lanes, threads and blocks cannot share {shared[0]}.")
 
         at_the_end = {stage.source for stage in partitioning.stages if self._position(stage) <= self.state_position}
-        self.outputs = self._partial_outputs() if self.split else self._final_outputs(definitions, at_the_end)
+        self.outputs = self._outputs(definitions, at_the_end)
         self.windows = self._windows(at_the_end)
         for name in dict(partitioning.prefetched).keys() - self.arrays.keys():
             raise EngineError(f"prefetch: {unknown_name('array', name, self.arrays)}")
@@ -94,6 +96,9 @@ class Schedule:
     def blocks(self) -> Expr:
         return product(digit.count for digit in self.tiling.of_kind("cubes"))
 
+    def _partitioned_folds(self, values: Sequence[Expr]) -> list[Expr]:
+        return _named_folds(values, self.kept, self.partitioning)
+
     def _ordered_loops(self) -> tuple[list[Digit], list[Digit]]:
         """The walks, outermost first: those that all threads take together, then those inside one thread's folds."""
         loops = self.tiling.of_kind("walk")
@@ -111,21 +116,24 @@ class Schedule:
     def _position(self, stage: Stage) -> int:
         return max((place + 1 for place, digit in enumerate(self.loops) if digit.level >= stage.level), default=0)
 
-    def _final_outputs(self, definitions: Sequence[Definition], staged: set[str]) -> list[Output]:
+    def _outputs(self, definitions: Sequence[Definition], staged: set[str]) -> list[Output]:
+        if self.split:  # Blocks that share a fold each write their state, for a second kernel to merge.
+            share, count = self._share()
+            return [
+                Output(Array(f"{self.name}.partial{place}", item.dtype, (count, *self.kept)), (share, *self.kept), item)
+                for place, item in enumerate(self.results)
+            ]
         return [
             Output(Array(definition.name, definition.dtype, self.kept), self.kept, sequential(inline(value, staged)))
             for definition, value in zip(definitions, self.epilogues, strict=True)
         ]
 
-    def _partial_outputs(self) -> list[Output]:
-        """Blocks that share a fold each write their state, for a second kernel to merge."""
-        share, count = simplify(0), product(digit.count for digit in self.split)
+    def _share(self) -> tuple[Expr, Expr]:
+        """Which of the blocks that share a fold this is, and how many there are."""
+        share = simplify(0)
         for digit in self.split:
             share = simplify(share * digit.count + digit.variable)
-        return [
-            Output(Array(f"{self.name}.partial{place}", item.dtype, (count, *self.kept)), (share, *self.kept), item)
-            for place, item in enumerate(self.results)
-        ]
+        return share, product(digit.count for digit in self.split)
 
     def _windows(self, serving_outputs: set[str]) -> list[Window]:
         """Each after the stages that it reads. They are worked out in the other order, since readers set the size."""

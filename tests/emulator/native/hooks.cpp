@@ -24,6 +24,10 @@ void __tsan_read_range(void* address, size_t size) { CHECK_ACCESS(address, size,
 void __tsan_write_range(void* address, size_t size) { CHECK_ACCESS(address, size, true); }
 void __tsan_init() {}
 
+void emulator_atomic(void* address, int size) {
+  memory::check({__builtin_return_address(0), reinterpret_cast<uintptr_t>(address), size, true, true});
+}
+
 void __ubsan_handle_out_of_bounds(void*, void*) {
   fault(__builtin_return_address(0), "out of bounds: index into a thread's own array");
 }

@@ -1,7 +1,7 @@
 // Checks every load and store: bounds, alignment, an earlier write, and races.
 //
 // Two accesses race if one is a store and no barrier lies between them. That depends on phases alone, so the order
-// in which threads happen to run hides nothing.
+// in which threads happen to run hides nothing. An atomic update counts as a store, except against another.
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -24,6 +24,7 @@ struct History {
   uint32_t load_phase;
   int16_t storer;
   int16_t loader;
+  bool is_atomic;  // Whether all the stores of `store_phase` were.
 };
 
 // The byte an access starts at, in the words of a report.
@@ -70,15 +71,17 @@ char* map_windows() {
 
 [[noreturn]] void refuse(const Access& access, Place place, const char* problem) {
   fault(access.instruction, "%s: %d-byte %s at byte %ld of %s", problem, access.size,
-        access.is_store ? "store" : "load", long(place.offset), place.array);
+        access.is_atomic ? "atomic" : access.is_store ? "store" : "load", long(place.offset), place.array);
 }
 
 bool is_from_earlier_block(uint32_t phase) { return phase != 0 && phase < now.first_phase_of_block; }
 
-const char* race_with(const History& byte, bool is_store) {
-  if (is_from_earlier_block(byte.store_phase)) return "race with another block's store";
-  if (byte.store_phase == now.phase && byte.storer != now.thread) return "race with another thread's store";
-  if (!is_store) return nullptr;
+const char* race_with(const History& byte, const Access& access) {
+  if (!(access.is_atomic && byte.is_atomic)) {
+    if (is_from_earlier_block(byte.store_phase)) return "race with another block's store";
+    if (byte.store_phase == now.phase && byte.storer != now.thread) return "race with another thread's store";
+  }
+  if (!access.is_store) return nullptr;
   if (is_from_earlier_block(byte.load_phase)) return "race with another block's load";
   if (byte.load_phase == now.phase && byte.loader != now.thread) return "race with another thread's load";
   return nullptr;
@@ -86,10 +89,12 @@ const char* race_with(const History& byte, bool is_store) {
 
 void check_races(const Access& access, Place place, History* bytes) {
   for (History* byte = bytes; byte != bytes + access.size; ++byte) {
-    if (const char* race = race_with(*byte, access.is_store)) refuse(access, place, race);
+    if (const char* race = race_with(*byte, access)) refuse(access, place, race);
     if (access.is_store) {
+      const bool is_again = byte->store_phase == now.phase;
+      byte->is_atomic = access.is_atomic && (byte->is_atomic || !is_again);
+      byte->storer = is_again && byte->storer != now.thread ? SEVERAL_THREADS : now.thread;
       byte->store_phase = now.phase;
-      byte->storer = now.thread;
     } else if (!is_from_earlier_block(byte->load_phase)) {  // Another block's load forbids every later store.
       byte->loader = byte->load_phase == now.phase && byte->loader != now.thread ? SEVERAL_THREADS : now.thread;
       byte->load_phase = now.phase;
@@ -108,7 +113,8 @@ void check_shared(const Access& access, const SharedArray& array, int64_t arena_
   check_alignment(access, place);
   History* bytes = &shared_history[arena_offset];
   const auto is_unwritten = [](const History& byte) { return byte.store_phase == 0; };
-  if (!access.is_store && std::any_of(bytes, bytes + access.size, is_unwritten)) refuse(access, place, "uninitialised");
+  const bool reads = access.is_atomic || !access.is_store;
+  if (reads && std::any_of(bytes, bytes + access.size, is_unwritten)) refuse(access, place, "uninitialised");
   check_races(access, place, bytes);
   traffic::note(access, true, array.offset);
 }
@@ -127,7 +133,7 @@ void check_global(const Access& access, const Allocation& allocation, History* h
   check_alignment(access, place);
   if (access.is_store && !allocation.is_writable) refuse(access, place, "read-only");
   for (int64_t byte = offset; byte < offset + access.size; ++byte) {
-    if (access.is_store) allocation.written[byte] = true;
+    if (access.is_store && !access.is_atomic) allocation.written[byte] = true;
     if (!allocation.written[byte]) refuse(access, place, "uninitialised");
   }
   if (history) check_races(access, place, history + offset);

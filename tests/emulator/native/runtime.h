@@ -57,6 +57,7 @@ struct Access {
   uintptr_t address;
   int size;
   bool is_store;
+  bool is_atomic = false;  // It is then a store too, and needs what a load does.
 };
 
 // Where the launch stands. A phase is the stretch between two barriers; phases count from 1 through all blocks.

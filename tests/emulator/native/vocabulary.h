@@ -43,6 +43,17 @@ __device__ inline T __shfl_down_sync(unsigned mask, T value, unsigned delta, int
   }
 }
 
+// Threads are switched only at barriers and shuffles, so a plain update is atomic. The runtime checks it as one access.
+template <class T>
+__attribute__((noinline, no_sanitize("thread"))) void combine(T* address, T value, char how) {
+  *address = how == '+' ? *address + value : (how == '<') == (value < *address) ? value : *address;
+}
+
+#define ATOMIC(address, value, how) (emulator_atomic(address, sizeof *(address)), combine(address, value, how))
+#define atomicAdd(address, value) ATOMIC(address, value, '+')
+#define atomicMin(address, value) ATOMIC(address, value, '<')
+#define atomicMax(address, value) ATOMIC(address, value, '>')
+
 // Each of the selector's four digits names one of the eight bytes.
 __device__ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const unsigned long long bytes = (unsigned long long)high << 32 | low;
