@@ -16,6 +16,7 @@ from benchmarks.timing import best_times, mean_of, require, versus
 
 SHAPE = (1024, 4096)
 FORMATS = ("Q4_0", "Q8_0", "Q4_K", "Q6_K", "IQ4_XS", "MXFP4")
+SMALLEST = ("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "TQ1_0")
 
 
 def rows():
@@ -26,7 +27,7 @@ def rows():
 
 def tensors(folder):
     out, beside_ggml = np.empty(SHAPE, np.float32), []
-    for name in FORMATS:
+    for name in (*FORMATS, *SMALLEST):
         kind = gguf.GGMLQuantizationType[name]
         writer = gguf.GGUFWriter(path := folder / f"{name}.gguf", "llama")
         writer.add_tensor("weight", words := random_words(kind), raw_dtype=kind)
@@ -36,9 +37,10 @@ def tensors(folder):
         require(np.array_equal(decode(), expected := by_gguf()), name)
         yield versus(name, "gguf.dequantize", *best_times(decode, by_gguf, seconds=0.3, rounds=3))
         if by_ggml := ggml_decoder(name, words, out):
-            beside_ggml.append(versus(name, "ggml", *best_times(decode, by_ggml), 0.9))
+            row = versus(name, "ggml", *best_times(decode, by_ggml), 1 if name in SMALLEST else 0.9)
+            beside_ggml += [row] * (name in FORMATS)
             require(np.array_equal(out, expected), name)
-            yield beside_ggml[-1]
+            yield row
         if name == "Q4_K":
             yield from fused(name, path, decode)
     if beside_ggml:
@@ -49,7 +51,7 @@ def random_words(kind, shape=SHAPE):
     values, size = gguf.GGML_QUANT_SIZES[kind]
     blocks = np.random.default_rng(0).integers(0, 256, (np.prod(shape) // values, size), np.uint8)
     # Scales as real files have them: neither infinite nor subnormal.
-    for byte in {"Q4_K": (1, 3), "Q6_K": (209,), "MXFP4": ()}.get(kind.name, (1,)):
+    for byte in {"Q4_K": (1, 3), "Q6_K": (209,), "MXFP4": (), "IQ1_M": (55,), "TQ1_0": (53,)}.get(kind.name, (1,)):
         blocks[:, byte] = blocks[:, byte] & 0x0F | 0x20
     if kind.name == "MXFP4":
         blocks[:, 0] = blocks[:, 0] % 8 + 120

@@ -26,6 +26,10 @@ def run(*command, **variables):
         raise SystemExit(f"{command[0]} failed: {process.stderr.decode(errors='replace')}")
 
 
+def printed_by(*command):
+    return subprocess.run(list(map(str, command)), env=ENVIRONMENT, capture_output=True, check=True).stdout
+
+
 def script(name, *arguments):
     run(sys.executable, Path(__file__).with_name("peers") / name, *arguments)
 

@@ -14,6 +14,7 @@ from tiletool.tensor.boxes import whole_box
 from tiletool.tensor.tensor import Reading
 
 GGML_TYPES = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 NVFP4 TQ2_0 Q1_0"
+GGML_TYPES += " IQ1_M IQ1_S IQ2_S IQ2_XS IQ2_XXS IQ3_S IQ3_XXS TQ1_0"
 SCHEMES = {
     **{f"gguf_{name.lower()}": name for name in GGML_TYPES.split()},
     "gguf_f16": None,
@@ -35,12 +36,12 @@ SCHEMES = {
     **{f"mlx_{kind}": f"mlx-{kind}" for kind in ("mxfp4", "nvfp4")},
     "modelopt_nvfp4": "modelopt-nvfp4",
 }
-REFUSED = ["IQ1_M", "IQ1_S", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ3_S", "IQ3_XXS", "TQ1_0"]
 # Between them: fields of two pieces or that straddle words a row apart, negative strides, tables, packed zero
 # points, offsets, scales that are decoded or that divide, short and gathered groups, experts, and a word-level add.
 HARDEST = [
     *("gguf_q3_k", "gguf_q4_k", "gguf_q6_k", "gguf_iq4_xs", "awq_gemm", "bnb_fp4_double_ragged", "ct_nvfp4"),
     *("gptq_v1_int3", "gptq_v1_int4_actorder_ragged", "gptq_v1_int4_zero_wrap", "fp8_block_ragged", "gptoss_mxfp4"),
+    *("gguf_iq1_m", "gguf_iq3_xxs", "gguf_tq1_0"),
 ]
 
 
@@ -51,9 +52,9 @@ def case_of(shared, case):
     return path, json.loads((folder / "case.json").read_text())["tensor"], np.load(folder / "expected.npy")
 
 
-def test_every_case_is_either_decoded_or_refused(shared):
+def test_every_case_is_decoded(shared):
     cases = {path.parent.name for path in (shared / "data" / "quantized").glob("*/case.json")}
-    assert cases == {*SCHEMES, *(f"gguf_{name.lower()}" for name in REFUSED)}
+    assert cases == set(SCHEMES)
 
 
 @pytest.mark.parametrize("case", SCHEMES)
@@ -68,17 +69,6 @@ def test_a_weight_is_listed_once_without_its_scales(shared, case):
     listed = listing(path)
     assert listed.pop(name) == (expected.shape, SCHEMES[case])
     assert all(other.endswith(".weight") for other in listed)
-
-
-@pytest.mark.parametrize("kind", REFUSED)
-def test_codebook_types_are_listed_and_refused_by_name(shared, kind):
-    path, name, expected = case_of(shared, f"gguf_{kind.lower()}")
-    listed = listing(path)
-    assert listed.pop(name) == (expected.shape, kind)
-    with pytest.raises(ValueError, match=f"the scheme {kind} is not supported"):
-        tiletool.decode(path, name)
-    ((other, (shape, _)),) = listed.items()
-    assert tiletool.decode(path, other).shape == shape
 
 
 @pytest.mark.parametrize("case", HARDEST)

@@ -73,3 +73,25 @@ def test_nan_is_a_label_unless_it_marks_missing_samples():
 def test_a_cell_of_a_million_samples_with_a_few_labels():
     source = np.random.default_rng(0).choice(np.uint8([3, 9, 200]), (1000, 1000), p=[0.33, 0.34, 0.33])
     assert tiletool.resample(source, (1, 1), "mode").item() == np.bincount(source.ravel()).argmax()
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "float16", "float32", "int64", "uint64"])
+@pytest.mark.parametrize(("before", "after"), [((40, 47, 2), (3, 4, 2)), ((11, 13, 17), (2, 3, 2)), ((700,), (5,))])
+def test_large_cells_match_a_count_of_votes(device, dtype, before, after):
+    random = np.random.default_rng(0)
+    for count, nodata in ((2, None), (3, 1), (120, None), (120, 1))[: 1 if dtype == "bool" else 4]:
+        lowest = -(count // 3) if np.dtype(dtype).kind in "if" else 0
+        numbers = random.integers(lowest, lowest + count, before)
+        numbers[: len(numbers) // 3] = random.choice([0, 1], numbers[: len(numbers) // 3].shape, p=[0.4, 0.6])
+        factor = 2**50 + 1 if dtype.endswith("64") else 1
+        result = tiletool.resample(
+            (numbers * factor).astype(dtype), after, "mode", nodata=nodata and factor, device=device
+        )
+        assert np.array_equal(result, (reference.mode(numbers, after, nodata).astype(np.int64) * factor).astype(dtype))
+
+
+def test_a_cell_of_a_million_different_values():
+    """Counting each in turn would take hours."""
+    source = np.random.default_rng(0).permutation(10**6).astype(np.int32) * 2011
+    source[[5, 700_001]] = source[99]
+    assert tiletool.resample(source.reshape(1000, 1000), (1, 1), "mode").item() == source[99]

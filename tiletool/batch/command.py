@@ -1,7 +1,7 @@
 """What a command tells the batch: how to open an input, which tensors to make of it, and where they go."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -11,11 +11,22 @@ from tiletool.formats.opening import Opened
 from tiletool.runtime.execution import Execution
 
 
-class Total(Protocol):
-    """Makes one result of every job's contribution."""
-
+class Collector(Protocol):
     def add(self, contribution: Any) -> None:
         """Called in the order of the jobs."""
+
+
+Revisit = Callable[["Command", Collector], None]  # runs another command on every job
+
+
+class Total(Collector, Protocol):
+    """Makes one result of every job's contribution."""
+
+    @property
+    def may_revisit(self) -> bool: ...
+
+    def settle(self, revisit: Revisit, execution: Execution) -> None:
+        """Find out what one pass could not tell."""
 
     def output(self, job: Job) -> Output: ...
 

@@ -17,6 +17,7 @@ from tiletool.batch.outputs import Delivery, naming
 from tiletool.batch.planning import Batch, Request
 from tiletool.batch.records import Records
 from tiletool.batch.report import Report, writer_of
+from tiletool.batch.revisiting import NO_RESULT, Revisits
 from tiletool.batch.running import run_here
 from tiletool.batch.tables import Spool
 from tiletool.batch.task import Task
@@ -57,6 +58,8 @@ def carry_out(batch: Batch, execution: Execution, conduct: Conduct, ledger: Ledg
         if destination.kind == "file" and is_store(destination.path) and not conduct.overwrite:
             raise UsageError(f"{destination.path} is there already. Give --overwrite to replace a store.")
         jobs = _left_to_do(batch, task, records if conduct.resume else None, execution, ledger)
+        if total is not None and total.may_revisit:
+            jobs = (revisits := Revisits(task, jobs, stack)).jobs
         rounds = [jobs] if records is None or conduct.overwrite else _in_doubt_first(jobs, destination, records)
         ledger.records, ledger.total = records, total
         try:
@@ -67,6 +70,14 @@ def carry_out(batch: Batch, execution: Execution, conduct: Conduct, ledger: Ledg
             # A worker may have been killed.
             if conduct.scheduler is not None or ledger.counts["failed"] or sys.exception():
                 _clear_leftovers(batch.jobs, destination)
+        if total is not None and total.may_revisit and not ledger.counts["failed"]:
+            again = partial(
+                revisits.run, lambda task, jobs, own: run(task, jobs, execution, own, in_order=True), ledger
+            )
+            with concerning(outcome := Outcome(Job(batch.sources.name))):
+                total.settle(again, execution)
+            ledger.tell(outcome)
+            total = None if outcome.errors else total
     if total is not None:
         _finish(total, destination.job_for(Job(batch.sources.name)), execution, ledger)
     if records is not None:
@@ -93,9 +104,10 @@ def print_plans(batch: Batch, execution: Execution, language: Literal["cuda", "l
         execution = replace(execution, device="cuda" if language == "cuda" else "cpu")
     for job in batch.jobs:
         with concerning(outcome := Outcome(job)), command.opened(job, execution) as file:
-            for item in command.output(file, job, execution).items:
+            items = command.output(file, job, execution).items
+            for item, computation in ((one, each) for one in items for each in one.computations(execution)):
                 with naming(item):
-                    launches = (computation := item.computation(execution)).launches()
+                    launches = computation.launches()
                     text = emit(launches) if language else explain(launches)
                 if language is None:
                     heading = ": ".join(filter(None, (job.input, item.name, computation.summary)))
@@ -151,7 +163,7 @@ def _in_doubt_first(jobs: Spool[Job], destination: Destination, records: Records
 
 def _finish(total: Total, job: Job, execution: Execution, ledger: Ledger) -> None:
     if ledger.counts["failed"]:
-        ledger.console.fail("there is no result, since --across needs every input.")
+        ledger.console.fail(NO_RESULT)
         return
 
     def finish(outcome: Outcome) -> None:

@@ -42,6 +42,12 @@ def identity_of(path: str) -> Identity | None:
     return status.st_dev, status.st_ino
 
 
+def is_one_input(folder: str) -> bool:
+    """Whether it is a model or a store."""
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    return bool(set(names) & set(STORE_MARKS) or files_of_model(names))
+
+
 class Discovery:
     """A job for each input, in a fixed order, and what was passed over. Its output is its place in an output folder.
 

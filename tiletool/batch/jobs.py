@@ -26,6 +26,8 @@ class Job(NamedTuple):
     variant: str = ""  # what tells it from the others of its family, beside the extension
     stacked: tuple["Job", ...] = ()  # the inputs that together are its own
     chunking: Chunking = Chunking()
+    place: str = ""  # its path within the folder or the list in which it was found, or else its name
+    copy: str = ""  # the file that is read in place of a pipe
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -117,6 +119,7 @@ class Destination(NamedTuple):
 
     def job_for(self, found: Job) -> Job:
         """`found` has for its output its place in a folder, under the input's extension."""
+        found = found._replace(place=found.output)
         if self.kind != "folder":
             return found._replace(output=self.path, extension=self.extension, chunking=self.chunking)
         if found.input == STANDARD_STREAM:

@@ -10,7 +10,7 @@ from tiletool.batch.jobs import Advance
 from tiletool.batch.outcomes import Outcome, concerning
 
 if TYPE_CHECKING:
-    from tiletool.batch.command import Total
+    from tiletool.batch.command import Collector
     from tiletool.batch.records import Records
     from tiletool.batch.report import Report
 
@@ -35,9 +35,9 @@ class Ledger:
     def __init__(self, console: Console) -> None:
         self.console, self.counts, self._lock = console, Counter[str](), threading.Lock()
         self.records: Records | None = None
-        self.total: Total | None = None
+        self.total: Collector | None = None
         self.report: Report | None = None
-        self.lists_outputs = False
+        self.lists_outputs, self.tells_warnings = False, True
         self.advance: Advance = lambda *_: None
 
     def record(self, outcomes: Iterable[Outcome]) -> None:
@@ -56,7 +56,7 @@ class Ledger:
     def tell(self, outcome: Outcome) -> None:
         if outcome.lines:
             self.console.print_line("\n".join(outcome.lines))
-        for warning in outcome.warnings:
+        for warning in outcome.warnings if self.tells_warnings else ():
             self.console.warn(f"{outcome.job.input}: {warning}")
         for error in outcome.errors:
             self.console.fail(f"{outcome.job.input}: {error}")

@@ -23,7 +23,7 @@ class Item(NamedTuple):
 
     name: str | None
     input_shape: tuple[int, ...]
-    results: Mapping[Any, Tensor]  # by what the sink calls them; one pass computes them all
+    results: Mapping[Any, Tensor]  # by what the sink calls them
     mapping: Callable[[], tuple[Any, ...]] = tuple  # the scales and offsets of `Facts`, which take time
 
     @property
@@ -36,8 +36,10 @@ class Item(NamedTuple):
         """Of the first result."""
         return next(iter(self.results.values())).description
 
-    def computation(self, execution: Execution) -> Computation:
-        return result_of(next(iter(self.results.values())), execution).computation
+    def computations(self, execution: Execution) -> list[Computation]:
+        """They run one after the other."""
+        every = (result_of(tensor, execution).computation for tensor in self.results.values())
+        return list({id(each): each for each in every}.values())
 
     def facts(self) -> Facts:
         return Facts(self.name, self.input_shape, self.description.shape, *self.mapping())
@@ -71,7 +73,7 @@ class Delivery:
     check_inputs: Callable[[], None] = lambda: None  # refuses a result whose inputs have changed since work began
 
     def deliver(self, output: Output) -> None:
-        most = max(item.computation(self.share.execution).memory for item in output.items)
+        most = max(each.memory for item in output.items for each in item.computations(self.share.execution))
         with self.share.reserved(most + output.sink.memory(output.items, self.share.execution)):
             output.sink.take(output.items, self)
 

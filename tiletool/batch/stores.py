@@ -54,10 +54,14 @@ def _fill_on_helpers(stored: StoredTensor, item: Item, executor: Executor, execu
     def boxes(level: int) -> Iterator[Box]:
         return stored.boxes(level, min(execution.memory // 8, item.description.nbytes // helpers.parts))
 
-    list(helpers.map(partial(_write, stored, result.finish, computation.padding), map(with_pieces, boxes(0))))
+    list(
+        helpers.map(
+            type(computation), partial(_write, stored, result.finish, computation.padding), map(with_pieces, boxes(0))
+        )
+    )
     shutil.rmtree(executor.parking)
     for level in range(1, len(stored.folders)):
-        list(helpers.map(partial(_derive, stored, level, execution.memory), boxes(level)))
+        list(helpers.map(type(computation), partial(_derive, stored, level, execution.memory), boxes(level)))
 
 
 def _write(

@@ -96,7 +96,7 @@ def _describe(output: Output, outcome: Outcome, execution: Execution, wants_fact
         outcome.facts.append(item.facts())
         if outcome.device in (None, "cpu"):
             with blaming_tensor(item.name):
-                outcome.device = item.computation(execution).device
+                outcome.device = item.computations(execution)[0].device
 
 
 def _progress(items: Sequence[Item], tell: Callable[[float], None]) -> Callable[[Item, float], None]:

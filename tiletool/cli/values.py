@@ -3,11 +3,11 @@
 import contextlib
 import re
 from fractions import Fraction
-from typing import TYPE_CHECKING, Literal, cast, get_args
+from typing import TYPE_CHECKING, Literal
 
 from tiletool.batch.jobs import Shard
 from tiletool.errors import UsageError
-from tiletool.ops.reduce.reduction import Op
+from tiletool.ops.reduce.reduction import checked_ops
 from tiletool.tensor.axes import Axis, Choice
 
 if TYPE_CHECKING:
@@ -54,12 +54,18 @@ def parse_axes(text: str | None) -> str | None:
     return names
 
 
-def parse_ops(text: str) -> tuple[Op, ...]:
-    names = [name.strip() for name in text.lower().split(",")]
-    for name in names:
-        if name not in get_args(Op):
-            raise UsageError(f"there is no op {name!r}. The choices are {', '.join(get_args(Op))}.")
-    return cast(tuple[Op, ...], tuple(dict.fromkeys(names)))
+def parse_ops(text: str) -> tuple[str, ...]:
+    return checked_ops([name.strip() for name in text.lower().split(",")])
+
+
+def parse_range(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        lowest, highest = map(float, text.split(":"))
+    except ValueError:
+        raise UsageError(f"--range {text} is not a range. Use LO:HI, such as 0:4096.") from None
+    return lowest, highest
 
 
 def parse_nodata(text: str | None) -> float | Literal["tag"] | None:

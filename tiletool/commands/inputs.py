@@ -47,7 +47,7 @@ def opened_file(job: Job, options: InputOptions, memory: int = 0) -> Iterator[Op
             return _once(lambda: read_once(_seen(read, file.format, own), memory))
         return partial(_seen, read, file.format, own)
 
-    with opened(job.input, options.tensors if job.tensor is None else [job.tensor], job.sidecars) as file:
+    with opened(job.copy or job.input, options.tensors if job.tensor is None else [job.tensor], job.sidecars) as file:
         yield replace(file, tensors={name: seen(name, read) for name, read in file.tensors.items()})
 
 

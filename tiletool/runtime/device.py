@@ -134,6 +134,6 @@ def gpu_index(device: str) -> int:
     return int(device.partition(":")[2] or 0)
 
 
-def as_count(result: Any) -> int:
-    """A kernel's one whole number, from wherever it ran."""
-    return int(result if isinstance(result, np.ndarray) else result.get())
+def on_host(result: Any) -> Any:
+    """A kernel's result, from wherever it ran."""
+    return result if isinstance(result, np.ndarray | np.generic) else result.get()

@@ -122,8 +122,8 @@ class Helpers(Protocol):
     def parts(self) -> int:
         """How many keep them all busy."""
 
-    def map(self, function: Callable[[Any, T], R], items: Iterable[T]) -> Iterator[R]:
-        """The results in order. Each call is given that machine's computation."""
+    def map(self, kind: type, function: Callable[[Any, T], R], items: Iterable[T]) -> Iterator[R]:
+        """The results in order. Each call is given that machine's computation of this kind."""
 
 
 @dataclass
@@ -135,7 +135,7 @@ class Executor:
     def map(self, computation: C, function: Callable[[C, T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
         """The results in order. Here, so many are made at once."""
         if self.helpers is not None:
-            return self.helpers.map(function, items)
+            return self.helpers.map(type(computation), function, items)
         return in_turns(functools.partial(function, computation), items, ahead)
 
     def map_pieces(

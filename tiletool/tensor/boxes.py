@@ -50,6 +50,11 @@ def box_within(inner: Box, outer: Box) -> Box:
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
 
 
+def part_of(outer: Box, inner: Box) -> Box:
+    """The reverse: where `inner`, a box of an array that holds just `outer`, lies in the whole."""
+    return tuple(slice(b.start + a.start, b.start + a.stop) for a, b in zip(inner, outer, strict=True))
+
+
 def overlap(first: Box, second: Box) -> Box:
     """If there is none, some length is 0 or less."""
     return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))

@@ -42,13 +42,13 @@ class _Mirrored:
         out[...] = np.flip(out, self._axes)
 
 
-def read_once(tensor: Tensor, memory: int) -> Tensor:
+def read_once(tensor: Tensor, memory: int, jobs: int = 1) -> Tensor:
     """It keeps its samples if they fit in `memory`, and otherwise its reader, so that a pipe serves more than once."""
     is_held = tensor.is_whole or (tensor.scheme is None and tensor.description.nbytes <= memory)
 
     @functools.cache
     def open(shrink: int) -> Reader:
-        reader = tensor.open(Reading(memory, revisits=not is_held, shrink=shrink))
+        reader = tensor.open(Reading(memory, jobs, not is_held, shrink))
         return ArrayReader(read_all(reader)) if is_held else reader
 
     return replace(tensor, open=lambda reading: open(reading.shrink))

@@ -44,10 +44,11 @@ def _find_gpu() -> str | None:
 def check_preset(preset: Preset) -> None:
     """Plan a large, ragged launch with each table that is not the default's, so that a wrong one is refused at once."""
     from tiletool.ops.decode import operation as decoding
+    from tiletool.ops.distribution import operation as surveying
     from tiletool.ops.reduce import launches
     from tiletool.ops.resample import planning
 
-    planners = {"resample": planning, "reduce": launches, "decode": decoding}
+    planners = {"resample": planning, "reduce": launches, "distribution": surveying, "decode": decoding}
     for (operation, layout, target), table in preset.tables.items():
         if table is not load_preset(DEFAULT).tables[operation, layout, target]:
             with table.blamed():

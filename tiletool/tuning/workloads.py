@@ -63,6 +63,6 @@ def workloads_of(command: Command, job: Job, execution: Execution, count: int) -
     with ignoring(), command.opened(job, execution) as file:
         for item in sorted(command.output(file, job, execution).items, key=lambda item: -item.size):
             with blaming_tensor(item.name):
-                if len(workloads) < count and (rehearsal := item.computation(execution).rehearsal(most)):
+                if len(workloads) < count and (rehearsal := item.computations(execution)[-1].rehearsal(most)):
                     workloads.append(Workload(rehearsal))
     return workloads

@@ -120,8 +120,8 @@ class _Workers:
     def parts(self) -> int:
         return _PARTS_FOR_EACH_SLOT * max(2, self.cluster.slots)
 
-    def map(self, function: Callable[[Any, T], R], items: Iterable[T]) -> Iterator[R]:
-        call = partial(_on_a_worker, self.command, self.job, self.tensor, function)
+    def map(self, kind: type, function: Callable[[Any, T], R], items: Iterable[T]) -> Iterator[R]:
+        call = partial(_on_a_worker, self.command, self.job, (self.tensor, kind), function)
         for _, fetch in self.cluster.calls(call, items, True, self.device):
             result, caveats = fetch()
             for caveat in caveats:
@@ -130,11 +130,12 @@ class _Workers:
 
 
 def _on_a_worker(
-    command: Command, job: Job, tensor: str | None, function: Callable[[Any, T], R], share: Share, part: T
+    command: Command, job: Job, wanted: tuple[str | None, type], function: Callable[[Any, T], R], share: Share, part: T
 ) -> tuple[R, list[Caveat]]:
     """It plans the job again, whose warnings have been told."""
     execution, caveats = share.execution, list[Caveat]()
     with ignoring(), command.opened(job, execution) as file, share.reserved(execution.memory):
-        [item] = command.output(file.only(tensor), job, execution).items
+        [item] = command.output(file.only(wanted[0]), job, execution).items
+        computation = next(each for each in item.computations(execution) if isinstance(each, wanted[1]))
         with listening(caveats.append):
-            return function(item.computation(execution), part), caveats
+            return function(computation, part), caveats

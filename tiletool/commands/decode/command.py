@@ -15,6 +15,7 @@ from tiletool.commands.inputs import InputOptions, for_each_tensor
 from tiletool.commands.stacks import Stack, opened_input
 from tiletool.errors import MetadataLoss, ignoring, warn
 from tiletool.formats import conversion
+from tiletool.formats.metadata import descriptive
 from tiletool.formats.opening import Opened, opened
 from tiletool.formats.registry import BY_EXTENSION, GGUF, NPY, SAFETENSORS, Format
 from tiletool.ops.decode.schemes import FloatName
@@ -66,10 +67,14 @@ class Decode(Command):
             decoding = decoding_of(
                 source, origin.has_names and None not in file.tensors, named_type(self.dtype), execution
             )
-            if stored.metadata != Metadata():
+            result = Description(
+                stored.shape, (decoding or stored).dtype, stored.axes if job.stacked else default_axes(stored.shape)
+            )
+            if self.raw and stored.metadata != Metadata():
                 warn("not kept: the metadata of the packed values.", MetadataLoss)
-            axes = stored.axes if job.stacked else default_axes(stored.shape)
-            result = conversion.storable(Description(stored.shape, (decoding or stored).dtype, axes), target)
+            elif stored.metadata != Metadata():
+                result = replace(stored, dtype=result.dtype, metadata=descriptive.stripped(stored.metadata))
+            result = conversion.storable(result, target)
             return decoding.results([result])[0] if decoding else replace(source, description=result)
 
         def item(name: str | None, source: Tensor) -> Item:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tiletool.commands import missing
 from tiletool.errors import InputError, blaming, ignoring
 from tiletool.formats.opening import opened
 from tiletool.ops.decode.operation import Decoding
@@ -12,7 +13,8 @@ from tiletool.ops.decode.packed import Part
 from tiletool.ops.decode.raw import packed_array
 from tiletool.ops.decode.schemes import RawScheme
 from tiletool.runtime.execution import Execution
-from tiletool.tensor.sample_types import DType, is_float
+from tiletool.tensor import calibration
+from tiletool.tensor.sample_types import FLOAT32, DType, is_float
 from tiletool.tensor.tensor import Reading, Tensor
 
 
@@ -42,8 +44,17 @@ def with_terms_open(raw: RawOptions, stack: contextlib.ExitStack) -> RawOptions:
     return replace(raw, terms={**raw.terms, **{name: opened_part(path) for name, path in raw.files.items()}})
 
 
+def has_physical_values(source: Tensor) -> bool:
+    stored = source.description
+    return bool(calibration.value_terms(stored) or source.mask) or stored.metadata.nodata is not None
+
+
 def quantized(source: Tensor, raw: RawOptions | None) -> Tensor:
     """As the user says that it is stored, if the file does not. `raw` has its terms open."""
+    if raw is None and has_physical_values(source):
+        from tiletool.commands.physical import in_physical_values
+
+        return in_physical_values(*missing.with_nodata(source, "tag"), FLOAT32)
     if source.is_whole:
         raise InputError("a picture is not quantized. Give a checkpoint or an array.")
     if raw is None:

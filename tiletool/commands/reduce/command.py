@@ -1,72 +1,119 @@
 """Reducing files: each to a file or to lines of JSON, or all of them to one result."""
 
 import contextlib
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import TYPE_CHECKING
 
 from tiletool.batch.command import Command
 from tiletool.batch.jobs import Job
-from tiletool.batch.outputs import Item, Output
+from tiletool.batch.outputs import Item, Output, Sink
 from tiletool.batch.writing import FileSink
 from tiletool.commands.inputs import for_each_tensor
-from tiletool.commands.reduce.plan import ReduceOptions, Statistics, plan_reducing, with_values_as_asked
+from tiletool.commands.reduce.plan import ReduceOptions, Reductions, plan_reducing, with_values_as_asked
 from tiletool.commands.reduce.printing import PrintSink
 from tiletool.commands.reduce.totals import RunningTotal, TotalSink
 from tiletool.commands.stacks import Stack, opened_input
 from tiletool.errors import InputError, MetadataLoss, ignoring
 from tiletool.formats.opening import Opened, blaming_tensor
-from tiletool.formats.registry import GGUF, SAFETENSORS
-from tiletool.ops.reduce.operation import Reducing
-from tiletool.ops.reduce.reduction import ResultKey
+from tiletool.formats.registry import GGUF, SAFETENSORS, Format
+from tiletool.ops.reduce.reduction import HISTOGRAM, UNIQUE, ResultKey, keys_of
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.sample_types import is_float
 from tiletool.tensor.tensor import Tensor
+
+if TYPE_CHECKING:
+    from tiletool.commands.reduce.surveys import Inquiry
+
+_FOR_LABELS = ("min", "max", "count", HISTOGRAM, UNIQUE)
 
 
 @dataclass(frozen=True)
 class Reduce(Command):
     options: ReduceOptions
+    inquiry: "Inquiry | None" = None  # all that a later pass of --across asks
     prints = True
 
     def total(self) -> RunningTotal | None:
-        return RunningTotal() if self.options.is_across else None
+        return (
+            RunningTotal(self.options, lambda inquiry: replace(self, inquiry=inquiry))
+            if self.options.is_across
+            else None
+        )
 
-    def opened(self, job: Job, execution: Execution) -> AbstractContextManager[Opened]:
-        return opened_input(job, self.options.inputs, execution.memory)
+    def inputs_of(self, job: Job) -> Sequence[str]:
+        if self.options.minus is None:
+            return job.files
+        from tiletool.commands.reduce.partners import partner_of
+
+        return *job.files, *partner_of(job, self.options.minus).files
+
+    @contextlib.contextmanager
+    def opened(self, job: Job, execution: Execution) -> Iterator[Opened]:
+        options = self.options
+        with opened_input(job, options.inputs, execution.memory) as file:
+            if options.minus is None:
+                yield file
+                return
+            from tiletool.commands.reduce.partners import partner_of, subtracted
+
+            def values(tensor: Tensor, origin: Format) -> tuple[Tensor, float | None]:
+                return with_values_as_asked(
+                    tensor, (origin, job.target_for(file.format) if job.output else None), options
+                )
+
+            with subtracted(file, partner_of(job, options.minus), options.inputs, values) as differences:
+                yield differences
 
     def output(self, file: Opened, job: Job, execution: Execution) -> Output:
         options, target = self.options, job.target_for(file.format) if job.output else None
-        if isinstance(file, Stack) and options.color and (file.axis, options.color) != ("c", "rgb"):
-            # Each member is converted on its own, so that they may differ in colour.
-            file = file.converted(lambda member, origin: with_values_as_asked(member, origin, self.options)[0])
-            options = replace(options, color=None)
+        if options.minus is not None:  # Each side has been converted.
+            options = replace(options, color=None, unscales=False, inputs=options.inputs._replace(nodata="tag"))
+        elif isinstance(file, Stack) and (
+            options.unscales or (options.color and (file.axis, options.color) != ("c", "rgb"))
+        ):
+            # Each member is converted on its own, so that they may differ in colour and scale.
+            file = file.converted(
+                lambda member, origin: with_values_as_asked(member, (origin, target), self.options)[0]
+            )
+            inputs = options.inputs._replace(nodata="tag") if options.unscales else options.inputs
+            options = replace(options, color=None, unscales=False, inputs=inputs)
 
-        def planned(name: str | None, source: Tensor) -> tuple[str | None, Reducing, Statistics]:
+        def planned(name: str | None, source: Tensor) -> tuple[str | None, Reductions]:
             stored = source.description
-            if target and name in file.labels and (others := [op for op in options.ops if op not in ("min", "max")]):
+            if target and name in file.labels and (others := [op for op in options.ops if op not in _FOR_LABELS]):
                 raise InputError(f"it holds the image's labels, and their {others[0]} would be none. Use max.")
             is_narrow = is_float(stored.dtype) and stored.dtype.itemsize == 2 and bool(stored.shape)
             if options.is_across and is_narrow and file.format in (GGUF, SAFETENSORS):  # whose types are mixed
                 from tiletool.ops.decode.operation import widen
 
                 source = widen(source)
-            return name, *plan_reducing(source, (file.format, target), options, execution)
+            return name, plan_reducing(source, (file.format, target), options, execution, len(file.tensors) == 1)
 
         with contextlib.nullcontext() if target and not target.holds_bare_arrays else ignoring(MetadataLoss):
-            plans, items = for_each_tensor(file, planned), []
-        own = None if options.is_across else target
-        for name, reducing, statistics in plans:
-            keys = [self._key(name, key, len(plans)) if target else key for key in statistics.types]
+            plans, items = dict(for_each_tensor(file, planned)), []
+        for name, plan in plans.items():
             with blaming_tensor(name):
-                results = reducing.results(statistics.descriptions(own), partial(statistics.narrowed, own))
-            items.append(Item(name, statistics.source.shape, dict(zip(keys, results, strict=True))))
-        if options.is_across:
-            return Output(items, TotalSink([plan[1:] for plan in plans], job))
-        return Output(items, FileSink(job, file.format) if target else PrintSink(statistics))
+                results = plan.results(None if options.is_across else target)
+            named = {self._key(name, key, len(plans)) if target else key: each for key, each in results.items()}
+            items.append(Item(name, plan.statistics.source.shape, named))
+        return Output(items, self._sink(list(plans.values()), job, file.format))
+
+    def _sink(self, plans: list[Reductions], job: Job, origin: Format) -> Sink:
+        if self.inquiry is not None:
+            return self.inquiry.sink(plans)
+        if self.options.is_across:
+            return TotalSink(plans, job)
+        sink = FileSink(job, origin) if job.output else PrintSink(plans[0].statistics)
+        if UNIQUE not in self.options.ops:
+            return sink
+        from tiletool.commands.reduce.surveys import UniqueSink
+
+        return UniqueSink(sink)
 
     def _key(self, name: str | None, op: ResultKey, tensors: int) -> str:
         """A result's name in an .npz."""
-        if name is None or (tensors == 1 and len(self.options.ops) > 1):
+        has_several = len(keys_of(self.options.ops)) > 1
+        if name is None or (tensors == 1 and has_several):
             return str(op)
-        return name if len(self.options.ops) == 1 else f"{name}/{op}"
+        return f"{name}/{op}" if has_several else name

@@ -1,33 +1,56 @@
 """`--across`: one reduction over every tensor of every file."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
+from tiletool.batch.command import Command, Revisit
 from tiletool.batch.jobs import Job
 from tiletool.batch.outputs import Delivery, Item, Output, Sink, naming
 from tiletool.batch.writing import FileSink
-from tiletool.commands.reduce.plan import Statistics
+from tiletool.commands.reduce.plan import ReduceOptions, Reductions
 from tiletool.commands.reduce.printing import PrintSink
+from tiletool.commands.reduce.statistics import Statistics
 from tiletool.errors import InputError
-from tiletool.ops.reduce.operation import Reducing, without_flags
-from tiletool.ops.reduce.partial import Partial
+from tiletool.ops.reduce.operation import without_flags
+from tiletool.ops.reduce.partial import Partial, check_alike
+from tiletool.ops.reduce.reduction import Reduction, ResultKey, keys_of
+from tiletool.runtime.execution import Execution
+from tiletool.tensor.boxes import Samples
 from tiletool.tensor.meaning import Aspect, Meaning, aspects_of
 from tiletool.tensor.sample_types import is_float
 from tiletool.tensor.tensor import Tensor
+
+if TYPE_CHECKING:
+    from tiletool.commands.reduce.surveys import Inquiry
 
 
 @dataclass(frozen=True)
 class Subtotal:
     statistics: Statistics  # of its first tensor
-    partial: Partial
+    length: int  # the samples of each result, with the missing ones
+    partial: Partial | None  # of the folds
+    census: Samples | None
     is_written: bool
 
     @property
     def nbytes(self) -> int:
-        return sum(state.nbytes for state in self.partial.states)
+        return sum(
+            each.nbytes for each in (*(self.partial.states if self.partial else ()), self.census) if each is not None
+        )
+
+    def merged(self, other: "Subtotal") -> "Subtotal":
+        check_alike(*((each.statistics.kept_shape, each.statistics.sample_type) for each in (self, other)))
+        partial, census = self.partial and other.partial and self.partial.merged(other.partial), None
+        if self.census is not None and other.census is not None:
+            from tiletool.ops.distribution.questions import added
+
+            census = added(self.census, other.census)
+        return replace(self, length=self.length + other.length, partial=partial, census=census)
 
 
-class RunningTotal:
+class Subtotals:
     """Tensors and files are added in their order, so rounding never differs."""
 
     def __init__(self) -> None:
@@ -36,11 +59,9 @@ class RunningTotal:
         self._meaning = Meaning()
 
     def add(self, contribution: Subtotal) -> None:
-        whole, own = self.whole, contribution.statistics
+        own = contribution.statistics
         self._meaning.agree(aspects_of(own.source, own.kept_names))
-        self.whole = (
-            contribution if whole is None else replace(whole, partial=whole.partial.merged(contribution.partial))
-        )
+        self.whole = contribution if self.whole is None else self.whole.merged(contribution)
         has_extremes = contribution.is_written and {"min", "max"} & set(own.reduction.ops)
         if has_extremes and not (own.masked_type or is_float(own.source.dtype)):
             # The result has one nodata value, which must be no input's valid sample.
@@ -56,12 +77,34 @@ class RunningTotal:
                 "Reduce the axes that differ too, or give all the inputs the same names with --axes."
             )
 
+
+class RunningTotal(Subtotals):
+    def __init__(self, options: ReduceOptions, asking: Callable[["Inquiry"], Command]) -> None:
+        super().__init__()
+        self.may_revisit = Reduction(options.ops, ()).folds != options.ops
+        self._asking, self._distributions = asking, dict[ResultKey, Samples]()
+
+    def settle(self, revisit: Revisit, execution: Execution) -> None:
+        from tiletool.commands.reduce.surveys import found_across
+
+        whole = self.whole
+        assert whole is not None
+        self._distributions = found_across(
+            whole.statistics,
+            whole.length,
+            whole.census,
+            lambda inquiry, answer: revisit(self._asking(inquiry), answer),
+            execution,
+        )
+
     def output(self, job: Job) -> Output:
         """Its axes and their calibration are the first input's."""
         assert self.whole is not None
         own, total = self.whole.statistics, self.whole.partial
-        finished = without_flags(total.finish())
-        if total.masked_type:  # which may have come with a later input
+        folded = {key: each.reshape(own.shape) for key, each in without_flags(total.finish() if total else {}).items()}
+        finished = folded | self._distributions
+        finished = {key: finished[key] for key in keys_of(own.reduction.ops)} | finished
+        if total and total.masked_type:  # which may have come with a later input
             source, reduction = (
                 replace(own.source, dtype=total.formulas.sample),
                 replace(own.reduction, nodata=total.numbers["nodata"]),
@@ -70,7 +113,10 @@ class RunningTotal:
         own = replace(own, types={key: samples.dtype for key, samples in finished.items()})
         target = job.target_for(own.origin) if job.output else None
         made = zip(finished, own.narrowed(target, list(finished.values())), own.descriptions(target), strict=True)
-        results = {key: replace(Tensor.of(samples.reshape(own.shape)), description=each) for key, samples, each in made}
+        results = {
+            key: replace(Tensor.of(samples), description=each) if key in own.reduction.ops else Tensor.of(samples)
+            for key, samples, each in made
+        }
         item = Item(None, own.source.shape, results)
         return Output([item], FileSink(job, own.origin) if job.output else PrintSink(own))
 
@@ -79,19 +125,26 @@ class RunningTotal:
 class TotalSink(Sink):
     """Leaves a file's subtotal in its outcome."""
 
-    plans: Sequence[tuple[Reducing, Statistics]]
+    plans: Sequence[Reductions]
     job: Job
 
     def check(self, items: Sequence[Item]) -> None:
         if not self.job.output:
-            PrintSink(self.plans[0][1]).check(items)
+            PrintSink(self.plans[0].statistics).check(items)
 
     def take(self, items: Sequence[Item], delivery: Delivery) -> None:
-        total = RunningTotal()
-        for item, (reducing, statistics) in zip(items, self.plans, strict=True):
+        total = Subtotals()
+        for item, (own, folding, surveyings) in zip(items, self.plans, strict=True):
             with naming(item):
-                partial = replace(reducing.partial(delivery.executor(item)), masked_type=statistics.masked_type)
-                total.add(Subtotal(statistics, partial, bool(self.job.output)))
+                executor, length = (
+                    delivery.executor(item),
+                    math.prod(own.source.shape[axis] for axis in own.reduction.axes),
+                )
+                partial = replace(folding.partial(executor), masked_type=own.masked_type) if folding else None
+                # If every input has a census, no further pass is needed.
+                population = surveyings[0].population(executor) if surveyings else None
+                census = population.census() if population and population.allows_census else None
+                total.add(Subtotal(own, length, partial, census, bool(self.job.output)))
             delivery.advance(item, 1)
         delivery.check_inputs()
         delivery.outcome.contribution = total.whole

@@ -1,9 +1,10 @@
 """GGUF, llama.cpp's format, in one file or split over several."""
 
+import importlib
 import math
 from collections.abc import Mapping
-from functools import lru_cache, partial
-from typing import BinaryIO
+from functools import cache, lru_cache, partial
+from typing import Any, BinaryIO, NamedTuple
 
 from tiletool.errors import InputError, blaming
 from tiletool.formats.checkpoints.entry_types import FLOATS, TYPES
@@ -15,6 +16,8 @@ from tiletool.formats.checkpoints.sources import Openers, refused, source_of
 from tiletool.ops.decode import ggml
 from tiletool.ops.decode.packed import Packed, Part
 from tiletool.ops.decode.position import WHOLE
+from tiletool.tensor.boxes import Box, Samples
+from tiletool.tensor.sample_types import FLOAT32, DType
 from tiletool.tensor.tensor import Tensor
 
 _DECODED = {block.name: block for block in ggml.BY_TYPE_ID.values() if block.describe}
@@ -76,10 +79,32 @@ def _source(tensors: Mapping[str, Entry], name: str, scale: str | None) -> Tenso
         return refused(shape, entry.type)
     codes = Part(name, entry._replace(type="U8", shape=(*shape[:-1], shape[-1] // block.values * block.size)))
     if scale is None:
-        return source_of(Packed.of(shape, {"codes": codes}, ggml.blocks, block), block.name)
+        parts = {"codes": codes} | ({"codebook": Part(block.name, _Codebook.of(block))} if block.codebook else {})
+        return source_of(Packed.of(shape, parts, ggml.blocks, block), block.name)
     scales, scale_block = _second_scales(scale, tensors[scale], shape)
     parts = {"codes": codes, "scales": Part(scale, scales)}
     return source_of(Packed.of(shape, parts, ggml.blocks, block, scale_block), block.name)
+
+
+class _Codebook(NamedTuple):
+    """It comes from the formats' makers, whose package is slow to import, and so only once a value is read."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: DType = FLOAT32
+
+    @classmethod
+    def of(cls, block: ggml.BlockFormat) -> "_Codebook":
+        return cls(block.name, (math.prod(block.codebook or ()),))
+
+    def read_into(self, box: Box, out: Samples) -> None:
+        out[...] = _entries_of(self.name)[box]
+
+
+@cache
+def _entries_of(name: str) -> Any:
+    (maker := getattr(importlib.import_module("gguf.quants"), name)).init_grid()
+    return maker.grid.reshape(-1)
 
 
 def _second_scales(name: str, scales: Entry, shape: tuple[int, ...]) -> tuple[Entry, tuple[int, ...]]:

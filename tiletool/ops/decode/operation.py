@@ -14,7 +14,7 @@ from tiletool.ops.decode.packed import LARGEST_PIECE, Packed
 from tiletool.ops.decode.pieces import PackedPiece
 from tiletool.ops.decode.plain import as_packed
 from tiletool.ops.decode.position import LONGEST_TILE
-from tiletool.runtime.device import as_count
+from tiletool.runtime.device import on_host
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor, Piece, pieces_of
 from tiletool.runtime.launch import Launch
@@ -105,7 +105,7 @@ class Decoding(Computation):
         decode_piece(piece, out, self.execution, self.is_transposed)
         if self._may_overflow:
             counting = self._launch(piece, "saturation")
-            if as_count(counting.kernel.run(counting.arguments, jobs=self.execution.jobs)):
+            if on_host(counting.kernel.run(counting.arguments, jobs=self.execution.jobs)):
                 warn(f"some values are beyond what {self.dtype} holds, and became infinite.")
         return out
 

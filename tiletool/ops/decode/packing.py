@@ -27,7 +27,10 @@ class Packing:
     gathered_axis: int | None = None  # Along it, the part `GROUPS` names each value's block.
 
     def value(self, indices: Sequence[Expr]) -> Expr:
-        described = self.describe(Position(indices, dict(self.types), self.gathered_axis), *self.options)
+        return self.value_at(Position(indices, dict(self.types), self.gathered_axis))
+
+    def value_at(self, position: Position) -> Expr:
+        described = self.describe(position, *self.options)
         return described.value if isinstance(described, Scheme) else described
 
     def is_flat(self, shape: Sequence[int]) -> bool:

@@ -1,5 +1,6 @@
 """The place of one value in a quantized tensor, from which a format's description picks its terms."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -67,12 +68,23 @@ class Position:
     def __init__(self, indices: Sequence[Expr], types: Mapping[str, DType], gathered_axis: int | None) -> None:
         self.pitches: dict[str, tuple[Pitch, ...]] = {}
         self.sizes: dict[str, int] = {}  # Of the parts that follow no axis.
-        self._indices, self._types, self._gathered_axis = indices, types, gathered_axis
+        self._indices, self._types, self._gathered_axis, self._prefix = indices, types, gathered_axis, ""
+
+    def beside(self, prefix: str, gathered_axis: int | None) -> "Position":
+        """The same place in another tensor, whose parts' names have this prefix."""
+        other = copy.copy(self)
+        other._prefix, other._gathered_axis = prefix, gathered_axis
+        return other
+
+    @property
+    def column(self) -> Expr:
+        """The index along the last axis."""
+        return self._indices[-1]
 
     def entry(self, part: str, block: Block | None = ()) -> Expr:
         """An element of a part, of whatever type. A block of None is all of the tensor, and the part has one."""
         if block is None:
-            self.sizes[part] = 1
+            self.sizes[self._prefix + part] = 1
             return self._read(self._array(part, 1), [0])
         indices = self._indices_of(pitches := self._pitches_of(block))
         self._note(part, indices, pitches, block)
@@ -94,12 +106,12 @@ class Position:
         pitches, ((_, stride), *inner) = self._pitches_of(block), digits or [(None, width)]
         indices = self._indices_of(pitches, packed_axis=axis)
         period = pitches[axis].values * math.prod(radix or 1 for radix, _ in inner)
-        pitches[axis] = Pitch(period, stride, 8 * self._types[part].itemsize)
+        pitches[axis] = Pitch(period, stride, 8 * self._types[self._prefix + part].itemsize)
         self._note(part, indices, pitches, block)
         words: Source = self._array(part, len(indices))
         if word_bias:
             axes = [Axis(f"word{number}", extent) for number, extent in enumerate(words.shape)]
-            words = Definition(f"biased {part}", axes, words.read(*axes) + word_bias)
+            words = Definition(f"biased {words.name}", axes, words.read(*axes) + word_bias)
         at = [... if number == axis % len(indices) else index for number, index in enumerate(indices)]
         return Field(words, at, width, indices[axis], start=start, digits=digits, high=high, reading=reading)
 
@@ -109,9 +121,9 @@ class Position:
 
     def table(self, part: str, size: int) -> Source:
         """A part to look values up in, as a field's `reading`."""
-        self.sizes[part] = size
-        entry, array = Axis("entry", size), Array(part, kernel_type(self._types[part]), [size])
-        return Definition(f"{part} as floats", [entry], self._read(array, [entry]).astype(np.float32))
+        self.sizes[self._prefix + part] = size
+        entry, array = Axis("entry", size), Array(name := self._prefix + part, kernel_type(self._types[name]), [size])
+        return Definition(f"{name} as floats", [entry], self._read(array, [entry]).astype(np.float32))
 
     def _pitches_of(self, block: Block) -> list[Pitch]:
         return [Pitch(length) for length in [*[1] * len(self._indices), *block][len(block) :]]
@@ -130,11 +142,13 @@ class Position:
             group = self.entry(GROUPS, [1 if other == axis % rank else WHOLE for other in range(rank)]).astype(np.int64)
             indices[axis] = maximum(minimum(group, self._array(part, rank).shape[axis] - 1), 0)
             pitches[axis] = GATHERED
-        self.pitches[part] = tuple(pitches)
+        self.pitches[self._prefix + part] = tuple(pitches)
 
     def _array(self, part: str, rank: int) -> Array:
-        shape = [Parameter(f"{part}.{axis}", minimum=1) for axis in range(rank)]
-        return Array(part, kernel_type(self._types[part]), shape)
+        name = self._prefix + part
+        return Array(
+            name, kernel_type(self._types[name]), [Parameter(f"{name}.{axis}", minimum=1) for axis in range(rank)]
+        )
 
     def _read(self, array: Array, indices: Sequence[Expr | int]) -> Expr:
         dtype = self._types[array.name]

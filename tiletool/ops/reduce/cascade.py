@@ -95,7 +95,7 @@ def fold_cut(
             launcher.kernel,
             launcher.arguments(sources, targets, plan.numbers_for(level, cut, shape[2])),
         )
-        if isinstance(sources[0], View):
+        if isinstance(sources[0], View) and "source" in launcher.used:
             kernel, arguments = decoding(kernel, arguments, sources[0])
         kernel.run(arguments, jobs=jobs)
 

@@ -48,8 +48,6 @@ def fitted(partitioning: Partitioning, form: Form, formulas: Formulas, device: s
     tile = _with_width(partitioning.tile, lanes)
     if form.inner is None and target is not CUDA:
         partitioning = _with_states_in_cache(partitioning, (tile.width or lanes) * formulas.state_bytes)
-    if form.merges:  # States are few and in cache, and what a table says about fetching is meant for samples.
-        return replace(partitioning, tile=tile, stages=(), prefetched=())
     stages = tuple(replace(stage, tile=_with_width(stage.tile, loaded)) for stage in partitioning.stages)
     return replace(partitioning, tile=tile, stages=stages)
 

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, TypeAlias, TypeVar, get_args
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from tile_engine import Expr, Parameter, State, constant, floor, maximum, sqrt, unknown_name, where
+from tile_engine import Expr, Parameter, State, constant, floor, maximum, sqrt, where
 from tiletool.errors import InputError, UsageError
 from tiletool.ops.reduce import accumulators
 from tiletool.ops.reduce.accumulators import NOWHERE, Accumulator
 from tiletool.ops.reduce.numbers import converted, working_type
-from tiletool.ops.reduce.reduction import Marking, Op, Overflow, Reduction, ResultKey
+from tiletool.ops.reduce.reduction import Marking, Overflow, Reduction, ResultKey
 from tiletool.tensor.sample_types import (
     BOOL,
     FLOAT64,
@@ -29,10 +29,10 @@ from tiletool.tensor.sample_types import (
 
 T = TypeVar("T")
 
-_POSITIONS: frozenset[Op] = frozenset({"argmin", "argmax"})
-_COUNTS: frozenset[Op] = _POSITIONS | {"count_nonzero"}
-_TRUTHS: frozenset[Op] = frozenset({"any", "all"})
-_NEED_A_SAMPLE: frozenset[Op] = _POSITIONS | {"min", "max", "absmax"}
+_POSITIONS: frozenset[str] = frozenset({"argmin", "argmax"})
+_COUNTS: frozenset[str] = _POSITIONS | {"count", "count_nonzero"}
+_TRUTHS: frozenset[str] = frozenset({"any", "all"})
+_NEED_A_SAMPLE: frozenset[str] = _POSITIONS | {"min", "max", "absmax"}
 
 # A function that makes an accumulator, and its arguments. Ops with equal ones share a state.
 _Recipe: TypeAlias = tuple[Callable[..., Accumulator], tuple[Hashable, ...]]
@@ -57,7 +57,10 @@ class Formulas:
         watched = [
             op for op, dtype in results if reduction.overflow_type and _may_overflow(op, sample, dtype, reduction)
         ]
-        types = (*results, *((Overflow(op), np.dtype(reduction.overflow_type)) for op in watched))
+        types: tuple[tuple[ResultKey, DType], ...] = (
+            *results,
+            *((Overflow(op), np.dtype(reduction.overflow_type)) for op in watched),
+        )
         nodata = None if reduction.nodata is None else as_sample(reduction.nodata, sample)
         skips_nan = is_float(sample) and (reduction.skip_nan or reduction.nodata != reduction.nodata)
         numbers = {"ddof": reduction.ddof} | ({} if nodata is None else {"nodata": nodata})
@@ -85,9 +88,9 @@ class Formulas:
 
     @cached_property
     def counts(self) -> bool:
-        """Whether the state's last item is the number of samples that are not missing."""
+        """Whether the state has the number of samples that are not missing."""
         return bool(self.marks_empty) or (
-            self.skips and any(op in ("mean", "min", "max", "absmax") for op, _ in self.types)
+            self.skips and any(op in ("mean", "rms", "min", "max", "absmax") for op, _ in self.types)
         )
 
     def is_present(self, sample: Expr) -> Expr:
@@ -96,7 +99,7 @@ class Formulas:
 
     def results(self, state: State) -> list[Expr]:
         states = dict(zip(self._parts, accumulators.apart(list(self._parts.values()), state), strict=True))
-        count = state[-1] if self.counts else Parameter("samples")
+        count = states[_COUNT][0] if self.counts else Parameter("samples")
         return [
             self._overflow(key.op, dtype, states, count)
             if isinstance(key, Overflow)
@@ -134,13 +137,13 @@ class Formulas:
             recipes += self._watching(key.op) if isinstance(key, Overflow) else [self._recipe(key, dtype)]
         return {(make, arguments): make(*arguments) for make, arguments in recipes + [_COUNT] * self.counts}
 
-    def _watching(self, op: Op) -> list[_Recipe]:
+    def _watching(self, op: str) -> list[_Recipe]:
         """The op as it is accumulated for float64. Where even that can overflow, the largest sample follows."""
         is_unbounded = self.sample.kind != "b" and (op == "prod" or self.sample == FLOAT64)
         largest: _Recipe = accumulators.largest_magnitude, (working_type(self.sample),)
         return [self._recipe(op, FLOAT64), *[largest] * (is_unbounded and is_float(self.sample))]
 
-    def _overflow(self, op: Op, dtype: DType, states: dict[_Recipe, State], count: Expr) -> Expr:
+    def _overflow(self, op: str, dtype: DType, states: dict[_Recipe, State], count: Expr) -> Expr:
         wide, *largest = (states[recipe] for recipe in self._watching(op))
         value, result = self._value(op, wide, count), dict(self.types)[op]
         is_truncated = not is_float(result) and value.dtype.kind == "f"
@@ -153,7 +156,7 @@ class Formulas:
             is_lost |= abs(value).eq(np.inf) & (largest[0][0] < np.inf)
         return is_lost if dtype == BOOL else where(is_lost, value.astype(FLOAT64), 0)
 
-    def _recipe(self, op: Op, result: DType) -> _Recipe:
+    def _recipe(self, op: str, result: DType) -> _Recipe:
         sample = working_type(self.sample)
         match op:
             case "sum" | "prod" if not is_float(result):  # As in NumPy, each sample is converted first.
@@ -173,21 +176,24 @@ class Formulas:
                 return accumulators.spread, (max(widths) > 4 and (sample.kind == "f" or sample.itemsize > 2),)
             case "absmax":
                 return accumulators.largest_magnitude, (sample,)
-            case "norm":
+            case "norm" | "rms":
                 return accumulators.squares, ()
+            case "count":
+                return _COUNT
             case "count_nonzero":
                 return accumulators.nonzero, ()
             case "any" | "all":
                 return accumulators.extreme, (BOOL, op == "any")
+        raise ValueError(op)
 
-    def _result(self, op: Op, dtype: DType, state: State, count: Expr) -> Expr:
+    def _result(self, op: str, dtype: DType, state: State, count: Expr) -> Expr:
         result = _stored(op, dtype, self._value(op, state, count))
         is_marked = self.marks_empty == "all" or (self.marks_empty and is_float(dtype))
         if not is_marked or (mark := empty_mark(op, self.sample, dtype, self._nodata)) is None:
             return result
         return where(count > 0, result, converted(mark if isinstance(mark, Expr) else constant(mark), dtype))
 
-    def _value(self, op: Op, state: State, count: Expr) -> Expr:
+    def _value(self, op: str, state: State, count: Expr) -> Expr:
         value = state[-1]
         match op:
             case "argmin" | "argmax":
@@ -200,6 +206,8 @@ class Formulas:
                 value = sqrt(value) if op == "std" else value
             case "norm":
                 value = sqrt(value)
+            case "rms":
+                value = sqrt(value / count)
             case "min" | "max" | "absmax" if self.skips and value.dtype.kind == "f":
                 value = where(count > 0, value, np.nan)
             case "min" | "max" if self.skips:
@@ -207,7 +215,7 @@ class Formulas:
         return value
 
 
-def empty_mark(op: Op, sample: DType, result: DType, nodata: T) -> T | float | None:
+def empty_mark(op: str, sample: DType, result: DType, nodata: T) -> T | float | None:
     """What stands for a result whose samples are all missing. A count or a truth has none, since it holds anyway."""
     if op in _POSITIONS:
         return -1
@@ -220,12 +228,12 @@ def empty_mark(op: Op, sample: DType, result: DType, nodata: T) -> T | float | N
     return int(np.iinfo(result).min or np.iinfo(result).max)
 
 
-def _stored(op: Op, dtype: DType, value: Expr) -> Expr:
+def _stored(op: str, dtype: DType, value: Expr) -> Expr:
     wraps = op in ("sum", "prod", "argmin", "argmax") and not is_float(dtype)  # as in NumPy
     return value.astype(dtype) if wraps else converted(value, dtype)
 
 
-def _may_overflow(op: Op, sample: DType, result: DType, reduction: Reduction) -> bool:
+def _may_overflow(op: str, sample: DType, result: DType, reduction: Reduction) -> bool:
     if op in _COUNTS | _TRUTHS or result == BOOL:
         return False
     (least, most), (lowest, highest), count = limits_of(sample), limits_of(result), reduction.samples_at_most
@@ -235,8 +243,8 @@ def _may_overflow(op: Op, sample: DType, result: DType, reduction: Reduction) ->
             return bool(least < lowest or most > highest)
         case "mean":
             return bool(least < lowest or most > highest or sample == FLOAT64)
-        case "absmax":
-            return bool(size > highest)
+        case "absmax" | "rms":
+            return bool(size > highest or (op == "rms" and sample == FLOAT64))
         case "sum":
             return bool(least * count < lowest or most * count > highest)
         case "std" | "norm":
@@ -252,27 +260,22 @@ def _interned(formulas: Formulas) -> Formulas:
     return formulas
 
 
-def _result_types(reduction: Reduction, sample: DType) -> tuple[tuple[Op, DType], ...]:
-    if not reduction.ops:
-        raise UsageError(f"name at least one op. The choices are {', '.join(get_args(Op))}.")
-    for op in reduction.ops:
-        if op not in get_args(Op):
-            raise UsageError(unknown_name("op", str(op), get_args(Op)))
+def _result_types(reduction: Reduction, sample: DType) -> tuple[tuple[str, DType], ...]:
     if not is_supported(sample):
         raise InputError(f"samples of type {sample} cannot be reduced. Convert them to integers or floats.")
-    types = {op: _default_type(op, sample) for op in reduction.ops}
+    types: dict[str, DType] = {op: _default_type(op, sample) for op in reduction.folds}
     if reduction.dtype is not None:
         # Beside other ops, indices, counts and truths keep their types: a dtype for a mean would spoil them.
         values = [op for op in types if op not in _COUNTS | _TRUTHS]
-        types |= dict.fromkeys(values or types, requested_type(reduction.dtype))
+        types |= dict.fromkeys(values or ([] if reduction.quantiles else types), requested_type(reduction.dtype))
     return tuple(types.items())
 
 
-def _default_type(op: Op, sample: DType) -> DType:
+def _default_type(op: str, sample: DType) -> DType:
     match op:
         case "sum" | "prod":
             return sample if is_float(sample) else _wide_integer(sample)
-        case "mean" | "var" | "std" | "norm":
+        case "mean" | "var" | "std" | "norm" | "rms":
             return sample if is_float(sample) else FLOAT64
         case "min" | "max":
             return sample

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -98,9 +98,15 @@ def _launcher(
     device: str,
 ) -> Launcher:
     table = preset.tables["reduce", form.layout, device.partition(":")[0]]
-    with table.blamed():
-        definitions = [Definition(name, axes, value) for name, value in values.items()]
-        kernel = Kernel(definitions, fitted(table.partitioning, form, formulas, device), device)
     arrays = [read.data[0].name for read in reads_in(values.values())]
+    with table.blamed():
+        definitions, partitioning = (
+            [Definition(name, axes, value) for name, value in values.items()],
+            fitted(table.partitioning, form, formulas, device),
+        )
+        # What a table says about fetching is meant for samples, which neither a merge nor a plain count reads.
+        kernel = Kernel(
+            definitions, partitioning if "source" in arrays else replace(partitioning, stages=(), prefetched=()), device
+        )
     numbers = [parameter.name for parameter in parameters_in(values.values())]
     return Launcher(kernel, table, inputs, list(values), frozenset([*arrays, *numbers, *values]))

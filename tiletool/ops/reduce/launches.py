@@ -41,7 +41,7 @@ def launches_of(plan: ReducePlan, resumes: bool = False, packed: Packed | None =
             outputs = [Placeholder(without_reduced(shape), dtype) for dtype in plan.output_types(finishes)]
             kernel = launcher.kernel
             arguments = launcher.arguments(inputs, outputs, plan.numbers_for(level, stage.whole, shape[2]))
-            if packed and not level and 0 not in shape:
+            if packed and not level and 0 not in shape and "source" in launcher.used:
                 kernel, arguments = decoding(kernel, arguments, sketched(packed, inputs[0].shape))
             yield Launch(kernel, launcher.table, arguments)
 

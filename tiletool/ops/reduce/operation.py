@@ -1,7 +1,7 @@
 """Reducing a tensor. The source is read once, front to back, if a row of states fits in memory."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -27,13 +27,39 @@ from tiletool.tensor.tensor import Tensor
 
 
 @dataclass
-class Reducing(Computation):
-    """It has a result for each key of `types`."""
+class AlongAxes:
+    """Work on a tensor that has a result for each place along the axes that it keeps."""
 
     source: Tensor
     reduction: Reduction  # over the described axes
     execution: Execution
     keeps_axes: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        lengths = enumerate(self.source.description.shape)
+        kept = ((1 if axis in self.reduction.axes else length, axis in self.reduction.axes) for axis, length in lengths)
+        return tuple(length for length, is_reduced in kept if self.keeps_axes or not is_reduced)
+
+    def placed(self, runs: Iterable[Sequence[Samples]], each: tuple[int, ...] = ()) -> Iterator[Piece]:
+        """Results that come in the order of storage, as pieces. `each` is the shape of one."""
+        kept = [
+            stored
+            for axis, stored in enumerate(self.source.order)
+            if self.keeps_axes or axis not in self.reduction.axes
+        ]
+        shape = [length for _, length in sorted(zip(kept, self.shape, strict=True))]
+        order = [*map(sorted(kept).index, kept), *range(len(kept), len(kept) + len(each))]
+        return (piece.transposed(order) for piece in pieces_of(runs, (*shape, *each)))
+
+    def _summary(self, ops: Iterable[str]) -> str:
+        stored = self.source.description
+        return f"{stored.axes} {stored.shape}, to {self.shape} by {', '.join(ops)}"
+
+
+@dataclass
+class Reducing(AlongAxes, Computation):
+    """The ops that are folds. It has a result for each key of `types`."""
 
     @cached_property
     def plan(self) -> ReducePlan:
@@ -49,19 +75,12 @@ class Reducing(Computation):
         )
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        lengths = enumerate(self.source.description.shape)
-        kept = ((1 if axis in self.reduction.axes else length, axis in self.reduction.axes) for axis, length in lengths)
-        return tuple(length for length, is_reduced in kept if self.keeps_axes or not is_reduced)
-
-    @property
     def types(self) -> dict[ResultKey, DType]:
         return {key: dtype for key, dtype in self.plan.formulas.types if not _is_flag(key, dtype)}
 
     @property
     def summary(self) -> str:
-        stored = self.source.description
-        return f"{stored.axes} {stored.shape}, to {self.shape} by {', '.join(self.reduction.ops)}"
+        return self._summary(self.reduction.folds)
 
     @property
     def memory(self) -> int:
@@ -82,10 +101,7 @@ class Reducing(Computation):
         plan = self.plan
         plan.formulas.check_count(plan.samples)
         results = (list(without_flags(plan.by_op(arrays)).values()) for arrays in self._runs(executor, finishes=True))
-        shape, order = plan.stored_shape, plan.to_logical
-        if self.keeps_axes:
-            shape, order = self.source.in_stored_order(self.shape), self.source.order
-        return (piece.transposed(order) for piece in pieces_of(results, shape))
+        return self.placed(results)
 
     def partial(self, executor: Executor) -> Partial:
         """The unfinished states, which are held whole."""

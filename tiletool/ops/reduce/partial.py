@@ -42,17 +42,7 @@ class Partial:
 
     def merged(self, other: "Partial") -> "Partial":
         """As if the reduced samples of `other` followed these."""
-        if other.shape != self.shape:
-            raise InputError(
-                f"its kept axes have the shape {other.shape}, and those of the inputs before it {self.shape}."
-                " Reduce the axes that differ too, or reduce the inputs one by one."
-            )
-        ours, theirs = (each.masked_type or each.formulas.sample.name for each in (self, other))
-        if theirs != ours:
-            raise InputError(
-                f"its samples are {theirs}, and those of the inputs before it {ours}."
-                " Convert them to one type, or reduce the inputs one by one."
-            )
+        check_alike(*((each.shape, each.masked_type or each.formulas.sample.name) for each in (self, other)))
         left, right = self._skipping_like(other), other._skipping_like(self)
         states = tuple(state.copy() for state in left.states)
         launcher = stage_kernel(left.formulas, Form("outer", merges=True, resumes=True), self.preset, self.device)
@@ -81,4 +71,18 @@ class Partial:
         states = other.formulas.adopted(self.formulas, self.states, count)
         return replace(
             self, states=states, formulas=other.formulas, numbers=other.numbers, masked_type=other.masked_type
+        )
+
+
+def check_alike(before: tuple[tuple[int, ...], str], added: tuple[tuple[int, ...], str]) -> None:
+    """Each is the shape of the kept axes, and the name of the samples' type."""
+    if added[0] != before[0]:
+        raise InputError(
+            f"its kept axes have the shape {added[0]}, and those of the inputs before it {before[0]}."
+            " Reduce the axes that differ too, or reduce the inputs one by one."
+        )
+    if added[1] != before[1]:
+        raise InputError(
+            f"its samples are {added[1]}, and those of the inputs before it {before[1]}."
+            " Convert them to one type, or reduce the inputs one by one."
         )

@@ -58,7 +58,10 @@ def _run_in_step(chains: Sequence[Sequence[Launch]], sources: Sequence[Any], res
                 given = {name: weights[table] for name, table in launch.weights.items()}
                 given["source"] = arrays[place].reshape(launch.source_shape)
                 given |= {"out": results[place].reshape(launch.out.shape)} if launch is chain[-1] else {}
-                calls[place] = launch.kernel, {**launch.arguments, **given}
+                if launch.runner:
+                    arrays[place] = launch.runner({**launch.arguments, **given}, device, 1)
+                else:
+                    calls[place] = launch.kernel, {**launch.arguments, **given}
         for place, result in _run_together(calls).items():
             arrays[place] = result
     for place in (place for place, chain in enumerate(chains) if not chain):

@@ -27,6 +27,8 @@ class PackedBox(NamedTuple):
         return launch, read_box(self.packed, self.box)
 
     def _suits(self, launch: Launch) -> bool:
+        if launch.runner:
+            return False
         # Where rows are cut inside a tile, a CPU has to gather every field: ten times as slow as decoding first.
         if launch.kernel.device == "cpu" and self.box[-1].start % LONGEST_TILE:
             return False
@@ -34,7 +36,11 @@ class PackedBox(NamedTuple):
 
 
 def sketched_on(reader: Reader, launch: Launch) -> Launch:
-    return _decoding(launch, sketched(reader, launch.source_shape)) if isinstance(reader, Packed) else launch
+    return (
+        _decoding(launch, sketched(reader, launch.source_shape))
+        if isinstance(reader, Packed) and not launch.runner
+        else launch
+    )
 
 
 def _decoding(launch: Launch, view: View) -> Launch:

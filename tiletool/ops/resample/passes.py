@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tile_engine import CapacityError, Placeholder, Stage
+from tiletool.ops.resample.election import MOST_COUNTED_IN_TURN, Election
 from tiletool.ops.resample.grouping import Group, Resize
 from tiletool.ops.resample.labels import axis_names, mode, nearest
 from tiletool.ops.resample.launches import kernel_of, weights_launch
@@ -125,14 +126,15 @@ class Pass:
         arguments |= {} if fixed_channels else {"c": channels}
         for name, ruler in zip(axis_names(len(rulers)), rulers, strict=True):
             arguments |= ruler.numbers(name) | {name: ruler.outputs, f"{name}.inputs": ruler.inputs}
-        if self.group.layout == "nearest":
-            definition = nearest(job.dtype, fixed_channels)
-        else:
-            definition = mode(job.dtype, len(rulers), fixed_channels, job.method.nodata is not None)
-            if job.method.nodata is not None:
-                arguments["nodata.bits"] = np.array(job.method.nodata, job.dtype).view(f"u{job.dtype.itemsize}").item()
         out = Placeholder((batch, *(ruler.outputs for ruler in rulers), channels), stored_as(job.dtype))
-        return Launch(kernel_of(definition, table, job.device), table, arguments, out)
+        if self.group.layout == "nearest":
+            return Launch(kernel_of(nearest(job.dtype, fixed_channels), table, job.device), table, arguments, out)
+        if has_nodata := job.method.nodata is not None:
+            arguments["nodata.bits"] = np.array(job.method.nodata, job.dtype).view(f"u{job.dtype.itemsize}").item()
+        form = job.dtype, len(rulers), fixed_channels, has_nodata
+        if math.prod(ruler.inputs / max(1, ruler.outputs) for ruler in rulers) > MOST_COUNTED_IN_TURN:
+            return Election(*form, (table, job.table("votes")), job.device).launch(arguments, out)
+        return Launch(kernel_of(mode(*form), table, job.device), table, arguments, out)
 
 
 @lru_cache

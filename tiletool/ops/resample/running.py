@@ -7,7 +7,7 @@ from typing import Any
 
 from tile_engine import CapacityError
 from tiletool.errors import UsageError, warn
-from tiletool.runtime.device import Device, as_count
+from tiletool.runtime.device import Device, on_host
 from tiletool.runtime.launch import Launch
 from tiletool.tensor.sample_types import DType
 
@@ -32,10 +32,12 @@ def run_launches(launches: Sequence[Launch], source: Any, out: Any, dtype: DType
             if launch is launches[-1]:
                 arguments["out"] = result.reshape(launch.out.shape)
             try:
-                source = launch.kernel.run(arguments, jobs=jobs)
+                source = (
+                    launch.runner(arguments, device, jobs) if launch.runner else launch.kernel.run(arguments, jobs=jobs)
+                )
             except CapacityError as error:
                 raise UsageError(f"{launch.table.origin} {error}. Lower stage_bytes.") from error
-            if (counting := launch.saturation) and as_count(
+            if (counting := launch.saturation) and on_host(
                 counting.kernel.run({**counting.arguments, **given}, jobs=jobs)
             ):
                 warn(f"some values are beyond what {dtype} holds, and were saturated.")

@@ -1,0 +1,114 @@
+"""`--minus`: finding each tensor's partner, and their difference."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+
+from tiletool.batch.discovery import Discovery, Sources, is_one_input
+from tiletool.batch.jobs import Job
+from tiletool.batch.outcomes import cause_of
+from tiletool.commands.inputs import InputOptions
+from tiletool.commands.physical import as_numbers, in_physical_values, with_nan
+from tiletool.commands.stacks import opened_input
+from tiletool.errors import InputError, blaming
+from tiletool.formats.opening import Opened
+from tiletool.formats.registry import Format
+from tiletool.ops.convert import physical
+from tiletool.ops.decode.subtraction import packed_difference
+from tiletool.tensor import calibration
+from tiletool.tensor.meaning import Meaning, aspects_of
+from tiletool.tensor.pointwise import converted
+from tiletool.tensor.sample_types import FLOAT32, FLOAT64, is_float
+from tiletool.tensor.tensor import Tensor
+
+Values = Callable[[Tensor, Format], tuple[Tensor, float | None]]  # as they are asked for, with their nodata
+
+
+def partner_of(job: Job, other: str) -> Job:
+    """In a folder, it has the input's place."""
+    if not _is_searched(other):
+        return _input_at(other)
+    if job.stacked:
+        return Job(other, stacked=tuple(partner_of(member, other) for member in job.stacked))
+    path = os.path.join(other, job.place)
+    # A model's or a store's place has gained an extension.
+    return _input_at(os.path.splitext(path)[0] if os.path.isdir(job.input) and not os.path.exists(path) else path)
+
+
+@cache
+def _is_searched(path: str) -> bool:
+    return os.path.isdir(path) and not is_one_input(path)
+
+
+def _input_at(path: str) -> Job:
+    return (
+        next(iter(Discovery(Sources((path,)), None).jobs)) if os.path.isfile(path) or is_one_input(path) else Job(path)
+    )
+
+
+@contextlib.contextmanager
+def subtracted(file: Opened, partner: Job, options: InputOptions, values: Values) -> Iterator[Opened]:
+    """Each of the file's tensors less its partner, with NaN as the nodata if either has missing samples."""
+    with contextlib.ExitStack() as held:
+        with blaming(f"its partner {partner.input}"):
+            try:
+                others = held.enter_context(opened_input(partner, options._replace(tensors=()), 0))
+            except OSError as error:
+                raise InputError(cause_of(error)) from None
+
+        def difference(name: str | None) -> Tensor:
+            ours = values(file.tensors[name](), file.format)
+            with blaming(f"its partner {partner.input}"):
+                if name is None or None in others.tensors:
+                    theirs = others.sole_tensor("Give a file of one.")[1]
+                elif name in others.tensors:
+                    theirs = others.tensors[name]()
+                else:
+                    raise InputError("it has no tensor of this name.")
+                return _difference(ours, values(theirs, others.format))
+
+        yield Opened(
+            file.format,
+            {name: partial(difference, name) for name in file.tensors},
+            stacked=file.stacked,
+            labels=file.labels,
+        )
+
+
+def _difference(*sides: tuple[Tensor, float | None]) -> Tensor:
+    ours, theirs = (tensor.description for tensor, _ in sides)
+    if ours.shape != theirs.shape:
+        raise InputError(f"it has the shape {theirs.shape}, not {ours.shape}.")
+    if calibration.value_terms(ours) != calibration.value_terms(theirs):
+        raise InputError("it has another scale or offset. Give --unscale.")
+    if ours.axes == theirs.axes:
+        meaning = Meaning()
+        for each in (ours, theirs):
+            meaning.agree(
+                {
+                    key: aspect
+                    for key, aspect in aspects_of(each, each.axes).items()
+                    if key not in ("alpha", "scale or offset")
+                }
+            )
+    has_missing = any(tensor.mask or nodata is not None for tensor, nodata in sides)
+    left, right = (_with_missing_as_nan(*each) if has_missing else each[0] for each in sides)
+    dtype = physical.difference_type(left.description.dtype, right.description.dtype)
+    result = as_numbers(replace(ours, metadata=calibration.with_new_values(ours.metadata)), dtype)
+    if (
+        dtype == FLOAT32
+        and all(is_float(each.dtype) for each in (ours, theirs))
+        and (left.scheme or right.scheme or not left.is_whole)
+    ):
+        return with_nan(replace(packed_difference(left, right), description=result), has_missing)
+    right = right.redescribed(axes=ours.axes)
+    return with_nan(converted(left, result, physical.difference, right), has_missing)
+
+
+def _with_missing_as_nan(tensor: Tensor, nodata: float | None) -> Tensor:
+    stored = tensor.description
+    dtype = FLOAT32 if stored.dtype.itemsize <= (4 if is_float(stored.dtype) else 2) else FLOAT64
+    plain = replace(tensor, description=stored.with_metadata(gdal=(), imagej={}))
+    return in_physical_values(plain, nodata, dtype)

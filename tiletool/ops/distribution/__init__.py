@@ -1,0 +1,1 @@
+"""How samples are distributed: medians, percentiles, histograms and distinct values, all exact."""
