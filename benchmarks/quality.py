@@ -40,7 +40,7 @@ def crops(folder):
 def measure(crop, target, encoding, scratch):
     """SSIMULACRA 2, PSNR in dB, and bits a pixel."""
     description = Description.of_picture((CROP, CROP), np.uint8, "rgb", False, Metadata(), Storage())
-    target.write(coded := io.BytesIO(), [crop], description, encoding, print)
+    target.write(coded := io.BytesIO(), [crop], description, encoding)
     decoded, paths = np.asarray(Image.open(coded)), [scratch / "before.ppm", scratch / "after.ppm"]
     for samples, path in zip((crop, decoded), paths, strict=True):
         Image.fromarray(samples).save(path)

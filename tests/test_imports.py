@@ -117,7 +117,7 @@ def test_the_public_names():
     assert tiletool.__all__ == ["decode", "info", "open", "reduce", "resample", "resample_batch"]
     assert " ".join(tile_engine.__all__) == (
         "CUDA MAX MIN PRODUCT SUM Array Axis CapacityError Definition DeviceError EngineError Expr Field Kernel "
-        "Level Monoid Parameter Partitioning Placeholder Scheme Source Stage State Tile as_expr cache_folder "
+        "Level Monoid Parameter Partitioning Placeholder Scheme Source Stage State Tally Tile as_expr cache_folder "
         "cached check_keys constant engine_version exp floor fma fold fused gpu_count host is_device_array iterate"
         " largest_finite log maximum may_overlap minimum normalized open_gpu parameters_in partitioning_from phase "
         "reads_in rint sources_of sqrt typed unknown_name usable_cores vectors_in where while_building why_no_gpu"

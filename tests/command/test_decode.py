@@ -82,14 +82,14 @@ def test_plain_tensors_are_carried_and_overflow_is_warned_of(tmp_path):
 
 
 def test_an_unsupported_tensor_does_not_stop_the_others(tmp_path):
-    tensors = {"book": (np.zeros((1, 66), "u1"), "IQ2_XXS"), "norm": (np.float32([1, -2]), None)}
+    tensors = {"book": (np.zeros((1, 292), "u1"), "Q8_K"), "norm": (np.float32([1, -2]), None)}
     model = write_gguf(tmp_path / "model.gguf", tensors)
-    assert [line.get("scheme") for line in lines(run("info", model, "--json"))] == ["IQ2_XXS", None]
+    assert [line.get("scheme") for line in lines(run("info", model, "--json"))] == ["Q8_K", None]
     process = run("reduce", model, "--op", "absmax", status=1)
     assert [line["absmax"] for line in lines(process)] == [2]
     preview = run("reduce", model, "--op", "absmax", "--dry-run", status=1)
     for failed in (process, run("decode", model, "-o", tmp_path / "out", status=1), preview):
-        assert "book" in failed.stderr and "IQ2_XXS" in failed.stderr
+        assert "book" in failed.stderr and "Q8_K" in failed.stderr
     assert contents(tmp_path / "out").keys() == {"norm.npy"}
     assert "-o FOLDER/" in run("decode", model, "-o", tmp_path / "all.safetensors", status=1).stderr
     assert not (tmp_path / "all.safetensors").exists()

@@ -103,7 +103,7 @@ def test_across_writes_nothing_if_an_input_fails(tmp_path):
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        ("--op median", 2, "count_nonzero"),
+        ("--op mode", 2, "count_nonzero"),
         ("--op sum --axis z,z", 2, "twice"),
         ("--op sum,max -o out.npy", 2, ".npz"),
         ("--op sum --across -o out", 2, "one result"),

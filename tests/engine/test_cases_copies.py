@@ -13,12 +13,12 @@ def copy_of(rows, columns):
     return Definition("out", (r, c), Array("x", np.float32, (r, c))[r, c]), data
 
 
-def test_Q1_plain_copy(device):
+def test_plain_copy_case_Q1(device):
     out, data = copy_of(8, 8)
     check(out, Partitioning(), device, {"x": data}, data)
 
 
-def test_Q2_copy_over_blocks_and_warps(device):
+def test_copy_over_blocks_and_warps_case_Q2(device):
     out, data = copy_of(4, 512)
     partitioning = Partitioning().leaf(r=1, c=32).planes(c=4).cubes("c", "r")
     assert Kernel(out, partitioning, device).plan({"x": data})[0].blocks == 16
@@ -28,17 +28,17 @@ def test_Q2_copy_over_blocks_and_warps(device):
 @pytest.mark.parametrize(
     ("shape", "block", "tensor_scale", "total"),
     [
-        pytest.param((8, 8), (4, 4), None, -709.6, id="Q3_block_scaled_decode-8x8-4x4"),
-        pytest.param((8, 8), (8, 4), None, -455.2, id="Q3_block_scaled_decode-8x8-8x4"),
-        pytest.param((8, 8), (4, 8), None, -432.8, id="Q3_block_scaled_decode-8x8-4x8"),
-        pytest.param((16, 8), (4, 4), None, -1310.4, id="Q3_block_scaled_decode-16x8-4x4"),
-        pytest.param((8, 8), (4, 4), 0.5, -354.8, id="Q4_two_level_decode-8x8"),
-        pytest.param((16, 8), (4, 4), 0.25, -327.6, id="Q4_two_level_decode-16x8"),
-        pytest.param((4, 4), (4, 4), 0.5, -47.8, id="Q4_two_level_decode-4x4"),
-        pytest.param((8, 8), (4, 4), 0.0, 0, id="Q5_zero_tensor_scale"),
+        pytest.param((8, 8), (4, 4), None, -709.6, id="block_scaled_decode_case_Q3-8x8-4x4"),
+        pytest.param((8, 8), (8, 4), None, -455.2, id="block_scaled_decode_case_Q3-8x8-8x4"),
+        pytest.param((8, 8), (4, 8), None, -432.8, id="block_scaled_decode_case_Q3-8x8-4x8"),
+        pytest.param((16, 8), (4, 4), None, -1310.4, id="block_scaled_decode_case_Q3-16x8-4x4"),
+        pytest.param((8, 8), (4, 4), 0.5, -354.8, id="two_level_decode_case_Q4-8x8"),
+        pytest.param((16, 8), (4, 4), 0.25, -327.6, id="two_level_decode_case_Q4-16x8"),
+        pytest.param((4, 4), (4, 4), 0.5, -47.8, id="two_level_decode_case_Q4-4x4"),
+        pytest.param((8, 8), (4, 4), 0.0, 0, id="zero_tensor_scale_case_Q5"),
     ],
 )
-def test_decode(device, shape, block, tensor_scale, total):
+def test_block_scales_decode_a_tensor(device, shape, block, tensor_scale, total):
     r, c = Axis("r", shape[0]), Axis("c", shape[1])
     grid = (shape[0] // block[0], shape[1] // block[1])
     code = Field(Array("words", np.uint32, (r, shape[1] // 4)), (r, ...), 8, c, reading="signed")
@@ -59,7 +59,7 @@ def test_decode(device, shape, block, tensor_scale, total):
     check(out, one_thread, device, arguments | {"words": mixed.view(np.uint32)}, mixed * spread, rtol=1e-6)
 
 
-def test_Q6_batched_decode_through_stage(device):
+def test_batched_decode_through_stage_case_Q6(device):
     b, m, k = Axis("b"), Axis("m", 4), Axis("k", 16)
     code = Field(Array("words", np.uint32, (b, m, 4)), (b, m, ...), 8, k, reading="signed")
     decoded = Definition("decoded", (b, m, k), Scheme(code, scales=[Array("scales", np.float32, (b, m))[b, m]]).value)

@@ -25,34 +25,39 @@ PHASES = R - np.where(C % 2, 0.75, 0.25)
 TABLE = (3 * np.arange(24) % 7).astype(np.float32).reshape(4, 6)
 LINE = np.float32([0, 1, 2, 3, 0, 1])
 CASES = {
-    "P1_coordinate_product": (row * column, WALKED, {}, R * C),
-    "P2_coordinate_product_staged": (Definition("x", (r, c), row * column)[r, c], WALKED.stage("x"), {}, R * C),
-    "P3_custom_recipe_sees_absolute_rows": (scaled(r, 2), WALKED, {}, 2 * R),
-    "P4_phase_constant_ratio": (row - phase(2 * c - 3, 4), WALKED, {}, PHASES),
-    "P5_phase_runtime_ratio": (
+    "coordinate_product_case_P1": (row * column, WALKED, {}, R * C),
+    "coordinate_product_staged_case_P2": (Definition("x", (r, c), row * column)[r, c], WALKED.stage("x"), {}, R * C),
+    "custom_recipe_sees_absolute_rows_case_P3": (scaled(r, 2), WALKED, {}, 2 * R),
+    "phase_constant_ratio_case_P4": (row - phase(2 * c - 3, 4), WALKED, {}, PHASES),
+    "phase_runtime_ratio_case_P5": (
         row - phase(Parameter("scale") * c + Parameter("offset"), Parameter("divisor")),
         WALKED,
         {"scale": 2, "offset": -3, "divisor": 4},
         PHASES,
     ),
-    "P6_constant_fill": (real("value"), WALKED, {"value": -1.25}, np.full((4, 6), -1.25)),
-    "P7_affine_in_column": (real("offset") + real("slope") * column, WALKED, {"offset": -2.5, "slope": 1}, C - 2.5),
-    "P8_integer_fill": (Parameter("value", np.int32), WALKED, {"value": 7}, np.full((4, 6), 7)),
-    "P9_fill_with_ragged_tile": (np.float32(1), RAGGED, {}, np.ones((4, 6))),
-    "P11_array_inside_recipe": (row + Array("v", np.float32, (r, c))[r, c], WALKED, {"v": TABLE}, R + TABLE),
-    "P12_broadcast_array_inside_recipe": (row + Array("v", np.float32, (c,))[c], WALKED, {"v": LINE}, R + LINE),
+    "constant_fill_case_P6": (real("value"), WALKED, {"value": -1.25}, np.full((4, 6), -1.25)),
+    "affine_in_column_case_P7": (
+        real("offset") + real("slope") * column,
+        WALKED,
+        {"offset": -2.5, "slope": 1},
+        C - 2.5,
+    ),
+    "integer_fill_case_P8": (Parameter("value", np.int32), WALKED, {"value": 7}, np.full((4, 6), 7)),
+    "fill_with_ragged_tile_case_P9": (np.float32(1), RAGGED, {}, np.ones((4, 6))),
+    "array_inside_recipe_case_P11": (row + Array("v", np.float32, (r, c))[r, c], WALKED, {"v": TABLE}, R + TABLE),
+    "broadcast_array_inside_recipe_case_P12": (row + Array("v", np.float32, (c,))[c], WALKED, {"v": LINE}, R + LINE),
 }
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_recipe(device, name):
+def test_values_follow_from_coordinates(device, name):
     value, partitioning, arguments, expected = CASES[name]
     out = Definition("out", (r, c), value)
     assert out.dtype == (np.int32 if name.startswith("P8") else np.float32)
     check(out, partitioning, device, arguments, expected)
 
 
-def test_P10_fill_one_region(device):
+def test_fill_one_region_case_P10(device):
     whole = Guarded((4, 6), np.dtype(np.float32), device, View(), values=0)
     region = Definition("out", (Axis("r"), Axis("c", 4)), np.float32(1))
     Kernel(region, RAGGED, device).run({"out": whole.array[:2, :4]})

@@ -28,19 +28,19 @@ def factored(source, c):
     return Definition("out", (r, c), fold(SUM, a, real(1 + a + 2 * r) * fold(SUM, b, real(2 + 3 * b) * along_d)))
 
 
-def test_S1_three_factor_weights(device):
+def test_three_factor_weights_case_S1(device):
     out = factored(Array("x", np.float32, (2, 3, 2, 3)), Axis("c", 3))
     check(out, ONE_TILE, device, {"x": data(2, 3, 2, 3)}, A_SUMS, atol=1e-4)
 
 
-def test_S2_unfactored_weights(device):
+def test_unfactored_weights_case_S2(device):
     c, x = Axis("c", 3), Array("x", np.float32, (2, 3, 2, 3))
     weight = real((1 + a + 2 * r) * (2 + 3 * b) * (3 + 5 * d))
     out = Definition("out", (r, c), fold(SUM, (a, b, d), weight * x[a, b, d, c]))
     check(out, ONE_TILE, device, {"x": data(2, 3, 2, 3)}, A_SUMS, atol=1e-4)
 
 
-def test_S3_stage_padded_to_vector_width(device):
+def test_stage_padded_to_vector_width_case_S3(device):
     out = factored(Array("x", np.float32, (2, 3, 2, 3)), Axis("c", 3))
     padded = ONE_TILE.vector("c", width=4).stage("x", vector=["3"], width=4)
     check(out, padded, device, {"x": data(2, 3, 2, 3)}, A_SUMS, atol=1e-4)
@@ -49,15 +49,15 @@ def test_S3_stage_padded_to_vector_width(device):
 @pytest.mark.parametrize(
     ("rows", "support", "spans_columns", "is_staged", "expected"),
     [
-        pytest.param(6, None, False, False, B_SUMS, id="S4_rational_gather"),
-        pytest.param(6, "all", False, False, B_MEANS, id="S5_rational_gather_normalised"),
-        pytest.param(5, "inside", False, False, B_MEANS_AT_EDGE, id="S7_edge_renormalised"),
-        pytest.param(5, "inside", False, True, B_MEANS_AT_EDGE, id="S8_edge_renormalised_staged"),
-        pytest.param(6, "all", True, False, B_MEANS, id="S9_weights_span_columns"),
-        pytest.param(5, "inside", True, False, B_MEANS_AT_EDGE, id="S10_weights_span_columns_at_edge"),
+        pytest.param(6, None, False, False, B_SUMS, id="rational_gather_case_S4"),
+        pytest.param(6, "all", False, False, B_MEANS, id="rational_gather_normalised_case_S5"),
+        pytest.param(5, "inside", False, False, B_MEANS_AT_EDGE, id="edge_renormalised_case_S7"),
+        pytest.param(5, "inside", False, True, B_MEANS_AT_EDGE, id="edge_renormalised_staged_case_S8"),
+        pytest.param(6, "all", True, False, B_MEANS, id="weights_span_columns_case_S9"),
+        pytest.param(5, "inside", True, False, B_MEANS_AT_EDGE, id="weights_span_columns_at_edge_case_S10"),
     ],
 )
-def test_gather(device, rows, support, spans_columns, is_staged, expected):
+def test_a_weighted_gather(device, rows, support, spans_columns, is_staged, expected):
     row, c, t = Axis("row", 4), Axis("c", 3), Axis("t", 2)
     x, index = Array("x", np.float32, (rows, 3)), (3 * row + 2 * t) // 2
     weight = real(1 + t + 2 * row)
@@ -73,7 +73,7 @@ def test_gather(device, rows, support, spans_columns, is_staged, expected):
         check(outside, ONE_TILE, device, {}, [[0, 0], [0, 0], [0, 0], [0, 1]])
 
 
-def test_S6_normalise_each_chunk(device):
+def test_normalise_each_chunk_case_S6(device):
     y, x, chunk, tap = Axis("y", 1), Axis("x", 1), Axis("chunk", 2), Axis("tap", 2)
     t = 2 * chunk + tap
     weight = normalized(where(t < 3, np.float32(1), np.float32(0)), tap)
@@ -81,7 +81,7 @@ def test_S6_normalise_each_chunk(device):
     check(out, Partitioning().leaf(chunk=1).walk_every("chunk"), device, {}, [[4.5]], atol=1e-6)
 
 
-def test_S11_zero_sum_uses_fallback(device):
+def test_zero_sum_uses_fallback_case_S11(device):
     guard, x = {"epsilon": 1e-7, "fallback": 3}, Array("x", np.float32, (a, d))
     first, second = normalized(real(1 - 2 * a), a, **guard), normalized(real(2 + 0 * d), d, **guard)
     factors = [Definition("first", (a, d), first), Definition("second", (a, d), second)]
@@ -91,7 +91,7 @@ def test_S11_zero_sum_uses_fallback(device):
 
 
 @pytest.mark.parametrize("first", [-127, -20], ids=["as_given", "of_both_signs"])
-def test_S12_packed_source_decoded_into_stage(device, first):
+def test_packed_source_decoded_into_stage_case_S12(device, first):
     c, words = Axis("c", 4), Array("words", np.uint32, (2, 3, 2, 1))
     code = Field(words, (a, b, d, ...), 8, c, reading="signed")
     out = factored(Definition("x", (a, b, d, c), Scheme(code, scales=[0.05]).value), c)

@@ -50,6 +50,10 @@ def expected(array, op, axes, ddof=0):
             return wide.mean(-1)
         if op == "norm":
             return np.linalg.norm(wide, axis=-1)
+        if op == "rms":
+            return np.sqrt((wide * wide).mean(-1))
+        if op == "count":
+            return np.full(rows.shape[:-1], rows.shape[-1])
         if op == "absmax":
             return np.abs(exact.astype(object) if rows.dtype.kind == "i" else exact).max(-1)
         return getattr(np, op)(exact, axis=-1)
@@ -59,7 +63,9 @@ def expected_type(op, dtype):
     one = np.ones(1, dtype.newbyteorder("="))
     if op == "absmax":
         return np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" else one.dtype
-    return np.asarray(getattr(np, "std" if op == "norm" else op)(one, axis=0)).dtype
+    return np.asarray(
+        getattr(np, {"norm": "std", "rms": "std", "count": "count_nonzero"}.get(op, op))(one, axis=0)
+    ).dtype
 
 
 def assert_matches(result, wanted, slack=0.0, context=""):

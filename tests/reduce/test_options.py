@@ -12,7 +12,16 @@ import tiletool
 from tests.reduce.expected import BFLOAT16, OPS, assert_matches, expected, samples
 
 VOLUME = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
-OF_NOTHING = {"sum": 0, "prod": 1, "norm": 0, "count_nonzero": 0, "any": False, "all": True, "argmin": -1, "argmax": -1}
+OF_NOTHING = {"count": 0, "rms": np.nan} | {
+    "sum": 0,
+    "prod": 1,
+    "norm": 0,
+    "count_nonzero": 0,
+    "any": False,
+    "all": True,
+    "argmin": -1,
+    "argmax": -1,
+}
 
 
 def test_one_op_gives_a_scalar_or_an_array_and_several_a_dict():

@@ -57,7 +57,7 @@ def test_out_may_hold_the_pictures():
         ([], {}, "there are no items"),
         ([np.ones((4, 4)), np.ones((4, 8))], {}, r"item 1 would give float64 \(1, 2\), and item 0 float64 \(2, 2\)"),
         ([np.ones((4, 4)), np.ones((4, 4), "u1")], {}, "item 1 would give uint8"),
-        ([np.ones((4, 4)), np.ones(4)], {}, r"item 1 has the shape \(4,\)"),
+        ([np.ones((4, 4)), np.ones(4)], {}, r"item 1: it has the shape \(4,\)"),
         ([np.ones((4, 4))], {"fit": "covr"}, "Did you mean 'cover'"),
         ([np.ones((4, 4))], {"size": 0}, "size 0 is not a size"),
         ([np.ones((4, 4))], {"out": np.ones((2, 2))}, r"out must be float64 \(1, 2, 2\)"),

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from tile_engine import may_overlap, unknown_name
 from tiletool.api import is_cupy
 from tiletool.api.interchange import plain_type, with_arrays
+from tiletool.api.keywords import public
 from tiletool.api.open import one_tensor
 from tiletool.commands.decode.plan import RawOptions, decoding_of, quantized, with_terms_open
 from tiletool.commands.inputs import InputOptions
@@ -32,6 +33,7 @@ from tiletool.tensor.tensor import Tensor
 from tiletool.tuning.choice import choose_execution
 
 
+@public
 def decode(
     source: Any,
     tensor: str | None = None,

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from tiletool.api.keywords import public
 from tiletool.batch.discovery import Sources
 from tiletool.batch.planning import found_inputs
 from tiletool.commands.info import info_of
@@ -10,6 +11,7 @@ from tiletool.commands.inputs import InputOptions
 from tiletool.errors import InputError, blaming
 
 
+@public
 def info(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """What `tiletool info --json` prints of a file or folder, a dict for each tensor. Bad ones raise ValueError."""
     found, facts = found_inputs(Sources((os.fspath(path),)), None), []

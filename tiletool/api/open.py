@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tiletool.api.keywords import public
 from tiletool.batch.discovery import Discovery, Sources
 from tiletool.batch.jobs import Job
 from tiletool.batch.records import stamp_of
@@ -23,6 +24,7 @@ from tiletool.tensor.tensor import Tensor
 from tiletool.tuning.choice import choose_execution
 
 
+@public
 def open(path: str | os.PathLike[str], tensor: str | None = None) -> "LazyArray":
     """A file's tensor, upright, of which nothing is read until it is used. A bad file raises ValueError."""
     file = _OpenFile(os.fspath(path))

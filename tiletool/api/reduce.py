@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from tiletool.api import is_cupy, is_lazy
 from tiletool.api.interchange import plain_type, with_arrays
+from tiletool.api.keywords import public
 from tiletool.errors import UsageError
 from tiletool.ops.reduce.arrays import reduce_array
 from tiletool.ops.reduce.formulas import requested_type
@@ -19,6 +20,7 @@ from tiletool.runtime.execution import Execution
 from tiletool.tuning.choice import choose_execution
 
 
+@public
 def reduce(
     a: Any,
     op: str | Sequence[str],

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from tile_engine import unknown_name
 from tiletool.api import is_cupy, is_lazy
 from tiletool.api.interchange import plain_type, with_arrays
+from tiletool.api.keywords import public
 from tiletool.errors import UsageError
 from tiletool.ops.resample.arrays import resample_grid
 from tiletool.runtime.execution import Execution
@@ -21,6 +22,7 @@ from tiletool.tensor.sampling import Alpha, Edge, Filter, Method, Sampling
 from tiletool.tuning.choice import choose_execution
 
 
+@public
 def resample(
     a: Any,
     shape: Sequence[int],

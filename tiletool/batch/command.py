@@ -11,15 +11,15 @@ from tiletool.formats.opening import Opened
 from tiletool.runtime.execution import Execution
 
 
-class Collector(Protocol):
+class Gatherer(Protocol):
     def add(self, contribution: Any) -> None:
         """Called in the order of the jobs."""
 
 
-Revisit = Callable[["Command", Collector], None]  # runs another command on every job
+Revisit = Callable[["Command", Gatherer], None]  # runs another command on every job
 
 
-class Total(Collector, Protocol):
+class Total(Gatherer, Protocol):
     """Makes one result of every job's contribution."""
 
     @property

@@ -4,15 +4,18 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from tiletool.batch.jobs import Advance
 from tiletool.batch.outcomes import Outcome, concerning
 
 if TYPE_CHECKING:
-    from tiletool.batch.command import Collector
+    from tiletool.batch.command import Gatherer
     from tiletool.batch.records import Records
     from tiletool.batch.report import Report
+
+_FEW_FILES, _MOST_HELD = 3, 1000
 
 
 class Console(Protocol):
@@ -29,16 +32,35 @@ class Console(Protocol):
     def progress(self, jobs: int, has_lines: bool) -> AbstractContextManager[Advance]: ...
 
 
+@dataclass
+class _Warned:
+    """The inputs that have one warning."""
+
+    first: list[str] = field(default_factory=list)
+    latest: str | None = None
+    count: int = 0
+
+    def add(self, path: str) -> None:
+        if path != self.latest:  # An input's several outputs follow each other.
+            self.first += [path] * (self.count < _FEW_FILES)
+            self.latest, self.count = path, self.count + 1
+
+    @property
+    def subjects(self) -> list[str]:
+        return self.first if self.count <= _FEW_FILES else [f"{self.first[0]} and {self.count - 1:,} other files"]
+
+
 class Ledger:
     """It may be called from any thread."""
 
     def __init__(self, console: Console) -> None:
         self.console, self.counts, self._lock = console, Counter[str](), threading.Lock()
         self.records: Records | None = None
-        self.total: Collector | None = None
+        self.total: Gatherer | None = None
         self.report: Report | None = None
-        self.lists_outputs, self.tells_warnings = False, True
+        self.lists_outputs = False
         self.advance: Advance = lambda *_: None
+        self._warnings: dict[str, _Warned] = {}
 
     def record(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
@@ -56,11 +78,20 @@ class Ledger:
     def tell(self, outcome: Outcome) -> None:
         if outcome.lines:
             self.console.print_line("\n".join(outcome.lines))
-        for warning in outcome.warnings if self.tells_warnings else ():
-            self.console.warn(f"{outcome.job.input}: {warning}")
+        for warning in outcome.warnings:
+            self._warnings.setdefault(warning, _Warned()).add(outcome.job.input)
+        if len(self._warnings) > _MOST_HELD:
+            self.close()
         for error in outcome.errors:
             self.console.fail(f"{outcome.job.input}: {error}")
         self.counts["failed"] += bool(outcome.errors)
+
+    def close(self) -> None:
+        """Tell the warnings. They wait, so that one which many files share is said once."""
+        warnings, self._warnings = self._warnings.copy(), {}
+        for text, warned in warnings.items():
+            for subject in warned.subjects:
+                self.console.warn(f"{subject}: {text}")
 
     def _keep(self, outcome: Outcome) -> None:
         """The outputs are worth finishing even when their bookkeeping cannot be written."""

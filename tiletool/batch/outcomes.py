@@ -19,6 +19,7 @@ class Facts(NamedTuple):
     output_shape: tuple[int, ...]
     scale: tuple[float, ...] | None = None
     offset: tuple[float, ...] | None = None
+    orientation: int | None = None  # EXIF's number for what has been applied
 
 
 class Contribution(Protocol):

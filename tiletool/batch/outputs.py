@@ -24,7 +24,7 @@ class Item(NamedTuple):
     name: str | None
     input_shape: tuple[int, ...]
     results: Mapping[Any, Tensor]  # by what the sink calls them
-    mapping: Callable[[], tuple[Any, ...]] = tuple  # the scales and offsets of `Facts`, which take time
+    mapping: Callable[[], tuple[Any, ...]] = tuple  # the rest of `Facts`, which takes time
 
     @property
     def size(self) -> int:

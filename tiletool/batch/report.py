@@ -48,5 +48,5 @@ def _entry(outcome: Outcome) -> dict[str, Any]:
         "warnings": outcome.warnings,
         "device": outcome.device,
         **{name: fact(name) for name in ("input_shape", "output_shape")},
-        **{name: fact(name) for name in ("scale", "offset") if facts and facts[0].scale is not None},
+        **{name: fact(name) for name in ("scale", "offset", "orientation") if facts and facts[0].scale is not None},
     }

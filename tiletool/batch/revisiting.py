@@ -7,7 +7,7 @@ import zlib
 from array import array
 from collections.abc import Callable
 
-from tiletool.batch.command import Collector, Command
+from tiletool.batch.command import Command, Gatherer
 from tiletool.batch.jobs import Job
 from tiletool.batch.ledger import Ledger
 from tiletool.batch.records import input_stamps
@@ -28,11 +28,11 @@ class Revisits:
         self._stamps = array("L", map(self._stamp_of, self.jobs))
 
     def run(
-        self, run: Callable[[Task, Spool[Job], Ledger], None], first: Ledger, command: Command, collector: Collector
+        self, run: Callable[[Task, Spool[Job], Ledger], None], first: Ledger, command: Command, gatherer: Gatherer
     ) -> None:
-        """The first pass has told the warnings and counted the files."""
+        """Only its errors are told, since the first pass has the warnings and the counts."""
         ledger = Ledger(first.console)
-        ledger.total, ledger.tells_warnings = collector, False
+        ledger.total = gatherer
         with first.console.progress(len(self.jobs), has_lines=False) as ledger.advance:
             run(Task(command, self._task.destination), self.jobs, ledger)
         if ledger.counts["failed"]:

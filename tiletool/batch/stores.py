@@ -31,7 +31,11 @@ def write_store(
         owners = [item for item in items for _ in item.results]
         for item, own, (_, description, runs) in zip(owners, stored, results, strict=True):
             executor = delivery.executor(item)
-            if executor.helpers is None or len(item.results) > 1 or not description.shape or 0 in description.shape:
+            is_plain = (
+                len(item.results) == 1
+                and result_of(next(iter(item.results.values())), encoding.execution).order is None
+            )
+            if executor.helpers is None or not is_plain or not description.shape or 0 in description.shape:
                 own.fill(runs, encoding.execution)
             else:
                 with naming(item):

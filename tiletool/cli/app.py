@@ -10,14 +10,23 @@ from tiletool.cli.batches import run_batch
 from tiletool.cli.commands import command_of
 from tiletool.cli.help import GroupedCommand
 from tiletool.cli.streams import print_data
+from tiletool.errors import UsageError
 
 _OPERATIONS = ("resample", "reduce", "decode")
 _COMMANDS = (*_OPERATIONS, "info", "presets", "doctor", "tune")
+# What other tools call these jobs. Typer suggests only what is spelled alike.
+_OTHER_NAMES = {
+    **dict.fromkeys(("resize", "thumbnail", "convert", "crop"), "resample"),
+    "stats": "reduce",
+    "dequantize": "decode",
+}
 
 
 def app_for(first_argument: str | None) -> typer.Typer:
     """If that names a command, the app has no other: Typer takes as long to build one as a small picture takes."""
-    app = _group(add_completion=False, pretty_exceptions_enable=False)
+    if first_argument in _OTHER_NAMES:
+        raise UsageError(f"there is no command {first_argument!r}. Did you mean {_OTHER_NAMES[first_argument]!r}?")
+    app = _group(add_completion=first_argument not in _COMMANDS, pretty_exceptions_enable=False)
     app.callback()(_options)
     for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
         if name == "tune":

@@ -1,5 +1,7 @@
 """What every operation's command does with its request. The work is imported late, so that the help stays quick."""
 
+import contextlib
+import os
 from typing import TYPE_CHECKING
 
 import typer
@@ -33,10 +35,12 @@ def run_batch(request: "Request", inputs: Inputs, machine: Machine, batching: Ba
     if shard is not None:
         batch = share_of(batch, shard)
     if explains:
-        print_plans(batch, execution, batching.emit, ledger)
+        with contextlib.closing(ledger):
+            print_plans(batch, execution, batching.emit, ledger)
     else:
         conduct = Conduct(batching.resume, batching.overwrite, batching.scheduler, batching.report, machine.jobs)
-        (preview if batching.dry_run else carry_out)(batch, execution, conduct, ledger)
+        with contextlib.closing(ledger):
+            (preview if batching.dry_run else carry_out)(batch, execution, conduct, ledger)
         verb = "reduced" if request.destination.kind == "nowhere" or request.command.total() else "written"
         terminal.summarize(f"would be {verb}" if batching.dry_run else verb, ledger.counts, batch.skipped)
     raise typer.Exit(1 if ledger.counts["failed"] else 0)
@@ -46,6 +50,8 @@ def _check_call(request: "Request", inputs: Inputs, batching: Batching) -> None:
     kind = request.destination.kind
     if kind == "nowhere" and not request.command.prints:
         raise UsageError("-o is missing. Give a folder, a file, or - for standard output.")
+    if kind == "stream" and not batching.dry_run and os.isatty(1):
+        raise UsageError("-o - would pour binary data onto the terminal. Pipe or redirect it, or give -o a file.")
     if batching.shard is not None and (request.stacks or request.command.total() is not None):
         flag = "--stack" if request.stacks else "--across"
         raise UsageError(f"{flag} needs every input, and --shard takes only some. Use --scheduler to share the work.")

@@ -6,9 +6,12 @@ from tiletool.batch.jobs import WRITABLE, Destination
 from tiletool.cli import options as shared
 from tiletool.cli.options import INPUT, OUTPUT, ChunkOptions, Viewing, option
 from tiletool.cli.sizes import parse_sizes
-from tiletool.cli.values import parse_background
-from tiletool.commands.resample.sizing import Fit
+from tiletool.commands.resample.normalizing import parse_normalization
+from tiletool.commands.resample.sizing import Fit, Framing, Gravity, sides_of
 from tiletool.errors import UsageError
+from tiletool.formats.encoding import Coding
+from tiletool.formats.registry import BY_EXTENSION, check_coding
+from tiletool.tensor.axes import parse_order
 from tiletool.tensor.sampling import Edge, Filter
 
 if TYPE_CHECKING:
@@ -26,6 +29,11 @@ def resample(
         list[str] | None, option(_SIZE, "A box on x and y: WxH, Wx, xH, or N for NxN; or several.", metavar="WxH,...")
     ] = None,
     fit: Annotated[Fit | None, option(_SIZE, "How the picture meets the box.  [default: inside]")] = None,
+    crop: Annotated[str | None, option(_SIZE, "Crop after resizing: WxH, or N for NxN.", metavar="WxH")] = None,
+    gravity: Annotated[
+        Gravity | None,
+        option(_SIZE, "Where cover, pad and --crop anchor: center, top, bottom-left and so on.", metavar="PLACE"),
+    ] = None,
     scale: Annotated[
         str | None, option(_SIZE, "0.5 or 50% on y and x, or by axis: z=2,y=0.5,x=0.5.", metavar="FACTOR")
     ] = None,
@@ -56,6 +64,10 @@ def resample(
     background: Annotated[
         str | None, option(_SAMPLES, "For padding, and under alpha when the format has none.", metavar="COLOR|NUMBER")
     ] = None,
+    normalize: Annotated[
+        str | None,
+        option(_SAMPLES, "Scale to 0..1, less the means, over the deviations.", metavar="unit|imagenet|M,M,M/S,S,S"),
+    ] = None,
     viewing: Viewing = Viewing(),
     exact: Annotated[bool, option(INPUT, "Read JPEGs and slides at full size.", "--exact")] = False,
     no_orient: Annotated[bool, option(INPUT, "Do not apply the EXIF or TIFF orientation.", "--no-orient")] = False,
@@ -70,12 +82,18 @@ def resample(
     ] = None,
     dtype: shared.ResultType = None,
     color: Annotated[
-        Literal["rgb", "gray"] | None,
-        option(OUTPUT, "Convert to sRGB or grey, without alpha, through the ICC profile."),
+        Literal["rgb", "rgba", "gray"] | None,
+        option(OUTPUT, "Convert to sRGB or grey, through the ICC profile. Only rgba has alpha."),
     ] = None,
+    transpose: Annotated[str | None, option(OUTPUT, "The order of the result's axes.", metavar="cyx")] = None,
     quality: Annotated[
         int | None,
         option(OUTPUT, "For lossy formats.  [default: what looks like JPEG at 90]", min=1, max=100, metavar="N"),
+    ] = None,
+    lossless: Annotated[bool, option(OUTPUT, "Code WebP or AVIF without loss.", "--lossless")] = False,
+    progressive: Annotated[bool, option(OUTPUT, "Show JPEG, PNG or GIF coarsely first.", "--progressive")] = False,
+    effort: Annotated[
+        int | None, option(OUTPUT, "More makes WebP, AVIF or PNG smaller, and slower.", min=0, max=9, metavar="N")
     ] = None,
     pyramid: Annotated[
         str | None, option(OUTPUT, "Add so many halved levels, or enough to fit one tile.", metavar="auto|N")
@@ -97,6 +115,7 @@ def resample(
       tiletool resample images/ -o train/ --size 224 --fit cover --color rgb --format jpg
       tiletool resample masks/ -o train-masks/ --size 224 --fit cover --filter mode
       tiletool resample photos/ -o web/ --size 640x,1280x --format avif,jpg --name '{stem}-{width}.{ext}'
+      tiletool resample images/ -o x.npy --size 256 --fit outside --crop 224 --normalize imagenet --stack n
       tiletool resample slices/ -o volume.ome.tif --stack z --select x=100:600
       tiletool resample scene.tif -o cog.tif --pyramid auto
       tiletool resample stack.ome.tif -o half.ome.tif --bin 2
@@ -110,14 +129,23 @@ def resample(
         raise UsageError("--align-corners would change the spacing that --spacing asks for. Use --shape with it.")
     if strip and keep_private:
         raise UsageError("--strip drops all that --keep-private keeps. Give only one.")
+    if lossless and (quality is not None or chunks.compress == "jpeg"):
+        raise UsageError("--lossless leaves no room for --quality or --compress jpeg. Give only one.")
+    if gravity is not None and crop is None and fit not in ("cover", "pad"):
+        raise UsageError("--gravity is for --crop, and --fit cover or pad.")
+    normalization = None if normalize is None else parse_normalization(normalize, dtype)
+    coding = Coding(quality, lossless, progressive, effort)
     formats = ",".join(format_names).split(",") if format_names else [None]
     destinations = [Destination.parse(output, each).chunked(chunks.parsed(pyramid)) for each in formats]
     extensions, destination = list(dict.fromkeys(each.extension for each in destinations)), destinations[0]
+    for extension in filter(None, extensions):
+        check_coding(BY_EXTENSION[extension], coding, UsageError)
     if viewing.stack and (name or len(sizes) * len(extensions) > 1):
         raise UsageError("--stack gives one result. Give one size and format, and name the file with -o.")
     template = _template(name, list(sizes), len(extensions), destination)
 
     from tiletool.batch.planning import Request
+    from tiletool.commands.background import parse_background
     from tiletool.commands.resample.command import Resample
     from tiletool.commands.resample.plan import ResampleOptions
 
@@ -125,17 +153,20 @@ def resample(
         inputs=viewing.parsed(orients=not no_orient),
         sizes=sizes,
         sizing=next(iter(sizes.values())),
+        framing=Framing((None, None) if crop is None else sides_of(crop, "--crop"), gravity or "center"),
         filter=filter_name,
         edge=edge,
         antialias=antialias,
         aligns_corners=align_corners,
-        dtype=dtype,
+        dtype=dtype or ("float32" if normalization else None),
         background=parse_background(background),
-        quality=quality,
+        coding=coding,
         is_exact=exact,
         is_linear=linear,
         alpha=alpha,
         color=color,
+        normalization=normalization,
+        order=None if transpose is None else parse_order(transpose),
         metadata="none" if strip else "all" if keep_private else "public",
     )
     return Request(Resample(options, extensions, template), destination, stacks=viewing.stack is not None)

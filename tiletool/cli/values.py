@@ -1,17 +1,13 @@
 """The small languages of option values."""
 
-import contextlib
 import re
 from fractions import Fraction
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from tiletool.batch.jobs import Shard
 from tiletool.errors import UsageError
 from tiletool.ops.reduce.reduction import checked_ops
 from tiletool.tensor.axes import Axis, Choice
-
-if TYPE_CHECKING:
-    from tiletool.commands.background import Background
 
 AXIS = r"[a-z]|-?[0-9]+"
 _INDEX = r"-?[0-9]{1,18}"
@@ -110,18 +106,3 @@ def parse_shard(text: str) -> Shard:
     if match is None or int(match[1]) >= int(match[2]):
         raise UsageError(f"--shard {text} is not a share. Use I/N, with I from 0 to N - 1, such as 3/16.")
     return Shard(int(match[1]), int(match[2]))
-
-
-def parse_background(text: str | None) -> "Background | None":
-    from tiletool.commands.background import Paint
-
-    if text is None:
-        return None
-    with contextlib.suppress(ValueError):
-        return float(text)
-    from PIL import ImageColor
-
-    try:
-        return Paint(*ImageColor.getrgb("#0000" if text.lower() == "transparent" else text))
-    except ValueError:
-        raise UsageError(f"--background {text} is neither a number nor a colour such as white or '#336699'.") from None

@@ -1,11 +1,12 @@
 """`--background` as sample values: under alpha, and around a padded picture."""
 
+import contextlib
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from tiletool.errors import InputError
+from tiletool.errors import InputError, UsageError
 from tiletool.tensor.description import COLOR_CHANNELS, Description
 from tiletool.tensor.sample_types import LUMA, DType, can_hold, full_scale, is_float
 
@@ -23,11 +24,24 @@ Background = Paint | float
 WHITE = Paint(255, 255, 255)
 
 
+def parse_background(text: str | None) -> Background | None:
+    if text is None:
+        return None
+    with contextlib.suppress(ValueError):
+        return float(text)
+    from PIL import ImageColor
+
+    try:
+        return Paint(*ImageColor.getrgb("#0000" if text.lower() == "transparent" else text))
+    except ValueError:
+        raise UsageError(f"--background {text} is neither a number nor a colour such as white or '#336699'.") from None
+
+
 def padding_pixel(background: Background | None, result: Description, scale: Description) -> tuple[float, ...]:
     """The value of each channel outside the picture. `scale` has the type on whose range the result's values lie."""
     if background is None:
         nodata = result.metadata.nodata
-        return ((_clear_index(result) or 0) if nodata is None else _checked(nodata, result),) * result.channels
+        return ((result.clear_index or 0) if nodata is None else _checked(nodata, result),) * result.channels
     painted = result
     if not is_float(scale.dtype) and can_hold(result.dtype, full_scale(scale.dtype)):
         painted = replace(result, dtype=scale.dtype, white=scale.white)
@@ -98,15 +112,9 @@ def _checked(number: float, description: Description) -> float:
     return int(number)
 
 
-def _clear_index(description: Description) -> int | None:
-    """The palette's first entry that is wholly transparent."""
-    opacities = [] if description.palette is None else description.palette[:, 3:].ravel().tolist()
-    return opacities.index(0) if 0 in opacities else None
-
-
 def _palette_index(paint: Paint, description: Description) -> int:
     assert description.palette is not None
-    if not paint.alpha and (clear := _clear_index(description)) is not None:
+    if not paint.alpha and (clear := description.clear_index) is not None:
         return clear
     wanted = [paint.red, paint.green, paint.blue, paint.alpha][: description.palette.shape[1]]
     entries: list[list[int]] = (description.palette >> 8).tolist()

@@ -67,7 +67,7 @@ def with_room_for_alpha(source: Tensor, target: Format) -> Tensor:
 
 
 def with_color_as_asked(
-    source: Tensor, asked: Literal["rgb", "gray"], under_alpha: UnderAlpha, nodata: float | None
+    source: Tensor, asked: Literal["rgb", "rgba", "gray"], under_alpha: UnderAlpha, nodata: float | None
 ) -> Tensor:
     """RGB keeps its alpha, which the filter's own kernel lays over the background."""
     stored, way_out = source.description, "Leave --color out"
@@ -79,8 +79,10 @@ def with_color_as_asked(
         source = levels.with_bits_as_bytes(source)
     bands = color.without_extra_bands(source)
     source = _unless_hiding(nodata, bands, color.in_srgb(bands), way_out)
-    if asked == "rgb":
+    if asked != "gray":
         source = color.as_rgb(source)
+        if asked == "rgba" and source.description.alpha == "none":
+            source = color.with_opaque_alpha(source)
     else:
         one_channel = with_channels(source.description, 1, color="gray", alpha="none")
         gray = color.as_gray(source, 0 if stored.alpha == "none" else under_alpha(one_channel)[0])

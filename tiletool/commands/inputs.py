@@ -39,16 +39,16 @@ class InputOptions(NamedTuple):
 def opened_file(job: Job, options: InputOptions, memory: int = 0) -> Iterator[Opened]:
     """The jobs of a family share what is read, and hold it if it fits in `memory`."""
 
-    def seen(name: str | None, read: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    def viewed(name: str | None, read: Callable[[], Tensor]) -> Callable[[], Tensor]:
         own = options
         if name in file.labels:  # which serve all the image's channels
             own = options._replace(selection=tuple(each for each in options.selection if each[0] != "c"))
         if job.family:
-            return _once(lambda: read_once(_seen(read, file.format, own), memory))
-        return partial(_seen, read, file.format, own)
+            return _once(lambda: read_once(seen(read, file.format, own), memory))
+        return partial(seen, read, file.format, own)
 
     with opened(job.copy or job.input, options.tensors if job.tensor is None else [job.tensor], job.sidecars) as file:
-        yield replace(file, tensors={name: seen(name, read) for name, read in file.tensors.items()})
+        yield replace(file, tensors={name: viewed(name, read) for name, read in file.tensors.items()})
 
 
 def for_each_tensor(file: Opened, plan: Callable[[str | None, Tensor], T], way_out: str = "") -> list[T]:
@@ -83,7 +83,7 @@ def _once(read: Callable[[], Tensor]) -> Callable[[], Tensor]:
     return remembered
 
 
-def _seen(read: Callable[[], Tensor], origin: Format, options: InputOptions) -> Tensor:
+def seen(read: Callable[[], Tensor], origin: Format, options: InputOptions) -> Tensor:
     tensor = read() if options.interpret is None else options.interpret(read())
     if options.axes is not None:
         tensor = _renamed(tensor, options.axes, origin)

@@ -6,7 +6,7 @@ from functools import partial
 
 from tiletool.commands import missing
 from tiletool.errors import InputError, ignoring
-from tiletool.ops.convert.physical import IMAGEJ_CURVES, TERMS, Curve, line, measured
+from tiletool.ops.convert.physical import IMAGEJ_CURVES, TERMS, Calibration, line, measured
 from tiletool.tensor import calibration
 from tiletool.tensor.description import Description
 from tiletool.tensor.pointwise import converted
@@ -47,7 +47,7 @@ def with_nan(floats: Tensor, has_nan: bool) -> Tensor:
     return replace(floats, description=floats.description.with_metadata(nodata=nodata))
 
 
-def _curve_of(stored: Description) -> tuple[Curve, list[list[float]]]:
+def _curve_of(stored: Description) -> tuple[Calibration, list[list[float]]]:
     settings, bands = stored.metadata.imagej, range(stored.channels)
     try:
         if "cf" not in settings:

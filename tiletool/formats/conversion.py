@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from tiletool.errors import InputError, MetadataLoss, warn
-from tiletool.formats.encoding import Encoding
-from tiletool.formats.registry import AVIF, BMP, GIF, JPEG, PGM, PNG, TIFF, WEBP, Format
+from tiletool.formats.encoding import Coding, Encoding
+from tiletool.formats.registry import AVIF, BMP, GIF, JPEG, PGM, PNG, TIFF, WEBP, Format, check_coding
 from tiletool.ops.convert import levels
 from tiletool.tensor.color_spaces import CODES, codes_in
 from tiletool.tensor.description import STATED_OFFSET, Description, Extra, Metadata
@@ -35,7 +35,7 @@ def expanded_for(source: Tensor, origin: Format, target: Format, keeps_labels: b
     With `keeps_labels`, samples are picked and not mixed, so they stay as they are stored if `target` allows.
     """
     stored = source.description
-    may_stay = keeps_labels and stored.color in target.colors and _holds_type(target, stored)
+    may_stay = keeps_labels and stored.color in target.colors and holds_type(target, stored)
     if stored.color == "palette":
         return source if may_stay and _holds_palette(target, stored) else levels.with_palette_applied(source)
     may_stay &= stored.channels == 1
@@ -49,7 +49,7 @@ def expanded_for(source: Tensor, origin: Format, target: Format, keeps_labels: b
     return source
 
 
-def _holds_type(target: Format, description: Description) -> bool:
+def holds_type(target: Format, description: Description) -> bool:
     if description.color == "palette" and target.picture_types:
         return description.dtype.itemsize == 1
     storage = description.storage
@@ -123,8 +123,8 @@ def _check_is_picture(result: Description, target: Format) -> None:
         raise InputError(f"{target.name} cannot hold an empty result, of shape {result.shape}. Use --format npy.")
     if result.axes not in ("yx", "yxc"):
         _check_axes(result, target)
-    if not _holds_type(target, result):
-        formats = "png, tif or npy" if _holds_type(PNG, result) else "tif or npy"
+    if not holds_type(target, result):
+        formats = "png, tif or npy" if holds_type(PNG, result) else "tif or npy"
         narrower = ", or --dtype uint8" if result.dtype == "uint16" else ""
         raise InputError(f"{target.name} cannot hold {result.dtype} samples. Use --format {formats}{narrower}.")
     if result.extra_bands == 1 and result.alpha == "none" and target is PNG:
@@ -183,10 +183,15 @@ def _storable_metadata(metadata: Metadata, target: Format) -> Metadata:
     return replace(metadata, **cleared, extras=tuple(extra for extra in metadata.extras if extra not in foreign))
 
 
-def encoding_for(decoded: Description, origin: Format, target: Format, quality: int | None, method: Method) -> Encoding:
-    """`quality` is what the user has asked for, if anything."""
-    was_lossless = origin is target and bool(target.usual_quality) and decoded.storage.compression == "lossless"
-    stays_lossless = quality is None and was_lossless
+def encoding_for(decoded: Description, origin: Format, target: Format, coding: Coding, method: Method) -> Encoding:
+    check_coding(target, coding, InputError)
+    quality, was_lossless = (
+        coding.quality,
+        origin is target and bool(target.usual_quality) and decoded.storage.compression == "lossless",
+    )
+    stays_lossless = coding.lossless or (quality is None and was_lossless)
+    if stays_lossless and coding.progressive and target is JPEG:
+        raise InputError("a lossless JPEG cannot be progressive. Give a --quality.")
     lossless = stays_lossless or (quality is None and method.keeps_labels)
     if method.filter == "mode" and target.usual_quality and not (lossless if target is WEBP else stays_lossless):
         raise InputError(f"{target.name}'s lossy coding would change the labels. Use --format png or tif.")
@@ -197,4 +202,6 @@ def encoding_for(decoded: Description, origin: Format, target: Format, quality: 
         lossless=lossless,
         stays_lossless=stays_lossless,
         has_labels=method.filter == "mode",
+        is_progressive=coding.progressive,
+        effort=coding.effort,
     )

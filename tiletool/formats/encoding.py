@@ -23,6 +23,15 @@ class Chunking(NamedTuple):
         return self.pyramid is not None or bool(self.tile) or self.compress == "jpeg"
 
 
+class Coding(NamedTuple):
+    """The options of these names."""
+
+    quality: int | None = None
+    lossless: bool = False
+    progressive: bool = False
+    effort: int | None = None  # from 0 to 9
+
+
 @dataclass(frozen=True)
 class Encoding:
     """Choices that are left to a writer."""
@@ -30,8 +39,10 @@ class Encoding:
     quality: int | None = None  # None for the format's default
     subsamples_chroma: bool = False
     lossless: bool = False  # whether exact samples are wanted, where every viewer can show that coding
-    stays_lossless: bool = False  # whether the input was in the output's format, and lossless
+    stays_lossless: bool = False  # whether they are in any coding, as asked or because the input had that one
     has_labels: bool = False  # whether a writer must fail rather than change a sample
+    is_progressive: bool = False
+    effort: int | None = None
     extension: str = ""  # that has been asked for
     chunking: Chunking = Chunking()  # noqa: RUF009
     filter: Filter | None = None  # that has been asked for; with the next two, it decides how levels are made

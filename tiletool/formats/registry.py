@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from tiletool.errors import InputError
 
 if TYPE_CHECKING:
-    from tiletool.formats.encoding import Encoding
+    from tiletool.formats.encoding import Coding, Encoding
     from tiletool.tensor.boxes import Runs
     from tiletool.tensor.description import Description
     from tiletool.tensor.tensor import Tensor
@@ -44,6 +44,7 @@ class Format:
     )
     # What writing a picture takes for each of its bytes: usually, and with alpha or lossless coding.
     encoder_bytes: tuple[int, int] = (3, 3)
+    options: tuple[str, ...] = ("lossless",)  # of `Coding`, which it takes
     has_nodata: bool = False  # whether it can say that any value marks missing samples
     compressions: tuple[str, ...] = ()  # for --compress; a format that has any has tiles and levels too
     is_store: bool = False  # whether it is a folder
@@ -104,6 +105,7 @@ JPEG = Format(
     picture_types=("uint8",),
     max_side=65_500,
     usual_quality=90,
+    options=("progressive",),
 )
 PNG = Format(
     name="PNG",
@@ -115,6 +117,7 @@ PNG = Format(
     metadata=_EVERYWHERE | {"timing"},
     picture_types=("uint8", "uint16", "bool"),
     max_side=1_000_000,  # libpng's limit
+    options=("lossless", "progressive", "effort"),
 )
 WEBP = Format(
     name="WebP",
@@ -128,6 +131,7 @@ WEBP = Format(
     max_side=16_383,
     usual_quality=96,
     encoder_bytes=(3, 13),
+    options=("lossless", "effort"),
 )
 AVIF = Format(
     name="AVIF",
@@ -141,18 +145,31 @@ AVIF = Format(
     max_side=16_384,  # libavif reads no more pixels than this square has
     usual_quality=85,
     encoder_bytes=(16, 16),
+    options=WEBP.options,
+)
+HEIC = Format(
+    name="HEIC",
+    extensions=("heic", "heif", "hif"),
+    signature=rb"\0\0..ftyp(?:hei[cxms]|hev[cxms]|mif1.{4}(?:.{4})*hei[cx])",
+    reader="pictures.heic",
+    writer=None,
+    colors=WEBP.colors,
+    metadata=_EVERYWHERE,
+    picture_types=("uint8", "uint16"),
+    extra=("heic", "pi_heif"),
 )
 GIF = Format(
     name="GIF",
     extensions=("gif",),
     signature=rb"GIF8[79]a",
     reader="pictures.gif",
-    writer="pictures.gif",
+    writer="pictures.gif_writer",
     colors=PNG.colors,
     metadata=frozenset({"icc", "xmp", "timing"}),
     picture_types=("uint8",),
     max_side=65_535,
     encoder_bytes=(12, 12),
+    options=("progressive",),
 )
 BMP = Format(
     name="BMP",
@@ -277,14 +294,16 @@ ZARR = Format(
     is_store=True,
     extra=("zarr", "tensorstore"),
 )
-# A .safetensors starts with a length, which may look like the start of a NIfTI.
-FORMATS = (JPEG, PNG, WEBP, AVIF, GIF, BMP, PPM, PGM, TIFF, NPY, NPZ, GGUF, SAFETENSORS, NIFTI, HDF5, ZARR)
-FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, GIF, BMP, PPM, PGM, TIFF, Zarr, NIfTI, HDF5, .npy, .npz, .safetensors or GGUF"
+# A HEIC may start as an AVIF does, and the length that starts a .safetensors may look like the start of a NIfTI.
+FORMATS = (JPEG, PNG, WEBP, HEIC, AVIF, GIF, BMP, PPM, PGM, TIFF, NPY, NPZ, GGUF, SAFETENSORS, NIFTI, HDF5, ZARR)
+FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, GIF, BMP, PPM, PGM, TIFF, Zarr, NIfTI, HDF5, NumPy, .safetensors or GGUF"
 STORE_MARKS = ("zarr.json", ".zarray", ".zgroup")
-SIGNATURE_SIZE = 16
+SIGNATURE_SIZE = 32
+GAIN_MAP = "Ultra HDR"  # as the format of the `Extra` that holds a coded one, so that no writer takes it as it is
 STANDARD_STREAM = "-"  # as a path, standard input or output
 BY_EXTENSION = {extension: entry for entry in FORMATS for extension in entry.extensions}
-WRITTEN_AS = {"gguf": "safetensors", "svs": "tif", "h5": "npz", "hdf5": "npz"}  # for the extensions that are only read
+# For the extensions that are only read.
+WRITTEN_AS = {"gguf": "safetensors", "svs": "tif", "h5": "npz", "hdf5": "npz", **dict.fromkeys(HEIC.extensions, "jpg")}
 _SIGNATURES = re.compile(b"|".join(b"(%b)" % entry.signature for entry in FORMATS), re.DOTALL)
 
 
@@ -298,6 +317,13 @@ def extension_of(name: str) -> str:
     if lowered.endswith((".ome.tif", ".ome.tiff", ".ome.zarr", ".nii.gz")):
         return ".".join(lowered.split(".")[-2:])
     return PurePath(lowered).suffix[1:]
+
+
+def check_coding(target: Format, coding: "Coding", error: type[ValueError]) -> None:
+    asked = {"lossless": coding.lossless, "progressive": coding.progressive, "effort": coding.effort is not None}
+    for option in (option for option, is_asked in asked.items() if is_asked and option not in target.options):
+        others = [each.extensions[0] for each in (JPEG, PNG, WEBP, AVIF, GIF) if option in each.options]
+        raise error(f"{target.name} has no --{option}. Leave it out, or use --format {', '.join(others)}.")
 
 
 def is_store(folder: str) -> bool:

@@ -18,7 +18,7 @@ from tiletool.runtime.parking import Parked, park
 from tiletool.runtime.raw import RawReader, bytes_of
 from tiletool.runtime.temporary import blaming_temporary_folder, temporary_file
 from tiletool.runtime.threads import in_turns
-from tiletool.tensor.boxes import Box, Samples, boxes_in_order, boxes_of, shape_of
+from tiletool.tensor.boxes import Box, Samples, boxes_in_order, boxes_of, rearranged, shape_of
 from tiletool.tensor.description import Description
 from tiletool.tensor.readers import Reader, read_box
 from tiletool.tensor.tensor import Reading, Tensor
@@ -35,8 +35,9 @@ class Piece(NamedTuple):
     box: Box
     arrays: Sequence[Samples]  # that box of each result
 
-    def transposed(self, order: Sequence[int]) -> "Piece":
-        return Piece(tuple(self.box[axis] for axis in order), [array.transpose(order) for array in self.arrays])
+    def transposed(self, order: Sequence[int | None]) -> "Piece":
+        box = tuple(slice(0, 1) if axis is None else self.box[axis] for axis in order)
+        return Piece(box, [rearranged(array, order) for array in self.arrays])
 
 
 class Computation(ABC):
@@ -88,6 +89,7 @@ class Result:
     finish: Finish = list
     number: int = 0
     waiting: dict[int, Sorter] = field(default_factory=dict)
+    order: tuple[int | None, ...] | None = None  # of the computation's axes, if the result has another
 
     def __call__(self, _reading: Reading) -> Reader:
         """For another operation, which may want any box. The samples go through a temporary file."""
@@ -161,11 +163,18 @@ class Executor:
             yield from result.waiting.pop(own).runs()
             return
         slab = min(computation.execution.memory // 8, _LARGEST_SLAB) // len(result.siblings)
-        padding = [None] * len(result.siblings) if computation.padding is None else result.finish([computation.padding])
+        padding: Sequence[Samples | None] = (
+            [None] * len(result.siblings) if computation.padding is None else result.finish([computation.padding])
+        )
+        pieces = computation.pieces(self)
+        if (order := result.order) is not None:
+            rank = len(order) - order.count(None)
+            padding = [each if each is None else rearranged(each[(None,) * (rank - 1)], order) for each in padding]
+            pieces = (piece.transposed(order) for piece in pieces)
         sorters = [Sorter(shape, each.dtype, slab, pixel) for each, pixel in zip(result.siblings, padding, strict=True)]
         result.waiting.update((number, each) for number, each in enumerate(sorters) if number != own)
         done, total = 0, math.prod(shape)
-        for box, arrays in computation.pieces(self):
+        for box, arrays in pieces:
             if (done := done + arrays[0].size) < total:
                 self.tell(done / total)
             arrays, goes_straight = result.finish(arrays), sorters[own].passes(box)

@@ -26,7 +26,7 @@ class Sorter:
     """
 
     def __init__(self, shape: tuple[int, ...], dtype: DType, slab_size: int, padding: Samples | None) -> None:
-        """`padding` has a value for each entry of the last axis, or one for all. It fills what no box covers."""
+        """`padding` is broadcast over what no box covers."""
         self._shape, self._dtype = shape, dtype
         self._padding = padding
         room = max(slab_size, _MIN_SLAB) // dtype.itemsize

@@ -3,7 +3,7 @@
 import contextvars
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -27,3 +27,23 @@ def in_turns(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Gene
                 yield done.pop()
         while pending:
             yield pending.popleft().result()
+
+
+def on_every_thread(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """The results in order. Each thread fetches its own next item, and none does after an error."""
+    waiting, results = deque(enumerate(items)), dict[int, R]()
+
+    def drain(_: int) -> None:
+        try:
+            while True:
+                try:
+                    place, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[place] = function(item)
+        finally:
+            waiting.clear()
+
+    count = min(threads, len(items))
+    list(in_turns(drain, range(count), ahead=count))
+    return [results[place] for place in range(len(items))]

@@ -1,14 +1,24 @@
 """Axes as users name them: by a letter or by a number."""
 
+import re
 from collections.abc import Sequence
 from typing import TypeAlias, TypeVar
 
-from tiletool.errors import InputError
+from tiletool.errors import InputError, UsageError
 
 T = TypeVar("T")
 Axis: TypeAlias = str | int
 # Some of an axis. Text is a channel's name, or names and numbers joined by `+`.
 Choice: TypeAlias = int | slice | str
+
+
+def parse_order(text: str) -> tuple[Axis, ...]:
+    parts = text.lower().replace(" ", "").split(",") if "," in text else list(text.lower())
+    if not (
+        parts and len(set(parts)) == len(parts) and all(re.fullmatch("[a-z]|-?[0-9]{1,2}", part) for part in parts)
+    ):
+        raise UsageError(f"--transpose {text} is not an order of axes. Name each once, as in cyx or 2,0,1.")
+    return tuple(part if part.isalpha() else int(part) for part in parts)
 
 
 def axis_index(axis: Axis, axes: str) -> int:

@@ -75,6 +75,12 @@ def boxes_in_order(shape: Sequence[int], most: int, steps: Sequence[int] = ()) -
         yield slice(start, min(shape[0], start + rows)), *whole_box(shape[1:])
 
 
+def rearranged(samples: Samples, order: Sequence[int | None]) -> Samples:
+    """A view with these of its axes, where None is a new one."""
+    turned = samples.transpose([axis for axis in order if axis is not None])
+    return turned[tuple(None if axis is None else slice(None) for axis in order)] if None in order else turned
+
+
 def halves(box: Box, axis: int) -> tuple[Box, Box]:
     start, stop = box[axis].start, box[axis].stop
     middle = start + (stop - start) // 2

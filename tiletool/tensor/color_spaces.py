@@ -3,6 +3,7 @@
 The numbers travel beside the profile, as an `Extra`, for the formats that can state them again.
 """
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import Literal
 
@@ -30,7 +31,7 @@ _PRIMARIES: dict[int, Chromaticities] = {
     12: (*D65, *_P3),
     22: (*D65, 0.630, 0.340, 0.295, 0.605, 0.155, 0.077),
 }
-_XYZ_PRIMARIES = 10
+_XYZ_PRIMARIES, _UNSPECIFIED, _SRGB_CODES = 10, 2, bytes([1, 13])
 # The curves of BT.601, BT.709 and BT.2020 describe a camera. Their pictures are shown with sRGB's.
 _CURVES: dict[int, Curve] = {4: 2.2, 5: 2.8, 7: "smpte240", 8: 1.0}
 _CURVES_WITHOUT_PROFILE = {
@@ -50,6 +51,16 @@ def of_codes(format_name: str, codes: bytes, is_gray: bool) -> tuple[bytes, Extr
     chromaticities = _PRIMARIES.get(primaries, SRGB)
     icc = b"" if label else profile_of(chromaticities, _CURVES.get(curve, "srgb"), is_gray, bool(is_full_range))
     return icc, Extra(format_name, CODES, codes, label)
+
+
+def with_video_codes(metadata: Metadata, format_name: str, space: tuple[int, ...], is_gray: bool) -> Metadata:
+    """`space` is the primaries and the curve that an AVIF or a HEIC states, if any. Its profile overrules them."""
+    # PNG cannot leave either unspecified, and the decoder has already undone the matrix and the range.
+    codes = bytes(usual if code == _UNSPECIFIED else code for code, usual in zip(space, _SRGB_CODES, strict=False))
+    if metadata.icc or codes in (b"", _SRGB_CODES):
+        return metadata
+    icc, extra = of_codes(format_name, codes + b"\0\1", is_gray)
+    return replace(metadata, icc=icc, extras=(extra,))
 
 
 def codes_in(metadata: Metadata) -> Extra | None:

@@ -140,6 +140,12 @@ class Description:
         """Whether a mean of its samples would mean nothing."""
         return self.storage.has_labels or self.color == "palette" or self.dtype.kind == "b"
 
+    @property
+    def clear_index(self) -> int | None:
+        """The palette's first entry that is wholly transparent."""
+        opacities = [] if self.palette is None else self.palette[:, 3:].ravel().tolist()
+        return opacities.index(0) if 0 in opacities else None
+
     def with_metadata(self, **changes: Any) -> Self:
         return replace(self, metadata=replace(self.metadata, **changes))
 

@@ -45,6 +45,13 @@ class Sampling:
         return self.step == 1 and self.start.denominator == 1
 
 
+class Normalization(NamedTuple):
+    """For samples that are scaled to run from 0 to 1. Each has a number for every channel, or one for all."""
+
+    means: tuple[float, ...]
+    deviations: tuple[float, ...]
+
+
 class Method(NamedTuple):
     """The arithmetic of a resampling.
 
@@ -63,6 +70,12 @@ class Method(NamedTuple):
     scales_range: bool = False  # Whether the largest value of the input's type becomes that of the result's.
     is_linear: bool = False  # Whether all samples but alpha are sRGB, to be filtered in linear light.
     alpha_band: int = -1
+    normalization: Normalization | None = None
+
+    @property
+    def tells_channels_apart(self) -> bool:
+        """Whether the last axis has to stay last."""
+        return self.alpha != "none" or (self.normalization is not None and len(self.normalization.means) > 1)
 
     @property
     def keeps_labels(self) -> bool:

@@ -15,6 +15,7 @@ from tiletool.batch.writing import FileSink, check_holds
 from tiletool.commands.inputs import for_each_tensor
 from tiletool.commands.resample.plan import ResampleOptions, ResamplePlan, plan_resampling
 from tiletool.commands.resample.sizing import leaves_alone
+from tiletool.commands.resample.transposing import in_order, order_of, transposed
 from tiletool.commands.stacks import Stack, opened_input
 from tiletool.errors import InputError, UsageError, ignoring
 from tiletool.formats import conversion
@@ -24,6 +25,7 @@ from tiletool.formats.registry import BY_EXTENSION, Format, extension_of
 from tiletool.ops.convert import masking
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.description import Description, Storage
+from tiletool.tensor.orientation import ORIENTATIONS, Orientation
 from tiletool.tensor.sample_types import BOOL
 from tiletool.tensor.tensor import Tensor
 
@@ -55,15 +57,19 @@ class Resample(Command):
         if (
             isinstance(file, Stack)
             and leaves_alone(options.sizing, file.axis)
-            and (file.axis, options.color) != ("c", "rgb")
+            and not (file.axis == "c" and (options.color in ("rgb", "rgba") or options.normalization))
         ):
             return _stacked(file, job, options, execution)
 
         def planned(name: str | None, source: Tensor) -> tuple[Item, ResamplePlan]:
             own = options.for_labels() if name in file.labels else options
             plan = plan_resampling(source, file.format, extension, own, execution)
-            stored, mirrored = source.description, source.orientation.reversed_axes if source.orientation else ""
-            mapping = partial(plan.geometry.mapping, stored.shape, stored.axes, mirrored)
+            stored, orientation = source.description, source.orientation or Orientation()
+
+            def mapping() -> tuple[object, ...]:
+                number = next(number for number, each in ORIENTATIONS.items() if each == orientation)
+                return *plan.geometry.mapping(stored.shape, stored.axes, orientation.reversed_axes), number
+
             return Item(name, stored.shape, _results(name, source, plan), mapping), plan
 
         if job.output:  # before any tensor is found not to fit, since choosing one may be all that is needed
@@ -97,12 +103,15 @@ class Resample(Command):
 
 def _results(name: str | None, source: Tensor, plan: ResamplePlan) -> dict[str | None, Tensor]:
     if not plan.has_mask:
-        return {name: plan.resampling.results([plan.result])[0]}
+        result = in_order(plan.resampling.results([plan.result])[0], plan.order, plan.result)
+        return {name: result} if plan.gain_map is None else {name: result, "gain map": plan.gain_map}
+    if plan.order is not None:
+        raise InputError("a mask of missing samples cannot be transposed. Use --dtype float32, in which they are NaN.")
     from tiletool.tensor.selection import select
 
-    result, split = plan.result, partial(masking.split, stored=source.description.dtype, dtype=plan.result.dtype)
-    samples, valid = plan.resampling.results([result, Description(result.shape, BOOL, result.axes)], split)
-    shared = Description(result.shape[:2], BOOL, "yx", storage=Storage(compression="lossless", is_mask=True))
+    whole, split = plan.result, partial(masking.split, stored=source.description.dtype, dtype=plan.result.dtype)
+    samples, valid = plan.resampling.results([whole, Description(whole.shape, BOOL, whole.axes)], split)
+    shared = Description(whole.shape[:2], BOOL, "yx", storage=Storage(compression="lossless", is_mask=True))
     return {name: samples, "mask": replace(select(valid, {2: 0}), description=shared)}
 
 
@@ -111,7 +120,7 @@ def _stacked(stack: Stack, job: Job, options: ResampleOptions, execution: Execut
     from tiletool.ops.stack.operation import stack_results
 
     def resampled(source: Tensor, origin: Format) -> Tensor:
-        if (plan := plan_resampling(source, origin, extension, options, own)).has_mask:
+        if (plan := plan_resampling(source, origin, extension, options._replace(order=None), own)).has_mask:
             raise InputError(
                 "a stack has no place for the mask of missing samples. Use --dtype float32, in which they are NaN."
             )
@@ -123,6 +132,9 @@ def _stacked(stack: Stack, job: Job, options: ResampleOptions, execution: Execut
     extension, members = job.extension_for(stack.format) or target.extensions[0], stack.members(resampled)
     own = replace(execution, jobs=max(1, execution.jobs // len(members)))
     result = stack_results(members, stack.axis, execution)
-    [(shape, encoding)], result = first, replace(result, description=conversion.storable(result.description, target))
+    [(shape, encoding)], description = first, result.description
+    if (order := order_of(options.order, description.axes)) is not None:
+        description = transposed(description, order, extension)
+    result = in_order(result, order, conversion.storable(description, target))
     shape = (*shape, len(members)) if stack.axis == "c" else (len(members), *shape)
     return Output([Item(None, shape, {None: result})], FileSink(job, stack.format, encoding))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from tiletool.commands.resample.sizing import Placement, Sizing, Steps
+from tiletool.commands.resample.sizing import Framing, Placement, Sizing, Steps
 from tiletool.tensor.sampling import Sampling
 
 
@@ -21,10 +21,10 @@ class Geometry(NamedTuple):
 
     def changes(self, shape: tuple[int, ...], axes: str, mirrored: str) -> dict[str, Sampling]:
         """Where the whole result, padding included, lies on each of the input's axes that changes."""
-        placed = zip(axes, shape, self._on_input(shape, axes, mirrored), strict=True)
+        placed = zip(axes, shape, self.on_input(shape, axes, mirrored), strict=True)
         return {name: each for name, length, each in placed if each != Sampling.spanning(length, length)}
 
-    def _on_input(self, shape: tuple[int, ...], axes: str, mirrored: str) -> Iterator[Sampling]:
+    def on_input(self, shape: tuple[int, ...], axes: str, mirrored: str) -> Iterator[Sampling]:
         for axis, (name, length, sampling, after) in enumerate(
             zip(axes, shape, self.grid, self.final_shape, strict=False)
         ):
@@ -38,7 +38,7 @@ class Geometry(NamedTuple):
 
     def mapping(self, shape: tuple[int, ...], axes: str, mirrored: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """The scales and offsets from the input's pixel edges to the result's, whatever the decoder has shrunk."""
-        changes = list(self._on_input(shape, axes, mirrored))
+        changes = list(self.on_input(shape, axes, mirrored))
         return tuple(float(1 / each.step) for each in changes), tuple(
             float(-each.start / each.step) for each in changes
         )
@@ -47,16 +47,22 @@ class Geometry(NamedTuple):
 # A folder has few different sizes, and fractions are slow enough to show beside a small picture's decoding.
 @functools.lru_cache(maxsize=4096)
 def geometry_of(
-    shape: tuple[int, ...], axes: str, mirrored: str, sizing: Sizing, shrinks: tuple[int, ...], aligns: bool
+    shape: tuple[int, ...],
+    axes: str,
+    mirrored: str,
+    sizing: Sizing,
+    framing: Framing,
+    shrinks: tuple[int, ...],
+    aligns: bool,
 ) -> Geometry:
     """The `mirrored` axes are reversed after decoding. With `aligns`, an axis's first and last samples stay put."""
-    placements = sizing.place(shape, axes)
+    placements = framing.applied(sizing.place(shape, axes), axes)
     shrink = 1
     if shrinks and not isinstance(sizing, Steps):
         most = min(shape[axis] // (2 * placements[axis].resized) for axis in map(axes.index, "yx"))
         shrink = max((each for each in shrinks if each <= most), default=1)
     divisors = [shrink if name in "yx" else 1 for name in axes]
-    is_padded = any(placement.final > placement.resized for placement in placements)
+    is_padded = any(placement.final > placement.kept for placement in placements)
     window = tuple(slice(placed.padded_before, placed.padded_before + placed.kept) for placed in placements)
     return Geometry(
         shrink=shrink,

@@ -13,22 +13,26 @@ from tiletool.commands import coloring, missing
 from tiletool.commands.background import WHITE, Background, Paint, padding_pixel, under_alpha
 from tiletool.commands.inputs import InputOptions
 from tiletool.commands.resample.geometry import Geometry, geometry_of
-from tiletool.commands.resample.sizing import PLANE, SAME_SIZE, Bins, Scale, Sizing, Spacings, Within
+from tiletool.commands.resample.normalizing import normalized
+from tiletool.commands.resample.sizing import PLANE, SAME_SIZE, Bins, Framing, Scale, Sizing, Spacings, Within
+from tiletool.commands.resample.transposing import AxisOrder, order_of, transposed
 from tiletool.errors import InputError, MetadataLoss, warn
 from tiletool.formats import conversion
-from tiletool.formats.encoding import Encoding
+from tiletool.formats.encoding import Coding, Encoding
 from tiletool.formats.metadata import descriptive
 from tiletool.formats.metadata.revision import UNCHANGED, Revision
-from tiletool.formats.registry import BMP, BY_EXTENSION, JPEG, PNG, TIFF, Format
+from tiletool.formats.registry import BMP, BY_EXTENSION, GAIN_MAP, HEIC, JPEG, PNG, TIFF, Format
+from tiletool.ops.resample.arrays import resample_grid
 from tiletool.ops.resample.checking import may_be_srgb
 from tiletool.ops.resample.operation import Resampling
 from tiletool.runtime.execution import Execution
 from tiletool.tensor import calibration
-from tiletool.tensor.axes import axis_name
+from tiletool.tensor.axes import Axis, axis_name
+from tiletool.tensor.boxes import Samples
 from tiletool.tensor.description import Description, Metadata
 from tiletool.tensor.orientation import Orientation
 from tiletool.tensor.sample_types import DType, as_sample, can_hold, full_scale, is_float, named_type
-from tiletool.tensor.sampling import Edge, Filter, Method
+from tiletool.tensor.sampling import Edge, Filter, Method, Normalization, Sampling
 from tiletool.tensor.tensor import Tensor
 
 _PICTURE_TYPES = {"uint8", "uint16"}
@@ -42,17 +46,20 @@ class ResampleOptions(NamedTuple):
     inputs: InputOptions
     sizes: Mapping[str, Sizing | Spacings]  # by what was typed
     sizing: Sizing | Spacings  # the one of those that is being planned
-    filter: Filter | None  # None for the one that suits the file
-    edge: Edge
-    antialias: bool
-    aligns_corners: bool
-    dtype: str | None
-    background: Background | None
-    quality: int | None
-    is_exact: bool
+    framing: Framing = Framing()
+    filter: Filter | None = None  # None for the one that suits the file
+    edge: Edge = "renormalize"
+    antialias: bool = True
+    aligns_corners: bool = False
+    dtype: str | None = None
+    background: Background | None = None
+    coding: Coding = Coding()
+    is_exact: bool = False
     is_linear: bool = False
     alpha: Literal["auto", "yes", "no"] = "auto"
-    color: Literal["rgb", "gray"] | None = None
+    color: Literal["rgb", "rgba", "gray"] | None = None
+    normalization: Normalization | None = None
+    order: tuple[Axis, ...] | None = None  # of the result's axes
     metadata: Literal["public", "all", "none"] = "public"  # what is kept of the descriptive kind
 
     @property
@@ -66,7 +73,17 @@ class ResampleOptions(NamedTuple):
     def for_labels(self) -> "ResampleOptions":
         """Without what is meant for the image that they lie beside."""
         filter = self.filter if self.filter in ("nearest", "mode") else None
-        return self._replace(filter=filter, dtype=None, background=None, color=None, is_linear=False, alpha="auto")
+        order = self.order and tuple(axis for axis in self.order if axis != "c")
+        return self._replace(
+            filter=filter,
+            dtype=None,
+            background=None,
+            color=None,
+            is_linear=False,
+            alpha="auto",
+            normalization=None,
+            order=order,
+        )
 
     def needs_whole_pixels(self, method: Method) -> bool:
         """Whether the arithmetic is defined on the input's own pixels, so that a decoder may not merge them first."""
@@ -81,12 +98,21 @@ class ResamplePlan(NamedTuple):
     encoding: Encoding
     has_mask: bool  # if so, the kernels give floats with NaN, which become the result's integers and its mask
     loses_location: bool
+    order: AxisOrder | None  # of the resampling's axes in the result
+    gain_map: Tensor | None
 
 
 def plan_resampling(
     stored: Tensor, origin: Format, extension: str | None, options: ResampleOptions, execution: Execution
 ) -> ResamplePlan:
     target, inputs = BY_EXTENSION[extension] if extension else origin, options.inputs
+    if (
+        origin is HEIC
+        and target.picture_types
+        and not (options.dtype or conversion.holds_type(target, stored.description))
+    ):
+        warn(f"not kept in {target.name}: more than 8 of its {stored.description.storage.bits} bits.", MetadataLoss)
+        options = options._replace(dtype="uint8")
     source, nodata = missing.with_nodata(_masked(stored, target, options), inputs.nodata)
     filter = options.filter or _usual_filter(stored, target, options)
     method = Method(filter, options.edge, antialias=options.antialias, nodata=nodata)
@@ -105,7 +131,7 @@ def plan_resampling(
     shrinks = () if options.needs_whole_pixels(method) else source.shrinks
     geometry = _geometry(decoded, orientation, shrinks, target, options)
 
-    keeps_alpha = target.has_alpha and options.color is None
+    keeps_alpha = target.has_alpha and options.color in (None, "rgba")
     is_flattened = decoded.alpha != "none" and not keeps_alpha
     result = _resized(decoded, geometry.final_shape, origin, is_flattened)
     if result.storage.has_labels and not method.keeps_labels and options.sizing != SAME_SIZE:
@@ -124,31 +150,36 @@ def plan_resampling(
     if source.mask is not None:
         source, nodata = missing.in_floats(source, result.dtype), math.nan
     result = _with_nodata(result, None if has_mask else nodata, inputs)
+    if options.normalization:
+        result = normalized(result, options.normalization, nodata is not None)
 
     background = options.background
     if marked.description.alpha != "none" and not keeps_alpha:
         background = WHITE if background is None else background
-    padding = padding_pixel(background, result, decoded if scaled_to is None else result) if geometry.window else ()
+    painted = replace(result, dtype=decoded.dtype) if options.normalization else result
+    padding = padding_pixel(background, painted, decoded if scaled_to is None else result) if geometry.window else ()
     if padding and has_mask and (background is None or options.pads_see_through):
         padding = (math.nan,)
     elif padding and options.pads_see_through and not _has_transparency(result):
         warn("the result has no alpha, so the padding is opaque.")
-    loses_location = False
+    loses_location, gain_map = False, _gain_map(stored, target, geometry, options, execution)
     if result.metadata != _NO_METADATA:
-        revision = _revision(stored, decoded, result, geometry, options)
+        revision = _revision(stored, decoded, result, geometry, options)._replace(keeps_gain_map=bool(gain_map))
         metadata, loses_location = descriptive.revised(result.metadata, revision, target)
         result = replace(result, metadata=descriptive.stripped(metadata) if options.metadata == "none" else metadata)
     has_own_mark = stored.description.metadata.nodata is not None or stored.mask is not None
     if inputs.nodata != "tag" and not target.has_nodata and not (target is PNG and has_own_mark):
         result = result.with_metadata(nodata=None)  # the user knows which value marks them
+    if (order := order_of(options.order, result.axes)) is not None:
+        result = transposed(result, order, extension)
     result = conversion.storable(result, target)
 
-    if result.alpha != "none" and not target.holds_bare_arrays and scaled_to is None:
+    if result.alpha != "none" and not (target.holds_bare_arrays or options.normalization) and scaled_to is None:
         _warn_of_opacity(decoded, result)
     is_retyped = options.dtype is not None and not has_mask
-    encoding = conversion.encoding_for(decoded, origin, target, options.quality, method)
+    encoding = conversion.encoding_for(decoded, origin, target, options.coding, method)
     if options.filter is None and method.filter == "nearest" and decoded.storage.compression == "lossy":
-        encoding = replace(encoding, lossless=False)  # a photograph that is only converted
+        encoding = replace(encoding, lossless=options.coding.lossless)  # a photograph that is only converted
     method = method._replace(
         alpha=decoded.alpha,
         background=under_alpha(background, decoded, scaled_to) if is_flattened else None,
@@ -157,17 +188,45 @@ def plan_resampling(
         scales_range=scaled_to is not None,
         is_linear=options.is_linear and not method.keeps_labels and _is_srgb(decoded, source.description),
         alpha_band=decoded.alpha_band,
+        normalization=options.normalization,
     )
     if not target.picture_types:
         encoding = replace(encoding, filter=options.filter, weighs_alpha=decoded.alpha != "none")
         if options.is_linear:  # which a copy at the same size has had no use for
             encoding = replace(encoding, is_linear=may_be_srgb(result.dtype) and _is_srgb(decoded, source.description))
-    frame = (result.shape, geometry.window) if geometry.window else None
-    pixel = np.array(padding, method.dtype or source.description.dtype) if padding else None
+    if method.tells_channels_apart and source.order[-1] != len(source.order) - 1:
+        source = replace(source, open=source.open_as_described, order=())
+    frame = (painted.shape, geometry.window) if geometry.window else None
+    pixel = _stored_pixel(padding, source.description.dtype, method) if padding else None
     resampling = Resampling(source, geometry.grid, method, execution, geometry.shrink, frame, pixel)
-    return ResamplePlan(
-        resampling, geometry, result, encoding, has_mask, loses_location and options.metadata == "public"
+    is_told = loses_location and options.metadata == "public"
+    return ResamplePlan(resampling, geometry, result, encoding, has_mask, is_told, order, gain_map)
+
+
+def _stored_pixel(values: tuple[float, ...], dtype: DType, method: Method) -> Samples:
+    """Padding is normalised as the picture is."""
+    if method.normalization is None:
+        return np.array(values, method.dtype or dtype)
+    alone = Method(dtype=method.dtype, normalization=method.normalization)
+    pixel: Samples = resample_grid(
+        np.array(values, dtype), [Sampling.spanning(len(values), len(values))], alone, Execution()
     )
+    return pixel
+
+
+def _gain_map(
+    photo: Tensor, target: Format, geometry: Geometry, options: ResampleOptions, execution: Execution
+) -> Tensor | None:
+    if (
+        coded := next((each.content for each in photo.description.metadata.extras if each.format == GAIN_MAP), None)
+    ) is None:
+        return None
+    if target is not JPEG or options.inputs.selection or options.color == "gray":
+        warn("not kept: the HDR gain map.", MetadataLoss)
+        return None
+    from tiletool.commands.resample.gain_map import resampled_gain_map
+
+    return resampled_gain_map(coded, photo, geometry, execution)
 
 
 def _usual_filter(source: Tensor, target: Format, options: ResampleOptions) -> Filter:
@@ -194,7 +253,7 @@ def _masked(source: Tensor, target: Format, options: ResampleOptions) -> Tensor:
         or options.inputs.nodata != "tag"
     ):
         return source
-    if options.color is not None:
+    if options.color in ("rgb", "gray"):
         source = missing.with_alpha_as_mask(source, keeps_alpha=False)
     is_marked = source.mask is not None or stored.metadata.nodata is not None or stored.alpha != "none"
     return missing.with_blank_mask(source) if options.pads and not is_marked else source
@@ -202,7 +261,8 @@ def _masked(source: Tensor, target: Format, options: ResampleOptions) -> Tensor:
 
 def _keeps_samples(stored: Description, method: Method, options: ResampleOptions) -> bool:
     """Whether indices and levels may stay as they are stored."""
-    if options.color is not None or (options.dtype is not None and stored.is_inverted):  # which would move white
+    moves_white = options.dtype is not None and stored.is_inverted
+    if options.color is not None or options.normalization is not None or moves_white:
         return False
     return method.keeps_labels or (coloring.shows_intensities(stored) and not options.is_linear)
 
@@ -211,6 +271,8 @@ def _colored(
     source: Tensor, target: Format, scaled_to: DType | None, method: Method, options: ResampleOptions
 ) -> Tensor:
     nodata = method.nodata
+    if options.color == "rgba" and not target.has_alpha:
+        raise InputError(f"{target.name} has no alpha. Use --color rgb, or --format png.")
     if options.color is not None:
         under = partial(under_alpha, options.background, scaled_to=scaled_to)
         return coloring.with_color_as_asked(source, options.color, under, nodata)
@@ -273,13 +335,13 @@ def _geometry(
         sizing = sizing.as_steps(calibration.spacing_of(decoded), axes)
     for other in options.sizes.values():  # One decoding has to serve them all.
         if isinstance(other, Within) and other != sizing and shrinks:
-            most = geometry_of(decoded.shape, axes, mirrored, other, shrinks, options.aligns_corners).shrink
+            most = geometry_of(decoded.shape, axes, mirrored, other, Framing(), shrinks, options.aligns_corners).shrink
             shrinks = tuple(shrink for shrink in shrinks if shrink <= most)
     is_uniform = isinstance(sizing, Within) or (isinstance(sizing, Scale) and PLANE in dict(sizing.factors))
     if is_uniform and target.picture_types and target not in (JPEG, PNG, BMP):  # which cannot state a pixel's shape
         assert isinstance(sizing, Within | Scale)
         sizing = replace(sizing, aspect=_aspect(decoded, orientation))
-    geometry = geometry_of(decoded.shape, axes, mirrored, sizing, shrinks, options.aligns_corners)
+    geometry = geometry_of(decoded.shape, axes, mirrored, sizing, options.framing, shrinks, options.aligns_corners)
     pairs = zip(geometry.grid, geometry.decoded_shape, strict=True)
     if not options.antialias and any(sampling.step > 2 * length for sampling, length in pairs):
         raise InputError("one new sample is over twice as wide as the data. Use a finer --spacing.")

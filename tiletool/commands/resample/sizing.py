@@ -19,27 +19,52 @@ PLANE = "yx"  # in place of an axis: `y` and `x`, or the one of them that there 
 COUNT = r"(0*[1-9][0-9]*)"
 _SAME_SPACING = Fraction(1, 10**6)  # files store a spacing in six or seven digits
 Fit = Literal["inside", "outside", "cover", "pad", "stretch"]
+Gravity = Literal["center", "top", "bottom", "left", "right", "top-left", "top-right", "bottom-left", "bottom-right"]
+Sides = tuple[int | None, int | None]  # a width and a height, either of which may be left out
 
 
 class Placement(NamedTuple):
-    """One axis is resized to `resized` samples, then cropped or padded about its centre to `final`."""
+    """One axis is resized to `resized` samples, then cropped or padded to `final`."""
 
     resized: int
     final: int
     dropped: int = 0  # input samples at its end that are left out
     step: Fraction | None = None  # the input samples to one of the result's, if the extent is not what decides it
+    start: int = 0  # of the resized samples among the final ones; below 0 if they are cropped
 
     @property
     def kept(self) -> int:
-        return min(self.resized, self.final)
+        return min(self.resized + self.start, self.final) - self.padded_before
 
     @property
     def cropped_before(self) -> int:
-        return (self.resized - self.kept) // 2
+        return max(0, -self.start)
 
     @property
     def padded_before(self) -> int:
-        return (self.final - self.kept) // 2
+        return max(0, self.start)
+
+
+class Framing(NamedTuple):
+    """Where the resized picture lies in the result."""
+
+    crop: Sides = (None, None)
+    gravity: Gravity = "center"
+
+    def applied(self, placements: tuple[Placement, ...], axes: str) -> tuple[Placement, ...]:
+        framed = list(placements)
+        for name, side, ends in zip("xy", self.crop, (("left", "right"), ("top", "bottom")), strict=True):
+            if name not in axes and side is None:
+                continue
+            own = framed[axis := axis_index(name, axes)]
+            if (final := side or own.final) > own.final:
+                raise InputError(
+                    f"--crop takes {final:,} on {name}, and the result has {own.final:,}. Resize it to more."
+                )
+            halves = 0 if ends[0] in self.gravity else 2 if ends[1] in self.gravity else 1
+            start = int((own.final - own.resized) * halves / 2) - (own.final - final) * halves // 2
+            framed[axis] = own._replace(final=final, start=min(max(start, 1 - own.resized), final - 1))
+        return tuple(framed)
 
 
 @dataclass(frozen=True)
@@ -171,8 +196,7 @@ Sizing = Within | Scale | Shape | Bins | Steps
 SAME_SIZE = Scale(())
 
 
-def sides_of(text: str, option: str) -> tuple[int | None, int | None]:
-    """The width and the height, either of which may be left out."""
+def sides_of(text: str, option: str) -> Sides:
     if re.fullmatch(COUNT, text):
         return int(text), int(text)
     match = re.fullmatch(f"{COUNT}?[xX]{COUNT}?", text)

@@ -17,6 +17,7 @@ class Revision(NamedTuple):
     is_cropped: bool  # or padded
     is_recolored: bool
     keeps_private: bool
+    keeps_gain_map: bool = False
 
     @property
     def is_transposed(self) -> bool:

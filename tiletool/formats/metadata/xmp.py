@@ -14,10 +14,12 @@ from tiletool.formats.metadata.revision import UNCHANGED, Factors, Revised, Revi
 
 _OPENING = '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>'
 _CLOSING = '<?xpacket end="w"?>'
+_RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+_GAIN_MAP = "the HDR gain map"
 
 # A property is matched as its namespace's address, a space, and its name.
 _ATTACHMENTS = {
-    "the HDR gain map": re.compile(r"hdr-gain-map|HDRGainMap"),
+    _GAIN_MAP: re.compile(r"hdr-gain-map|HDRGainMap"),
     "the motion photo's video": re.compile(r"/camera/ (MotionPhoto|MicroVideo)"),
     "the depth map": re.compile(r"/(depthmap|focus|depthData|pixeldatainfo)/|/photos/dd/"),
     "the attached picture or sound": re.compile(r"/photos/1\.0/(image|audio)/"),
@@ -92,6 +94,19 @@ def revised(xmp: bytes, revision: Revision) -> Revised:
     return Revised((_OPENING + text + _CLOSING if b"<?xpacket" in xmp else text).encode(), has_lost_location)
 
 
+def only_in(xmp: bytes, namespace: str) -> bytes:
+    """The packet without the properties of any other namespace. Empty if it is damaged."""
+    try:
+        root = _parsed(xmp)
+        for each in list(_properties(root, {})):
+            if not each.key.startswith((namespace, _RDF)):
+                each.remove()
+        _drop_unused_namespaces(root)
+    except (expat.ExpatError, ValueError, LookupError, RecursionError):
+        return b""
+    return tostring(root, "unicode").encode()
+
+
 def _parsed(xmp: bytes) -> Element:
     """Names keep their prefixes, which many readers of XMP go by."""
     parser, builder, unclosed = expat.ParserCreate(), TreeBuilder(), list[Element]()
@@ -139,7 +154,8 @@ def _is_outdated(key: str, revision: Revision) -> bool:
         return False
     for attachment, pattern in _ATTACHMENTS.items():
         if pattern.search(key):
-            warn(f"not kept: {attachment}.", MetadataLoss)
+            if not (revision.keeps_gain_map and attachment == _GAIN_MAP):  # which its writer lists anew
+                warn(f"not kept: {attachment}.", MetadataLoss)
             return True
     if _IN_SHARES.search(key) and revision.is_reframed:
         warn("not kept: XMP's regions or panorama, since the picture is turned, cropped or padded.", MetadataLoss)

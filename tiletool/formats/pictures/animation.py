@@ -1,6 +1,8 @@
 """What animated formats share: frames drawn over one another, and their timing."""
 
+import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -8,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tile_engine import Expr
 from tiletool.errors import MetadataLoss, warn
-from tiletool.tensor.boxes import Samples
+from tiletool.ops.convert.pixelwise import Pixel, map_pixels
+from tiletool.tensor.boxes import Box, Samples, whole_box
 from tiletool.tensor.description import Description, Timing
 
 _DEFAULT_DURATION = Fraction(1, 10)
@@ -61,6 +65,27 @@ def frames_of(samples: Samples, description: Description) -> Samples:
 
 def _frames_shape(description: Description) -> tuple[int, ...]:
     return (*map(description.length, "tyx"), description.channels)
+
+
+def changes_between(before: Samples, frame: Samples) -> Samples:
+    """Whether each pixel differs."""
+    return map_pixels(_differs, [before, frame], 1)[..., 0]
+
+
+def _differs(_channel: Expr, before: Pixel, after: Pixel) -> Expr:
+    return functools.reduce(operator.or_, (before[each].ne(after[each]) for each in range(after.channels)))
+
+
+def box_around(is_marked: Samples, step: int = 1) -> Box:
+    """It starts at multiples of `step`. A frame has at least one pixel, even if none has changed."""
+    marked = (np.flatnonzero(is_marked.any(axis=across)) for across in (1, 0))
+    return tuple(slice(int(each[0]) // step * step, int(each[-1]) + 1) if len(each) else slice(0, 1) for each in marked)
+
+
+def changed_boxes(frames: Samples, step: int = 1) -> list[Box]:
+    """The part of each frame that has to be stored."""
+    later = (box_around(changes_between(*pair), step) for pair in itertools.pairwise(frames))
+    return [whole_box(frames.shape[1:3]), *later]
 
 
 def timing_of(description: Description) -> Timing:

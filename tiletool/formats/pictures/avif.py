@@ -28,11 +28,9 @@ from tiletool.tensor.tensor import Tensor
 # Pillow parses the EXIF too, and would print what it dislikes there.
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
-_SPEED = 6
+_SPEED, _FASTEST = 6, 10
 _GAIN_MAP_BRAND = b"tmap"
 _BEST_QUALITY = 100  # which imagecodecs takes to mean lossless
-_UNSPECIFIED = 2  # as a code of primaries or of a curve
-_SRGB_CODES = {(), *((primaries, curve) for primaries in (1, _UNSPECIFIED) for curve in (13, _UNSPECIFIED))}
 
 
 def read(file: BinaryIO) -> Tensor:
@@ -40,7 +38,7 @@ def read(file: BinaryIO) -> Tensor:
     try:
         boxes = Boxes(data)
         if boxes.has(b"hvcC") and not boxes.has(b"av1C"):
-            raise InputError("this is an HEIC file, which cannot be read. Convert it first.")
+            raise InputError("this HEIF holds HEVC, and does not say so at its start. Convert it first.")
         data = boxes.without_damaged_exif()
         picture, (bits, is_gray) = AvifImageFile(io.BytesIO(data)), boxes.coding()
         # A grey animation does not say whether it is lossless, so it is taken to be.
@@ -81,13 +79,7 @@ def _metadata(picture: Image.Image, color_space: tuple[int, ...], is_gray: bool)
         exif=picture.info.get("exif", b"").removeprefix(exif.PREFIX),  # with the file's rotation as its orientation
         xmp=picture.info.get("xmp", b""),
     )
-    if metadata.icc or color_space in _SRGB_CODES:  # In AVIF, unlike PNG, a profile overrules the codes.
-        return metadata
-    primaries, curve = color_space
-    # PNG cannot leave either unspecified, and the decoder has already undone the matrix and the range.
-    codes = bytes([1 if primaries == _UNSPECIFIED else primaries, 13 if curve == _UNSPECIFIED else curve, 0, 1])
-    icc, extra = color_spaces.of_codes("AVIF", codes, is_gray)
-    return replace(metadata, icc=icc, extras=(extra,))
+    return color_spaces.with_video_codes(metadata, "AVIF", color_space, is_gray)
 
 
 def _decode_deep(data: bytes, description: Description) -> Samples:
@@ -111,12 +103,13 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
         warn("not kept in AVIF: durations of 0, which become 1 ms.", MetadataLoss)
     quality = _BEST_QUALITY if encoding.stays_lossless else encoding.quality or AVIF.usual_quality
     encode = _encode_deep_or_lossless if description.dtype != np.uint8 or encoding.stays_lossless else _encode
-    encoded, metadata = encode(frames, description, quality, encoding.chroma)
+    speed = _SPEED if encoding.effort is None else _FASTEST - encoding.effort
+    encoded, metadata = encode(frames, description, quality, encoding.chroma, speed)
     durations = [max(duration, 1) for duration in durations]
     file.write(completed(encoded, metadata, codes.content[:2] if codes else b"", durations, timing.plays))
 
 
-def _encode(frames: Samples, description: Description, quality: int, chroma: str) -> tuple[bytes, Metadata]:
+def _encode(frames: Samples, description: Description, quality: int, chroma: str, speed: int) -> tuple[bytes, Metadata]:
     """The file, and the metadata that it still lacks."""
     metadata = description.metadata
     if description.channels == 1:
@@ -125,7 +118,7 @@ def _encode(frames: Samples, description: Description, quality: int, chroma: str
         frames, metadata = spread_to_rgb(frames, description, "AVIF with alpha")
     first, *others = map(Image.fromarray, frames)
     # One thread, since the bytes depend on whether there are more.
-    options: dict[str, Any] = {"quality": quality, "subsampling": ":".join(chroma), "speed": _SPEED, "max_threads": 1}
+    options: dict[str, Any] = {"quality": quality, "subsampling": ":".join(chroma), "speed": speed, "max_threads": 1}
     options["advanced"] = {"alpha:lossless": "1"}  # or what is clear would show faintly
     if others:  # Pillow crashes on an animation that has an orientation.
         options |= {"save_all": True, "append_images": others}
@@ -139,12 +132,12 @@ def _encode(frames: Samples, description: Description, quality: int, chroma: str
 
 
 def _encode_deep_or_lossless(
-    frames: Samples, description: Description, quality: int, chroma: str
+    frames: Samples, description: Description, quality: int, chroma: str, speed: int
 ) -> tuple[bytes, Metadata]:
     from imagecodecs import avif_encode
 
     bits = min(description.storage.bits, 8 * frames.itemsize)
     layout = f"yuv{chroma}" if description.color == "rgb" else None
     levels = at_depth(frames, description, bits)
-    encoded = avif_encode(levels, quality, speed=_SPEED, bitspersample=bits, pixelformat=layout, numthreads=1)
+    encoded = avif_encode(levels, quality, speed=speed, bitspersample=bits, pixelformat=layout, numthreads=1)
     return bytes(encoded), description.metadata

@@ -1,7 +1,4 @@
-"""GIF, still or animated. Pillow codes each frame and chooses its colours.
-
-Its writer of whole files is not used, since that merges frames which have become the same.
-"""
+"""Reading GIF, still or animated. Pillow decodes each frame."""
 
 import itertools
 from collections.abc import Iterator
@@ -12,18 +9,14 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image
 
-from tiletool.errors import InputError, warn
-from tiletool.formats.encoding import Encoding
+from tiletool.errors import InputError
 from tiletool.formats.pictures import animation, gif_blocks
-from tiletool.formats.pictures.gif_blocks import CLEAR, GRAY_RAMP, KEEP, UNDO, Control, Gif, GifFrame
-from tiletool.ops.convert.color import spread_to_rgb
+from tiletool.formats.pictures.gif_blocks import CLEAR, UNDO, Gif, GifFrame
 from tiletool.tensor.boxes import Samples
 from tiletool.tensor.description import Description, Storage
 from tiletool.tensor.tensor import Tensor
 
 _STORAGE = Storage(compression="lossless", has_binary_alpha=True)
-_CODE_SIZE = 8
-_LEAST_OPAQUE = 128
 _MOST_PIXELS_PER_BYTE = 4096  # LZW's longest string, whose code takes more than a byte
 
 
@@ -110,54 +103,3 @@ def _decoded(frame: GifFrame) -> Samples:
         return np.asarray(Image.frombytes("L", size, frame.coded, "gif", frame.code_size, frame.is_interlaced, -1))
     except (ValueError, OSError) as error:
         raise InputError(f"the GIF is damaged ({error}).") from None
-
-
-def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding) -> None:
-    pictures, timing = animation.frames_of(samples, description), animation.timing_of(description)
-    height, width = pictures.shape[1:3]
-    is_still = len(pictures) == 1
-    delays = [0] if is_still else animation.in_ticks(timing, 100, 0xFFFF, "GIF")
-    plays = 1 if is_still else animation.plays_up_to(0x10000, timing, "GIF")
-    colored, metadata = spread_to_rgb(pictures, description, "GIF")
-    frames, is_exact = [], True
-    for picture, delay in zip(colored, delays, strict=True):
-        indices, palette, transparent, fits = _indexed(picture, description)
-        is_exact &= fits
-        control = Control(delay, KEEP if transparent is None else CLEAR, transparent)
-        coded = Image.fromarray(indices).tobytes("gif", "L", _CODE_SIZE, False) + b"\0"
-        frames.append(GifFrame(0, 0, width, height, palette, control, _CODE_SIZE, coded))
-    if not is_exact and encoding.has_labels:
-        raise InputError("GIF holds 256 colours a frame, and there are more labels. Use --format png or tif.")
-    if not is_exact and encoding.lossless:
-        warn("GIF holds 256 colours a frame, so the nearest of those stand in for the others.")
-    if description.alpha != "none" and not description.storage.has_binary_alpha and (pictures[..., -1] % 255).any():
-        warn("GIF has no partial transparency, so alpha is rounded to none or all.")
-    background = frames[0].control.transparent or 0
-    file.write(gif_blocks.serialized(Gif(width, height, frames[0].palette, background, plays, metadata, frames)))
-
-
-def _indexed(picture: Samples, description: Description) -> tuple[Samples, bytes, int | None, bool]:
-    """Indices, their palette, the transparent one, and whether every colour has its own."""
-    if (palette := description.palette) is not None:
-        clear = np.flatnonzero(palette[:, 3:] == 0)
-        entries = (palette[:, :3] >> 8).astype(np.uint8).tobytes().ljust(3 * (int(picture.max()) + 1), b"\0")
-        return picture[..., 0], entries, int(clear[0]) if len(clear) else None, True
-    if description.channels == 1:
-        return picture[..., 0], GRAY_RAMP, None, True
-    if description.alpha == "none":
-        indices, entries, fits = _quantized(picture.reshape(-1, 3), 256)
-        return indices.reshape(picture.shape[:2]), entries, None, fits
-    is_opaque = picture[..., 3] >= _LEAST_OPAQUE
-    shown, entries, fits = _quantized(picture[is_opaque, :3], 255)
-    indices = np.full(is_opaque.shape, transparent := len(entries) // 3, np.uint8)
-    indices[is_opaque] = shown
-    return indices, entries + bytes(3), transparent, fits
-
-
-def _quantized(pixels: Samples, most: int) -> tuple[Samples, bytes, bool]:
-    row = Image.frombytes("RGB", (len(pixels), 1), pixels.tobytes())
-    if len(pixels) and row.getcolors(most) is None:
-        reduced = row.quantize(most)
-        return np.asarray(reduced)[0], bytes(reduced.getpalette() or ()), False
-    colors, indices = np.unique(np.ascontiguousarray(pixels).view("V3")[:, 0], return_inverse=True)
-    return indices.astype(np.uint8), colors.tobytes(), True

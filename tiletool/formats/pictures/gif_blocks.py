@@ -131,6 +131,7 @@ def serialized(gif: Gif) -> bytes:
         hundredths, disposal, transparent = frame.control
         control = struct.pack("<BHB", disposal << 2 | (transparent is not None), hundredths, transparent or 0)
         flags, palette = (0, b"") if frame.palette == gif.palette else _packed_palette(frame.palette)
+        flags |= _IS_INTERLACED * frame.is_interlaced
         blocks += [bytes([_EXTENSION, _CONTROL]), _in_parts(control), struct.pack("<B4HB", _FRAME, *frame[:4], flags)]
         blocks += [palette, bytes([frame.code_size]), frame.coded]
     return b"".join([*blocks, bytes([_END])])

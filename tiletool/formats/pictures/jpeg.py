@@ -1,11 +1,11 @@
-"""JPEG, through libjpeg-turbo. Of an MPO file, only the first picture is read."""
+"""JPEG, through libjpeg-turbo. Of several pictures in a file, only the first and its gain map are read."""
 
 import contextlib
 import io
 import re
 import warnings
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
@@ -15,6 +15,7 @@ import simplejpeg
 
 from tiletool.errors import InputError, MetadataLoss, truncated, warn
 from tiletool.formats.encoding import Encoding
+from tiletool.formats.pictures import gain_maps
 from tiletool.formats.pictures.jpeg_metadata import metadata_in, with_metadata
 from tiletool.formats.pictures.jpeg_segments import (
     FrameHeader,
@@ -25,7 +26,7 @@ from tiletool.formats.pictures.jpeg_segments import (
 )
 from tiletool.formats.registry import JPEG
 from tiletool.ops.convert.levels import at_depth
-from tiletool.tensor.boxes import Samples
+from tiletool.tensor.boxes import Runs, Samples
 from tiletool.tensor.description import Color, Description, Storage
 from tiletool.tensor.tensor import Tensor
 
@@ -57,7 +58,7 @@ def read(file: BinaryIO) -> Tensor:
         )
     size, dtype = (frame.height, frame.width), np.uint8 if frame.bits <= 8 else np.uint16
     storage = Storage(compression="lossless", bits=frame.bits) if frame.is_lossless else _STORAGE
-    metadata = metadata_in(segments)
+    metadata = metadata_in(segments, data)
     if data.endswith(b"SEFT") and b"MotionPhoto_Data" in data:  # Samsung's, of which the metadata says nothing
         warn("not kept: the motion photo's video.", MetadataLoss)
     description = Description.of_picture(size, dtype, _COLORS[frame.components], False, metadata, storage)
@@ -167,21 +168,39 @@ def _decode_leniently(frame: FrameHeader, shrink: int, data: bytes) -> Samples:
 
 
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding) -> None:
+    file.write(_coded(samples, description, encoding))
+
+
+def write_series(file: BinaryIO, series: Sequence[tuple[Description, Runs]], encoding: Encoding) -> None:
+    """A photo and its gain map."""
+    (photo, samples), (gains, factors) = ((each, np.concatenate(list(runs), axis=None)) for each, runs in series)
+    coded_gains = _coded(factors, gains, replace(encoding, stays_lossless=False))
+    listed = photo.with_metadata(xmp=gain_maps.listed_in(photo.metadata.xmp, len(coded_gains)))
+    file.write(gain_maps.joined(_coded(samples, listed, encoding), coded_gains))
+
+
+def _coded(samples: Samples, description: Description, encoding: Encoding) -> bytes:
     samples = samples.reshape(description.length("y"), description.length("x"), description.channels)
     stored = ~samples if description.color == "cmyk" else samples
     encode = _encode_losslessly if encoding.stays_lossless else _encode
-    file.write(with_metadata(encode(stored, description, encoding), description.metadata))
+    return with_metadata(encode(stored, description, encoding), description.metadata)
 
 
 def _encode(samples: Samples, description: Description, encoding: Encoding) -> bytes:
     if samples.dtype != np.uint8:
         raise InputError(f"lossy JPEG cannot hold {samples.dtype} samples. Use --format png or tif, or --dtype uint8.")
     subsampling = {"gray": "Gray", "cmyk": "444"}.get(description.color, encoding.chroma)
-    return bytes(
-        simplejpeg.encode_jpeg(
-            samples, encoding.quality or JPEG.usual_quality, description.color, subsampling, fastdct=False
-        )
+    quality = encoding.quality or JPEG.usual_quality
+    if not encoding.is_progressive:
+        return bytes(simplejpeg.encode_jpeg(samples, quality, description.color, subsampling, fastdct=False))
+    from PIL import Image
+
+    mode = {"gray": "L", "rgb": "RGB", "cmyk": "CMYK"}[description.color]
+    picture = Image.frombytes(mode, samples.shape[1::-1], samples.tobytes(), "raw", mode.replace("CMYK", "CMYK;I"))
+    picture.save(
+        coded := io.BytesIO(), "JPEG", quality=quality, subsampling=2 * (subsampling == "420"), progressive=True
     )
+    return coded.getvalue()
 
 
 def _encode_losslessly(samples: Samples, description: Description, _encoding: Encoding) -> bytes:

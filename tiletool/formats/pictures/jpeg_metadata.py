@@ -5,47 +5,57 @@ from collections.abc import Iterator
 
 from tiletool.errors import MetadataLoss, warn
 from tiletool.formats.metadata import exif, iptc
-from tiletool.formats.metadata.directories import Directories
-from tiletool.formats.pictures.jpeg_segments import APP0, APP1, APP2, APP13, COMMENT, Segment
+from tiletool.formats.pictures.gain_maps import ISO_GAINS, PICTURE_INDEX, further_pictures, is_gain_map
+from tiletool.formats.pictures.jpeg_segments import (
+    APP0,
+    APP1,
+    APP2,
+    APP13,
+    COMMENT,
+    XMP_PREFIX,
+    Segment,
+    packed_segment,
+)
+from tiletool.formats.registry import GAIN_MAP
 from tiletool.tensor.description import Extra, Metadata
 
 _MAX_CONTENT = 65_533
 
 _JFIF = b"JFIF\0"
-_XMP = b"http://ns.adobe.com/xap/1.0/\0"
 _EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
 _ICC = b"ICC_PROFILE\0"
 _PHOTOSHOP = b"Photoshop 3.0\0"
-_PICTURE_INDEX, _PICTURE_TABLE, _PREVIEW = b"MPF\0", 0xB002, 1
-_GAIN_MAP = b"urn:iso:std:iso:ts:21496:-1"
 _DPI_PER_UNIT = {1: 1.0, 2: 2.54}
 _NO_METADATA = Metadata()
 
 
-def metadata_in(segments: list[Segment]) -> Metadata:
+def metadata_in(segments: list[Segment], data: bytes) -> Metadata:
     exif_block = xmp = photoshop = b""
-    dpi, further = None, 0
+    dpi, further = None, list[memoryview]()
     profile_parts: list[bytes] = []
-    comments: list[Extra] = []
+    extras: list[Extra] = []
     for marker, content in segments:
         if marker == APP0 and content.startswith(_JFIF) and len(content) >= 12:
             unit, x, y = struct.unpack_from(">BHH", content, 7)
             dpi = (x * _DPI_PER_UNIT[unit], y * _DPI_PER_UNIT[unit]) if unit in _DPI_PER_UNIT and x and y else None
         elif marker == APP1 and content.startswith(exif.PREFIX[:-1]):
             exif_block = exif_block or content[len(exif.PREFIX) :]
-        elif marker == APP1 and content.startswith(_XMP):
-            xmp = xmp or content[len(_XMP) :]
+        elif marker == APP1 and content.startswith(XMP_PREFIX):
+            xmp = xmp or content[len(XMP_PREFIX) :]
         elif marker == APP1 and content.startswith(_EXTENDED_XMP):
             warn("not kept: extended XMP, such as a depth map.", MetadataLoss)
         elif marker == APP2 and content.startswith(_ICC):
             profile_parts.append(content[len(_ICC) :])
-        elif marker == APP2 and content.startswith(_PICTURE_INDEX):
-            further = _further_pictures(content[len(_PICTURE_INDEX) :])
+        elif marker == APP2 and content.startswith(PICTURE_INDEX):
+            further = further_pictures(data, content)
         elif marker == APP13 and content.startswith(_PHOTOSHOP):
             photoshop += content[len(_PHOTOSHOP) :]
         elif marker == COMMENT:
-            comments.append(Extra("JPEG", bytes([COMMENT]), content, "the comment"))
-    if further and (b"hdr-gain-map" in xmp or any(content.startswith(_GAIN_MAP) for _, content in segments)):
+            extras.append(Extra("JPEG", bytes([COMMENT]), content, "the comment"))
+    if gain_map := next(filter(is_gain_map, further), None):
+        further.remove(gain_map)
+        extras.append(Extra(GAIN_MAP, b"", bytes(gain_map), None))
+    if further and not gain_map and (b"hdr-gain-map" in xmp or any(each.startswith(ISO_GAINS) for _, each in segments)):
         warn("not kept: the HDR gain map.", MetadataLoss)
     elif further:
         warn(
@@ -54,18 +64,7 @@ def metadata_in(segments: list[Segment]) -> Metadata:
         )
     # Each part of a profile starts with its own number and the count of parts.
     icc = b"".join(part[2:] for part in sorted(profile_parts))
-    return Metadata(icc, exif_block, xmp, iptc.in_resources(photoshop), dpi, extras=tuple(comments))
-
-
-def _further_pictures(index: bytes) -> int:
-    """How many an MPO's index lists after the first, other than previews."""
-    try:
-        directories = Directories(index)
-        table = directories.content(directories.entries(directories.first)[_PICTURE_TABLE])
-        kinds = [attributes >> 16 & 0xFF for (attributes,) in struct.iter_unpack(directories.order + "I12x", table)]
-    except (struct.error, KeyError):
-        return 0
-    return sum(kind != _PREVIEW for kind in kinds[1:])
+    return Metadata(icc, exif_block, xmp, iptc.in_resources(photoshop), dpi, extras=tuple(extras))
 
 
 def with_metadata(encoded: bytes, metadata: Metadata) -> bytes:
@@ -76,14 +75,14 @@ def with_metadata(encoded: bytes, metadata: Metadata) -> bytes:
     opening = bytearray(encoded[:split])
     if metadata.dpi and opening[3] == APP0:
         struct.pack_into(">BHH", opening, 13, 1, *(min(max(round(dots), 1), 0xFFFF) for dots in metadata.dpi))
-    segments = [struct.pack(">BBH", 0xFF, marker, len(content) + 2) + content for marker, content in _stored(metadata)]
+    segments = [packed_segment(marker, content) for marker, content in _stored(metadata)]
     return b"".join([opening, *segments, memoryview(encoded)[split:]])
 
 
 def _stored(metadata: Metadata) -> Iterator[Segment]:
     for name, marker, prefix, content in (
         ("EXIF", APP1, exif.PREFIX, metadata.exif),
-        ("XMP", APP1, _XMP, metadata.xmp),
+        ("XMP", APP1, XMP_PREFIX, metadata.xmp),
         ("IPTC", APP13, _PHOTOSHOP, metadata.iptc and iptc.as_resource(metadata.iptc)),
     ):
         if len(prefix) + len(content) > _MAX_CONTENT:

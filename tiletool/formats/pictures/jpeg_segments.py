@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tiletool.errors import InputError, truncated
 
 APP0, APP1, APP2, APP13, COMMENT = 0xE0, 0xE1, 0xE2, 0xED, 0xFE
+XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
 _END_OF_IMAGE, _START_OF_SCAN, _NUMBER_OF_LINES = 0xD9, 0xDA, 0xDC
 _FRAME_MARKERS = frozenset({0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA})
 _UNSUPPORTED = {
@@ -96,6 +97,14 @@ def through_last_scan(data: bytes, frame: FrameHeader) -> bytes:
         raise truncated(len(data))
     following = _MARKER.search(data, last_scan)
     return data[: following.start() if following else None].rstrip(b"\xff")
+
+
+def packed_segment(marker: int, content: bytes) -> bytes:
+    return struct.pack(">BBH", 0xFF, marker, len(content) + 2) + content
+
+
+def end_of_metadata(data: bytes) -> int:
+    return next(start - 4 for marker, start, _ in _segments(data) if marker < APP0)
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:

@@ -31,6 +31,9 @@ _DEPTHS = {_GRAY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8), **dict.fromkeys([_RG
 _STORAGE = Storage(compression="lossless")
 _CHANNELS = {_GRAY: 1, _PALETTE: 1, _GRAY_ALPHA: 2, _RGB: 3, _RGB_ALPHA: 4}
 _LONGEST_CHUNK = 1 << 20
+# Each pass's first row and column, and its steps.
+_ADAM7 = (0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)
+_ONE_PASS = ((0, 0, 1, 1),)
 
 
 class _PngHeader(NamedTuple):
@@ -154,7 +157,9 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
     chunks = list(chunks_of(description.metadata, description.color == "gray"))
     bits = 1 if samples.dtype == np.bool_ else (description.white or 255).bit_length()
     color_type = (_GRAY, _GRAY_ALPHA, _RGB, _RGB_ALPHA)[description.channels - 1]
-    header = _PngHeader(frames.shape[2], frames.shape[1], bits * samples.itemsize, color_type, interlace=0)
+    header = _PngHeader(
+        frames.shape[2], frames.shape[1], bits * samples.itemsize, color_type, int(encoding.is_progressive)
+    )
     if bits == 8 and description.palette is not None:
         header = header._replace(color_type=_PALETTE)
         palette = (description.palette >> 8).astype(np.uint8)
@@ -164,11 +169,15 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
     if (nodata := description.metadata.nodata) is not None:
         chunks.append((b"tRNS", int(nodata).to_bytes(2) * description.channels))
     is_smooth = bits == 8 and description.palette is None
-    coded = [_parts(compressed(_packed_rows(rows, bits), is_smooth)) for rows in frames]
+    boxes, coded = animation.changed_boxes(frames), []
+    for frame, box in zip(frames, boxes, strict=True):
+        passes = (frame[box][y::down, x::across] for y, x, down, across in (_ADAM7 if header.interlace else _ONE_PASS))
+        rows = [_packed_rows(each, bits) for each in passes if each.size]
+        coded.append(_parts(compressed(rows, is_smooth, encoding.effort)))
     if len(frames) == 1:
         chunks += [(b"IDAT", part) for part in coded[0]]
     else:
-        chunks += png_frames.chunks_of(coded, (header.height, header.width), animation.timing_of(description))
+        chunks += png_frames.chunks_of(coded, boxes, animation.timing_of(description))
     file.writelines(chain([header.opening()], map(packed, chunks), [END]))
 
 

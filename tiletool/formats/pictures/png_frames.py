@@ -8,6 +8,7 @@ from fractions import Fraction
 from tiletool.errors import InputError, MetadataLoss, warn
 from tiletool.formats.pictures.png_chunks import Chunks, StoredChunks, content_of
 from tiletool.formats.pictures.png_metadata import Chunk
+from tiletool.tensor.boxes import Box
 from tiletool.tensor.description import Timing
 
 _CONTROL = struct.Struct(">IIIIIHHBB")
@@ -63,15 +64,16 @@ def leave_gaps(frames: list[Frame], size: tuple[int, int]) -> bool:
     return False
 
 
-def chunks_of(coded: list[list[bytes]], size: tuple[int, int], timing: Timing) -> Iterator[Chunk]:
-    """Whole frames, each of which replaces the one before."""
+def chunks_of(coded: list[list[bytes]], boxes: list[Box], timing: Timing) -> Iterator[Chunk]:
+    """Each frame replaces its box of the one before."""
     yield b"acTL", struct.pack(">II", len(coded), min(timing.plays, 2**31 - 1))
     delays = [_storable(duration) for duration in timing.durations]
     if delays != list(timing.durations):
         warn("not kept in PNG: the frames' exact durations. It stores ratios of 16-bit numbers.", MetadataLoss)
     sequence = 0
-    for number, (parts, delay) in enumerate(zip(coded, delays, strict=True)):
-        yield b"fcTL", _CONTROL.pack(sequence, size[1], size[0], 0, 0, delay.numerator, delay.denominator, 0, 0)
+    for number, (parts, (y, x), delay) in enumerate(zip(coded, boxes, delays, strict=True)):
+        place = x.stop - x.start, y.stop - y.start, x.start, y.start
+        yield b"fcTL", _CONTROL.pack(sequence, *place, delay.numerator, delay.denominator, 0, 0)
         sequence += 1
         for part in parts:
             yield (b"fdAT", sequence.to_bytes(4) + part) if number else (b"IDAT", part)

@@ -14,6 +14,7 @@ _STORED_BLOCK = 0xFFFF
 _BLOCKS_IN_A_CHUNK = 16
 _NO_FILTER, _PAETH = 0, 4
 _LEVEL = 3  # the lowest whose files are no larger than those of zlib's 3
+_LEVELS = (1, 2, 3, 4, 5, 6, 7, 9, 10, 12)  # by effort
 
 
 def for_libpng(opening: bytes, pixels: list[StoredChunks], size: int) -> bytes:
@@ -43,8 +44,14 @@ def _chunk(parts: list[Any]) -> list[Any]:
     return [struct.pack(">I4s", sum(map(len, parts)), b"IDAT"), *parts, crc.to_bytes(4)]
 
 
-def compressed(pixels: Samples, is_smooth: bool) -> bytes:
+def compressed(passes: list[Samples], is_smooth: bool, effort: int | None) -> bytes:
     """The axes are `yxc`. Only samples that `is_smooth`, unlike indices and packed bits, gain by a filter."""
+    rows = [_filtered(pixels, is_smooth) for pixels in passes]
+    level = _LEVEL if effort is None else _LEVELS[effort]
+    return bytes(deflate_encode(rows[0] if len(rows) == 1 else b"".join(rows), level))
+
+
+def _filtered(pixels: Samples, is_smooth: bool) -> Any:
     rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).reshape(len(pixels), -1).view(np.uint8)
     filtered: Any = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
     filtered[:, 0] = _PAETH if is_smooth else _NO_FILTER
@@ -54,4 +61,4 @@ def compressed(pixels: Samples, is_smooth: bool) -> bytes:
         paeth_differences(rows, pixels.shape[2] * pixels.itemsize, filtered[:, 1:])
     else:
         filtered[:, 1:] = rows
-    return bytes(deflate_encode(filtered, _LEVEL))
+    return filtered

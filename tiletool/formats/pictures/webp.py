@@ -16,7 +16,7 @@ from tiletool.formats.metadata import exif
 from tiletool.formats.pictures import animation
 from tiletool.formats.registry import WEBP
 from tiletool.ops.convert.color import spread_to_rgb
-from tiletool.tensor.boxes import Samples
+from tiletool.tensor.boxes import Box, Samples
 from tiletool.tensor.description import Description, Metadata, Storage, Timing
 from tiletool.tensor.tensor import Tensor
 
@@ -108,7 +108,10 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
     frames, metadata = spread_to_rgb(animation.frames_of(samples, description), description, "WebP")
     # For lossless coding, the number is an effort and not a quality.
     level = 50 if encoding.lossless else encoding.quality or WEBP.usual_quality
-    encoded = [bytes(webp_encode(frame, level, lossless=encoding.lossless)) for frame in frames]
+    method = None if encoding.effort is None else round(encoding.effort * 6 / 9)
+    boxes = animation.changed_boxes(frames, step=2)
+    parts = (np.ascontiguousarray(frame[box]) for frame, box in zip(frames, boxes, strict=True))
+    encoded = [bytes(webp_encode(part, level, lossless=encoding.lossless, method=method)) for part in parts]
     if len(frames) == 1 and not (metadata.icc or metadata.exif or metadata.xmp):
         file.write(encoded[0])
         return
@@ -119,21 +122,24 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
     flags = sum(flag for flag, content in present.items() if content)
     flags |= _ALPHA_FLAG * any(_frame(each)[2] for each in coded) | _ANIMATION_FLAG * (len(frames) > 1)
     canvas = b"".join((description.length(axis) - 1).to_bytes(3, "little") for axis in "xy")
-    body = pictures[0] if len(frames) == 1 else _animated(pictures, canvas, animation.timing_of(description))
+    body = pictures[0] if len(frames) == 1 else _animated(pictures, boxes, animation.timing_of(description))
     chunks = [(b"ICCP", metadata.icc), (b"EXIF", metadata.exif), (b"XMP ", metadata.xmp)]
     icc, *trailing = (_packed(kind, content) if content else b"" for kind, content in chunks)
     opening = b"WEBP" + _packed(b"VP8X", struct.pack("<I", flags) + canvas)
     file.write(_packed(b"RIFF", b"".join([opening, icc, body, *trailing])))
 
 
-def _animated(pictures: list[bytes], canvas: bytes, timing: Timing) -> bytes:
-    """Each frame whole. libwebp's own encoder of animations would merge those that have become the same."""
+def _animated(pictures: list[bytes], boxes: list[Box], timing: Timing) -> bytes:
+    """libwebp's own encoder of animations would merge the frames that have become the same."""
     settings = _packed(b"ANIM", struct.pack("<4xH", animation.plays_up_to(0xFFFF, timing, "WebP")))
     durations = animation.in_ticks(timing, 1000, 2**24 - 1, "WebP")
-    return settings + b"".join(
-        _packed(b"ANMF", bytes(6) + canvas + duration.to_bytes(3, "little") + _REPLACES + picture)
-        for duration, picture in zip(durations, pictures, strict=True)
-    )
+    frames = []
+    for (y, x), duration, picture in zip(boxes, durations, pictures, strict=True):
+        numbers = x.start // 2, y.start // 2, x.stop - x.start - 1, y.stop - y.start - 1, duration
+        frames.append(
+            _packed(b"ANMF", b"".join([*(each.to_bytes(3, "little") for each in numbers), _REPLACES, picture]))
+        )
+    return b"".join([settings, *frames])
 
 
 def _packed(kind: bytes, content: bytes) -> bytes:

@@ -145,7 +145,7 @@ def as_rgb(source: Tensor) -> Tensor:
 
 def with_opaque_alpha(source: Tensor) -> Tensor:
     stored = source.description
-    opaque = np.iinfo(stored.dtype).max
+    opaque = stored.white or full_scale(stored.dtype)
     description = with_channels(stored, stored.channels + 1, alpha="straight", alpha_band=-1)
     return converted(source, description, lambda samples: np.insert(samples, stored.channels, opaque, axis=-1))
 

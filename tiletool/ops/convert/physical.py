@@ -12,7 +12,7 @@ from tiletool.ops.convert.pixelwise import Pixel, map_pixels
 from tiletool.tensor.sample_types import FLOAT32, FLOAT64, DType, is_float
 
 TERMS = 5
-Curve = Callable[..., Expr]  # of a sample and its band's terms
+Calibration = Callable[..., Expr]  # of a sample and its band's terms
 
 
 def line(x: Expr, a: Expr, b: Expr, *_: Expr) -> Expr:
@@ -24,7 +24,7 @@ def _polynomial(x: Expr, a: Expr, b: Expr, c: Expr, d: Expr, e: Expr) -> Expr:
 
 
 # By the number that ImageJ gives each kind of calibration function.
-IMAGEJ_CURVES: dict[int, Curve] = {
+IMAGEJ_CURVES: dict[int, Calibration] = {
     0: line,
     **dict.fromkeys((1, 2, 3), _polynomial),
     4: lambda x, a, b, *_: a * exp(b * x),
@@ -37,7 +37,7 @@ IMAGEJ_CURVES: dict[int, Curve] = {
 
 def measured(
     samples: NDArray[Any],
-    curve: Curve,
+    curve: Calibration,
     terms: Sequence[Sequence[float]],
     start: float,
     least: float,
@@ -50,7 +50,7 @@ def measured(
     return map_pixels(_measured, [samples], samples.shape[-1], curve, "nodata" in numbers, dtype, **numbers)
 
 
-def _measured(channel: Expr, pixel: Pixel, curve: Curve, has_nodata: bool, dtype: DType) -> Expr:
+def _measured(channel: Expr, pixel: Pixel, curve: Calibration, has_nodata: bool, dtype: DType) -> Expr:
     terms, sample = Array("terms", FLOAT64, (TERMS, pixel.channels)), pixel.own
     value = curve(
         sample.astype(FLOAT64) + Parameter("start", FLOAT64), *(terms[each, channel] for each in range(TERMS))

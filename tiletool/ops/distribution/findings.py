@@ -21,10 +21,10 @@ from tiletool.runtime.device import on_host
 from tiletool.tensor.boxes import Samples
 from tiletool.tensor.sample_types import FLOAT64, INDEX, DType, is_float
 
-Group = dict[str, DType]  # results that have one shape, and are found together
+ResultGroup = dict[str, DType]  # results that have one shape, and are found together
 
 
-def groups_of(reduction: Reduction, dtype: DType, rank: int) -> list[Group]:
+def groups_of(reduction: Reduction, dtype: DType, rank: int) -> list[ResultGroup]:
     groups = []
     if reduction.quantiles:
         groups.append(dict.fromkeys(reduction.quantiles, quantiles_of(reduction, dtype).dtype))
@@ -55,7 +55,7 @@ class Findings:
     def __init__(self, population: Population, reduction: Reduction, is_census: bool) -> None:
         self._population, self._reduction, self._is_census = population, reduction, is_census
 
-    def runs(self, group: Group) -> Iterator[list[Any]]:
+    def runs(self, group: ResultGroup) -> Iterator[list[Any]]:
         """Each has an array for each of the group's results."""
         population = self._population
         if EDGES in group:

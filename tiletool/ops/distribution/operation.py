@@ -8,7 +8,7 @@ import numpy as np
 from tile_engine import Placeholder
 from tiletool.ops.distribution import bisection, selection, unique
 from tiletool.ops.distribution.columns import split_shape
-from tiletool.ops.distribution.findings import Findings, Group, groups_of, is_bisected, quantiles_of
+from tiletool.ops.distribution.findings import Findings, ResultGroup, groups_of, is_bisected, quantiles_of
 from tiletool.ops.distribution.histogram import by_edges, edges_between
 from tiletool.ops.distribution.population import Held, Population, census_of
 from tiletool.ops.distribution.survey import Survey
@@ -23,7 +23,7 @@ from tiletool.tensor.sample_types import DType, named_type, stored_as
 from tiletool.tensor.tensor import Tensor
 
 _LARGE = 100_003
-_TRIALS = {"bisect": (101, _LARGE), "tally_inner": (_LARGE, 1), "tally_outer": (_LARGE, 101)}
+_TRIALS = {"bisect": (101, _LARGE), "census": (_LARGE, 1), "tally_inner": (_LARGE, 1), "tally_outer": (_LARGE, 101)}
 
 
 def surveyings_of(along: AlongAxes, dtype: DType | None = None) -> list["Surveying"]:
@@ -42,7 +42,10 @@ def surveyings_of(along: AlongAxes, dtype: DType | None = None) -> list["Surveyi
 
 
 def trial_launches(preset: Preset, layout: str, target: str) -> list[Launch]:
-    source, execution = Tensor.of(np.broadcast_to(np.float32(), _TRIALS[layout])), Execution(target, preset=preset)
+    source, execution = (
+        Tensor.of(np.broadcast_to(np.uint8() if layout == "census" else np.float32(), _TRIALS[layout])),
+        Execution(target, preset=preset),
+    )
     [surveying] = surveyings_of(AlongAxes(source, Reduction(("median",), (0,)), execution))
     return surveying.launches()
 
@@ -58,7 +61,7 @@ class _SharedFindings:
 @dataclass(kw_only=True)
 class Surveying(AlongAxes, Computation):
     survey: Survey
-    group: Group
+    group: ResultGroup
     shared: _SharedFindings
 
     @property

@@ -103,7 +103,7 @@ class Held(Population):
 
 
 def census_of(dtype: DType) -> Counts:
-    return Counts(_by_bits, _values_in(dtype))
+    return Counts(_by_bits, _values_in(dtype), is_census=True)
 
 
 def _by_bits(sample: Sample, _column: Sequence[Axis]) -> Expr:

@@ -91,6 +91,7 @@ class Counts(Question[Samples]):
     bins: int
     arguments: Mapping[str, Any] = field(default_factory=dict)
     by_column: Mapping[str, Samples] = field(default_factory=dict)  # further ones, with a row for each column
+    is_census: bool = False  # whether a sample is its own bin
 
     def answer(self, columns: Columns, execution: Execution) -> Samples:
         name, (outer, length, inner) = execution.one_pass_device, columns.samples.shape
@@ -115,7 +116,8 @@ class Counts(Question[Samples]):
     def launch(self, types: ColumnTypes, arguments: Mapping[str, Any], execution: Execution) -> Launch:
         """The source is `[outer, share, reduced, inner]`."""
         outer, _, _, inner = arguments["source"].shape
-        table = table_for("tally_outer" if inner >= _WIDE else "tally_inner", execution)
+        is_scalar = self.is_census and execution.one_pass_device == "cpu"
+        table = table_for("tally_outer" if inner >= _WIDE else "census" if is_scalar else "tally_inner", execution)
         is_staged = self.bins * (1 if types.weight is None else 2) <= _MOST_STAGED_BINS
         kernel = _tally_kernel(self.binning, types, is_staged, table, execution.one_pass_device)
         rows = {name: array.reshape(outer, inner, array.shape[-1]) for name, array in self.by_column.items()}

@@ -34,7 +34,7 @@ def resample_grid(source: Any, grid: Sequence[Sampling], method: Method, executi
     source, target = as_stored(source if job.shape == source.shape else source[(*crop, ...)]), as_stored(out)
     if not source.flags.c_contiguous:
         # Which of two samples is nearest, in a tie, depends on the direction.
-        order = StorageOrder.of(source, keeps_last=method.alpha != "none", may_flip=not method.keeps_labels)
+        order = StorageOrder.of(source, keeps_last=method.tells_channels_apart, may_flip=not method.keeps_labels)
         source, target = order.view(source), order.view(target)
         job = job._replace(shape=source.shape, rulers=order.rulers(job.rulers))
     job, launches = _planned(job, execution.home_of(source) if is_resident else on_chosen_device(job, execution).device)

@@ -71,7 +71,7 @@ def filter_groups(job: Resize, fuse: bool = True, transpose: bool = True) -> lis
     ratios = {axis: ruler.outputs / ruler.inputs for axis, ruler in enumerate(job.rulers) if ruler}
     *outer, x = ratios
     channels = math.prod(job.shape[x + 1 :])
-    if channels > job.most_channels or (job.method.alpha != "none" and channels != job.shape[-1]):
+    if channels > job.most_channels or (job.method.tells_channels_apart and channels != job.shape[-1]):
         last = Group("outer", (x,))
     elif fuse and x - 1 in outer and _fuses_well(ratios[x - 1], ratios[x]):
         last = Group("plane", (outer.pop(), x))

@@ -1,11 +1,11 @@
-"""What happens to each sample before the first sum and after the last: alpha, light, nodata and the result's type."""
+"""What happens to each sample before the first sum and after the last: alpha, light, nodata, scale and type."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from tile_engine import Array, Axis, Expr, Parameter, where
+from tile_engine import Array, Axis, Expr, Parameter, fma, maximum, minimum, where
 from tiletool.ops.resample.light import from_linear, to_linear
 from tiletool.tensor.sample_types import DType, full_scale, is_float, limits_of, loaded, rounded, stored_as
 from tiletool.tensor.sampling import Alpha, Method
@@ -23,11 +23,12 @@ class Pixels(NamedTuple):
     work: DType  # Of the sums.
     alpha: Alpha
     alpha_channel: int
-    channels: int  # Those that must be seen together: all if there is alpha, and otherwise one.
+    channels: int  # Those that must be seen together: all if they are told apart, and otherwise one.
     flattens: bool
     has_nodata: bool
     scales_range: bool
     is_linear: bool
+    normalized: int = 0  # The channels that each have a mean and a deviation.
 
     @classmethod
     def of(cls, source: DType, channels: int, method: Method, is_filtered: bool) -> Self:
@@ -35,16 +36,27 @@ class Pixels(NamedTuple):
         flattens = method.background is not None
         alpha = method.alpha if is_filtered or flattens or method.alpha == "premultiplied" else "none"
         work = _FLOAT32 if all(dtype.itemsize < 4 or dtype == _FLOAT32 for dtype in (source, out)) else _FLOAT64
-        if not (is_filtered or is_float(source) or alpha != "none" or method.scales_range):
+        if not (is_filtered or is_float(source) or alpha != "none" or method.scales_range or method.normalization):
             work = source  # Integers that only change type stay exact.
         is_linear = method.is_linear and is_filtered
         if is_linear and max(source.itemsize, out.itemsize) > 1:
             work = _FLOAT64  # Near black the curve magnifies a sum's error 13 times, which only 8 bits have room for.
-        channels = 1 if alpha == "none" else channels
+        normalized = len(method.normalization.means) if method.normalization else 0
+        channels = 1 if alpha == "none" and normalized < 2 else channels
         has_nodata = is_filtered and method.nodata is not None
         alpha_channel = method.alpha_band % channels
         return cls(
-            source, out, work, alpha, alpha_channel, channels, flattens, has_nodata, method.scales_range, is_linear
+            source,
+            out,
+            work,
+            alpha,
+            alpha_channel,
+            channels,
+            flattens,
+            has_nodata,
+            method.scales_range,
+            is_linear,
+            normalized,
         )
 
     @property
@@ -65,7 +77,7 @@ class Pixels(NamedTuple):
     @property
     def may_saturate(self) -> bool:
         """Whether the result's type lacks some of the input's range."""
-        if self.scales_range or self.source == self.out:
+        if self.scales_range or self.normalized or self.source == self.out:
             return False
         (least, most), (lowest, highest) = limits_of(self.source), limits_of(self.out)
         return bool(least < lowest or most > highest or is_float(self.source) > is_float(self.out))
@@ -108,7 +120,7 @@ class Pixels(NamedTuple):
             value = coded if self.alpha == "none" else where(c.eq(self.alpha_channel), value, coded)
         if self.scales_range:
             value *= limits_of(self.out)[1] / limits_of(self.source)[1]
-        return value, is_missing
+        return self._normalized(value, c) if self.normalized else value, is_missing
 
     def stored(self, sums: Load, c: Axis) -> Expr:
         value, is_missing = self.result(sums, c)
@@ -131,7 +143,28 @@ class Pixels(NamedTuple):
             arguments |= {"nodata.out": nodata, "nodata.below": neighbours[0], "nodata.above": neighbours[-1]}
         if self.flattens and (is_last or (is_first and self.is_linear)):
             arguments["background"] = np.array(method.background, self.work)
+        if method.normalization and is_last:
+            lowest, highest = self._range
+            for channel, (mean, deviation) in enumerate(zip(*method.normalization, strict=True)):
+                gain = 1 / (highest - lowest) / deviation
+                arguments |= {f"gain.{channel}": gain, f"bias.{channel}": -lowest * gain - mean / deviation}
         return arguments
+
+    @property
+    def _range(self) -> tuple[float, float]:
+        return (0, 1) if is_float(self.source) else limits_of(self.source)
+
+    def _normalized(self, value: Expr, c: Axis) -> Expr:
+        def own(name: str) -> Expr:
+            number: Expr = Parameter(f"{name}.0", value.dtype)
+            for channel in range(1, self.normalized):
+                number = where(c.eq(channel), Parameter(f"{name}.{channel}", value.dtype), number)
+            return number
+
+        lowest, highest = map(float, self._range)
+        return fma(
+            value if is_float(self.source) else maximum(minimum(value, highest), lowest), own("gain"), own("bias")
+        )
 
     @property
     def _full(self) -> float:

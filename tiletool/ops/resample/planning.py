@@ -26,7 +26,7 @@ def plan_passes(job: Resize) -> list[Pass]:
     method = job.method
     if not job.changed:
         converts = method.alpha == "premultiplied" or method.background is not None or method.dtype is not None
-        return _separable_passes(job, [POINTWISE]) if converts else []
+        return _separable_passes(job, [POINTWISE]) if converts or method.normalization else []
     afterwards = job._replace(shape=job.out_shape, rulers=(None,) * len(job.shape))
     if method.keeps_labels:
         groups = label_groups(job)

@@ -1,0 +1,201 @@
+"""`--crop`, `--gravity`, `--normalize` and `--transpose`, in the command and in `resample_batch`."""
+
+import json
+import multiprocessing
+
+import numpy as np
+import pytest
+import rasterio
+import tifffile
+from PIL import Image, ImageOps
+
+import tiletool
+from tests import reference
+from tests.command.running import distance, files_in, noise, pixels, resample, save, waves
+
+MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+RECIPE = {"size": 256, "fit": "outside", "crop": 224, "filter": "bilinear", "color": "rgb", "normalize": "imagenet"}
+
+
+def by_pillow(path):
+    with Image.open(path) as file:
+        picture = ImageOps.exif_transpose(file).convert("RGB")
+    width, height = (int(side * 256 / min(picture.size) + 0.5) for side in picture.size)
+    left, top = (width - 224) // 2, (height - 224) // 2
+    cropped = picture.resize((width, height), Image.Resampling.BILINEAR).crop((left, top, left + 224, top + 224))
+    return ((np.asarray(cropped) / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    (turned := Image.Exif())[0x0112] = 6
+    pictures = {
+        "1.jpg": (noise(375, 500, 3), {}),
+        "2.jpg": (waves(1100, 1500), {"exif": turned}),
+        "3.jpg": (noise(333, 251), {}),
+        "10.png": (Image.fromarray(waves(100, 130)).convert("P"), {}),
+        "11.tif": (waves(256, 256), {}),
+    }
+    return [save(tmp_path / "images" / name, samples, **options) for name, (samples, options) in pictures.items()]
+
+
+def assert_within_a_level(batch, paths):
+    assert batch.dtype == np.float32
+    assert np.abs((batch - list(map(by_pillow, paths))) * DEVIATION[:, None, None]).max() * 255 <= 1.001
+
+
+@pytest.mark.parametrize("name", ["train.npy", "train.zarr"])
+def test_the_imagenet_recipe_is_pillows(dataset, tmp_path, name):
+    options = " ".join(f"--{key} {value}" for key, value in RECIPE.items())
+    resample(dataset[0].parent, tmp_path / name, f"{options} --exact --stack n --transpose ncyx")
+    assert_within_a_level(np.asarray(tiletool.open(tmp_path / name)), dataset)
+
+
+def test_a_batch_takes_paths_bytes_and_arrays(dataset, device):
+    items = [str(dataset[0]), dataset[1], pixels(dataset[2]), dataset[3].read_bytes(), dataset[4].read_bytes()]
+    assert_within_a_level(
+        tiletool.resample_batch(items, **RECIPE, exact=True, transpose="ncyx", device=device), dataset
+    )
+
+
+def test_a_batch_is_what_the_command_stacks(dataset, tmp_path, device):
+    options = {
+        "size": "40x30",
+        "fit": "pad",
+        "gravity": "left",
+        "background": "red",
+        "color": "gray",
+        "transpose": "cnyx",
+    }
+    options |= {"normalize": "0.5/0.25", "dtype": "float16", "device": "cpu"}
+    resample(dataset[0].parent, tmp_path / "out.npy", " ".join(f"--{k} {v}" for k, v in options.items()) + " --stack n")
+    out = np.empty((1, 5, 30, 40), np.float16)
+    assert tiletool.resample_batch(dataset, **options | {"device": device}, out=out) is out
+    np.testing.assert_allclose(out, np.load(tmp_path / "out.npy"), atol=0 if device == "cpu" else 2e-3)
+
+
+def load(paths):
+    return tiletool.resample_batch(paths, 16, fit="cover", color="rgb", jobs=2)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_loaders_forked_workers_give_what_their_parent_does(dataset):
+    expected = load(dataset)
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        for batch in pool.map_async(load, [dataset] * 4).get(timeout=120):
+            np.testing.assert_array_equal(batch, expected)
+
+
+def test_pythons_messages_name_keywords(dataset):
+    (broken := dataset[0].with_name("a --size b.jpg")).write_bytes(dataset[0].read_bytes()[:900])
+    with pytest.raises(ValueError, match=r"3\.jpg: `normalize` has 3 means.*Give color='rgb'"):
+        tiletool.resample_batch(dataset[2:3], normalize="imagenet")
+    with pytest.raises(ValueError, match=r"a --size b\.jpg: the file ends"):
+        tiletool.resample_batch([dataset[0], broken], 8, fit="cover")
+    with pytest.raises(ValueError, match="item 1: the content is not"):
+        tiletool.resample_batch([dataset[0], b"text"], 8, fit="cover")
+    with pytest.raises(TypeError, match="Did you mean 'normalize'"):
+        tiletool.resample_batch(dataset, normalise="unit")
+    with pytest.raises(TypeError, match="Did you mean 'skip_nan'"):
+        tiletool.reduce([1], "sum", skipnan=True)
+
+
+@pytest.mark.parametrize(
+    ("gravity", "top", "left"), [("center", 2, 7), ("top", 0, 7), ("right", 2, 15), ("bottom-left", 5, 0)]
+)
+def test_a_picture_and_its_mask_are_cropped_alike_as_the_report_says(tmp_path, gravity, top, left):
+    (turned := Image.Exif())[0x0112] = 8
+    picture, mask = waves(60, 40), noise(40, 60) % 5
+    save(tmp_path / "in/picture.png", picture, exif=turned)
+    save(tmp_path / "in/mask.png", mask)
+    options = f"--size 30 --crop 15x15 --gravity {gravity} --filter nearest --report {tmp_path / 'report'}"
+    resample(tmp_path / "in", tmp_path / "out", options)
+    for name, upright in (("picture", np.rot90(picture)), ("mask", mask)):
+        np.testing.assert_array_equal(
+            pixels(tmp_path / f"out/{name}.png"), upright[1::2, 1::2][top : top + 15, left : left + 15]
+        )
+    entries = sorted(map(json.loads, (tmp_path / "report").read_text().splitlines()), key=lambda entry: entry["input"])
+    found = [(entry["scale"][:2], entry["offset"][:2], entry["orientation"]) for entry in entries]
+    assert found == [([0.5, 0.5], [-top, -left], orientation) for orientation in (1, 8)]
+
+
+@pytest.mark.parametrize(
+    ("options", "change"),
+    [
+        ("--crop 5x", lambda a: a[:, 3:8]),
+        ("--size 6 --fit cover --gravity right", lambda a: a[:, 6:]),
+        ("--size 12 --fit pad --gravity bottom", lambda a: np.pad(a, ((6, 0), (0, 0)))),
+        ("--size 12x13 --fit pad --crop 4x10", lambda a: np.pad(a, ((3, 4), (0, 0)))[1:11, 4:8]),
+    ],
+)
+def test_cropping_follows_covering_and_padding(tmp_path, options, change):
+    resample(save(tmp_path / "a.png", noise(6, 12)), tmp_path / "out.png", options)
+    np.testing.assert_array_equal(pixels(tmp_path / "out.png"), change(noise(6, 12)))
+
+
+def test_a_cropped_map_stays_on_its_ground(tmp_path):
+    from tests.command.test_distributions import write_map
+
+    resample(
+        write_map(tmp_path / "a.tif", noise(1, 40, 60)),
+        tmp_path / "out.tif",
+        "--bin 2 --crop 10 --gravity bottom-right",
+    )
+    with rasterio.open(tmp_path / "out.tif") as file:
+        assert tuple(file.bounds) == (5e5 + 400, 4e6 - 400, 5e5 + 600, 4e6 - 200)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize(
+    ("filter", "shape"), [("lanczos", (6, 20, 33, 3)), ("lanczos", (4, 30, 40, 3)), ("nearest", (6, 9, 9, 3))]
+)
+def test_samples_are_clipped_and_then_normalised_in_any_budget(tmp_path, dtype, filter, shape):
+    lowest, highest = (0, 1) if dtype == "float32" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    array = np.where(noise(6, 30, 40, 3) > 127, highest, lowest).astype(dtype)
+    source = save(tmp_path / "a.npy", np.asfortranarray(array) if dtype == "int16" else array)
+    options = f"--shape {','.join(map(str, shape))} --filter {filter} --normalize imagenet --transpose xczy"
+    resample(source, tmp_path / "whole.npy", options)
+    resample(source, tmp_path / "pieces.npy", f"{options} --memory 64K")
+    unit = (reference.resample(array, shape, filter).astype(float) - lowest) / (highest - lowest)
+    expected = ((unit if dtype == "float32" else unit.clip(0, 1)) - MEAN) / DEVIATION
+    assert distance(np.load(tmp_path / "whole.npy"), expected.transpose(2, 3, 0, 1)) < 1e-4
+    assert (tmp_path / "whole.npy").read_bytes() == (tmp_path / "pieces.npy").read_bytes()
+
+
+def test_padding_is_normalised_and_transposed_too(tmp_path):
+    options = "--size 8 --fit pad --background #ff0080 --normalize imagenet --transpose cyx"
+    resample(save(tmp_path / "a.png", noise(4, 8, 3)), tmp_path / "out.npy", options)
+    (padded := np.full((8, 8, 3), (255, 0, 128)))[2:6] = noise(4, 8, 3)
+    assert distance(np.load(tmp_path / "out.npy"), ((padded / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)) < 1e-6
+
+
+def test_channels_move_out_of_a_picture_and_back(tmp_path):
+    resample(save(tmp_path / "a.png", waves(9, 11)), tmp_path / "planes.tif", "--transpose cyx")
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "planes.tif"), waves(9, 11).transpose(2, 0, 1))
+    resample(tmp_path / "planes.tif", tmp_path / "back.png", "--transpose yxc")
+    np.testing.assert_array_equal(pixels(tmp_path / "back.png"), waves(9, 11))
+
+
+@pytest.mark.parametrize(
+    ("output", "options", "status", "message"),
+    [
+        ("o.png", "--size 8 --crop 7", 1, "--crop takes 7 on y, and the result has 6"),
+        ("o.png", "--crop 0", 2, "is not a size"),
+        ("o.png", "--size 8 --gravity top", 2, "--gravity is for"),
+        ("o.png", "--normalize unit", 1, "PNG cannot hold float32"),
+        ("o.npy", "--normalize unit --dtype uint8", 2, "gives floats"),
+        ("o.npy", "--normalize 1,2/0", 2, "is not unit, imagenet"),
+        ("o.npy", "--normalize 1,2/1,2,3", 2, "is not unit, imagenet"),
+        ("o.npy", "--normalize 1,2/3", 1, "has 2 means"),
+        ("o.npy", "--normalize unit --nodata 0", 1, "no value for its missing samples"),
+        ("o.npy", "--transpose yx", 1, "those are yxc"),
+        ("o.npy", "--transpose yxx", 2, "Name each once"),
+        ("o.png", "--transpose cyx", 1, "Use --format tif or npy"),
+        ("o.ome.zarr", "--transpose xyc", 1, "in the order tczyx"),
+    ],
+)
+def test_a_wrong_call_leaves_nothing(tmp_path, output, options, status, message):
+    assert (
+        message in resample(save(tmp_path / "a.png", waves(12, 16)), tmp_path / output, options, status=status).stderr
+    )
+    assert files_in(tmp_path) == ["a.png"]
