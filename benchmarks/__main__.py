@@ -9,7 +9,17 @@ from tile_engine.cpu.processor import host
 from tile_engine.cpu.workers import usable_cores
 
 WHOLE_COMMANDS = ["folders", "tensor_files", "batches", "streaming", "pyramids"]
-SUITES = [*WHOLE_COMMANDS, "in_memory", "tensors", "reductions", "distributions", "decoding", "engine", "launching"]
+SUITES = [
+    *WHOLE_COMMANDS,
+    "in_memory",
+    "loading",
+    "tensors",
+    "reductions",
+    "distributions",
+    "decoding",
+    "engine",
+    "launching",
+]
 ON_A_GPU = "gpu"
 
 

@@ -49,8 +49,10 @@ def pytest_collection_modifyitems(config, items):
 def kernel_cache(tmp_path_factory):
     """Every run compiles afresh, and leaves the user's cache alone."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TILETOOL_CACHE_DIR", str(folder := tmp_path_factory.mktemp("kernels")))
-        yield folder
+        base = tmp_path_factory.getbasetemp()  # Parallel workers have theirs in one folder, and share the kernels.
+        folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kernels"
+        patch.setenv("TILETOOL_CACHE_DIR", str(folder))
+        yield
 
 
 @pytest.fixture(scope="session")

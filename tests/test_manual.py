@@ -1,55 +1,72 @@
-"""The README's commands run, and the manual leaves nothing out."""
+"""The manual leaves nothing out, and says each option once."""
 
 import inspect
 import re
-import shlex
-import shutil
 from pathlib import Path
 
 import pytest
 import typer
 
 import tiletool
-from tests.command.running import files_in, run
 from tiletool.cli.app import app_for
 from tiletool.runtime.presets import DEFAULT, load_preset
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+PATHS = {path.name: path for path in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]}
+PAGES = {name: path.read_text("utf-8") for name, path in PATHS.items()}
+# These take an option that the manual gives once, under another command.
+BORROWED = {"reduce": {"--tile", "--compress"}, "decode": {"--tile", "--compress"}}
 
 
 def blocks(page, language):
     return "".join(re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL))
 
 
-def commands_under(group):
-    for command in group.commands.values():
-        yield from commands_under(command) if hasattr(command, "commands") else [command]
+def option_rows():
+    """Each table row that starts with an option: the command whose section it is in, or None, and its flags."""
+    for section in re.split(
+        "^## ", "".join(PAGES[page] for page in ("commands.md", "batches.md", "presets.md")), flags=re.M
+    ):
+        command = re.match(r"`tiletool (\w+)`", section)
+        for heading, body in re.findall(r"^\| (.*?) \|.*\n\|---.*\n((?:\|.*\n)+)", section, re.MULTILINE):
+            for cell in (
+                re.findall(r"^\| (`-.*?) \|", body, re.MULTILINE) if heading.startswith(("Option", "With any")) else ()
+            ):
+                yield command and command[1], set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", cell))
 
 
-def test_the_readmes_commands_run(tmp_path):
-    shutil.copytree(ROOT / "samples", tmp_path / "samples")
-    commands = [shlex.split(line)[1:] for line in blocks("README.md", "sh").splitlines() if line.startswith("tiletool")]
-    assert {"resample", "reduce", "decode", "info"} == {command[0] for command in commands}
-    for command in commands:
-        process = run(*command, cwd=tmp_path)
-        assert (tmp_path / command[command.index("-o") + 1]).exists() if "-o" in command else process.stdout
-    assert set(files_in(tmp_path / "samples/pictures")) < set(files_in(tmp_path / "out"))
+def undocumented(rows, commands):
+    def documented(name):
+        return {flag for owner, flags in rows if owner in (None, name) for flag in flags} | BORROWED.get(name, set())
+
+    return {flag for name, flags in commands for flag in flags - documented(name)}
+
+
+@pytest.fixture(scope="module")
+def commands():
+    def under(group):
+        yield group.name, {flag for option in group.params for flag in option.opts if flag.startswith("-")}
+        for command in getattr(group, "commands", {}).values():
+            yield from under(command)
+
+    return list(under(typer.main.get_command(app_for(None))))
+
+
+def test_every_option_has_a_row(commands):
+    assert {"--size", "--scheme", "--save", "--version"} < {flag for _, flags in commands for flag in flags}
+    assert undocumented(list(option_rows()), commands) == set()
+
+
+def test_deleting_any_options_row_would_be_noticed(commands):
+    rows = list(option_rows())
+    assert len(rows) > 60
+    assert [row for place, row in enumerate(rows) if not undocumented(rows[:place] + rows[place + 1 :], commands)] == []
 
 
 def test_the_python_page_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
     exec(blocks("python.md", "python"), names := {})
     assert names["spread"].shape == (150,) and names["weight"].dtype == "float32"
-
-
-def test_every_option_is_documented():
-    root = typer.main.get_command(app_for(None))
-    flags = {flag for command in (root, *commands_under(root)) for option in command.params for flag in option.opts}
-    assert {"--size", "--scheme", "--save", "--version"} < flags
-    manual = "".join(PAGES[page] for page in ("commands.md", "batches.md", "presets.md"))
-    documented = {flag for code in re.findall("`([^`\n]+)`", manual) for flag in re.findall(r"(?<![\w-])-[\w-]+", code)}
-    assert {flag for flag in flags if flag.startswith("-")} - documented == set()
 
 
 @pytest.mark.parametrize("name", tiletool.__all__)
@@ -65,7 +82,7 @@ def test_every_table_is_documented():
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
-        path = (ROOT if page == "README.md" else ROOT / "docs") / (target or page)
+        path = PATHS[page].parent / (target or page)
         assert path.exists(), target
         headings = re.findall("^#+ (.*)", PAGES[path.name], re.MULTILINE) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

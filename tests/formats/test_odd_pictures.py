@@ -168,7 +168,7 @@ def test_a_variant_that_cannot_be_read_is_named(tmp_path, shared):
         "1,000,000.png": png_header(1_000_001, 1, 0) + chunk(b"IDAT", zlib.compress(bytes(1_000_002))) + END,
         "embedded PNG.bmp": bmp((8, 8), 0, 5, png),
         "64 bits.bmp": bmp((1, 1), 64, 0, bytes(8)),
-        "HEIC.avif": heic[:8] + b"mif1" + heic[12:],
+        "HEVC.avif": heic[:24].replace(b"heic", b"mif1") + heic[24:],
     }
     errors = messages(resample(folder_of(tmp_path, variants), tmp_path / "out", "--size 4", status=1), "error")
     for name in variants:

@@ -110,7 +110,8 @@ def gains_in(path):
     ],
 )
 def test_a_gain_map_follows_its_photo(shared, tmp_path, options, change):
-    assert not messages(resample(path := shared / "data/more/ultra-hdr.jpg", tmp_path / "out.jpg", options), "warning")
+    path = shared / "data/more/ultra-hdr.jpg"
+    assert not messages(resample(path, tmp_path / "out.jpg", options), "warning")
     (before, terms), (after, kept) = gains_in(path), gains_in(tmp_path / "out.jpg")
     assert kept == terms and terms["gainmap-hdr-capacity-max"] > 99
     assert np.abs(after - change(before)).mean() < 1

@@ -212,7 +212,7 @@ def test_strip_drops_every_descriptive_item_and_nothing_else(located, tmp_path):
 
 
 def test_no_metadata_describes_a_gain_map_that_is_gone(shared, tmp_path):
-    process = resample(shared / "data/more/ultra-hdr.jpg", tmp_path / "out.jpg", "--size 64")
+    process = resample(shared / "data/more/ultra-hdr.jpg", tmp_path / "out.jpg", "--size 64 --color gray")
     assert messages(process, "warning") == {"ultra-hdr.jpg": "not kept: the HDR gain map."}
     assert not re.search(b"(?i)gain|Container|MPF", (tmp_path / "out.jpg").read_bytes())
 

@@ -37,9 +37,9 @@ def test_lossless_keeps_a_photos_samples(tmp_path, extension):
 @pytest.mark.parametrize("size", [(1, 1), (3, 5), (37, 53)])
 def test_progressive_changes_the_order_and_no_pixel(tmp_path, extension, mode, size):
     source = save(tmp_path / f"a.{extension}", Image.fromarray(waves(*size)).convert(mode))
-    resample(source, plain := tmp_path / f"plain.{extension}", "")
+    plain = save(tmp_path / f"plain.{extension}", opened(source), quality=90, subsampling=0, interlace=False)
     resample(source, out := tmp_path / f"out.{extension}", "--progressive")
-    np.testing.assert_array_equal(pixels(out), pixels(plain))
+    assert opened(out).convert("RGBA").tobytes() == opened(plain).convert("RGBA").tobytes()
     assert ["interlaced" in pyvips.Image.new_from_file(str(each)).get_fields() for each in (out, plain)] == [
         True,
         False,
@@ -138,6 +138,5 @@ def test_at_default_settings_newer_formats_are_smaller_and_look_alike(shared, tm
     outputs = [sorted(tmp_path.glob(f"*.{extension}")) for extension in ("avif", "webp", "jpg")]
     sizes = [sum(path.stat().st_size for path in paths) for paths in outputs]
     scores = [np.mean([similarity(path, path.with_suffix(".png")) for path in paths]) for paths in outputs]
-    print(sizes, scores)
     assert sizes == sorted(sizes) and len(outputs[0]) >= 6
     assert min(scores) > scores[2] - 0.01

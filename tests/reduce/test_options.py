@@ -148,15 +148,17 @@ def test_contiguous_storage_in_any_axis_order_is_not_copied():
     assert peak < array.nbytes / 20
 
 
-def test_mixed_sizes_compile_once(kernel_cache):
+def test_mixed_sizes_compile_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILETOOL_CACHE_DIR", str(tmp_path))
+
     def reduce_picture(height, width):
         return tiletool.reduce(np.ones((height, width, 3), np.uint8), "sum", (0, 1)).tolist()
 
     reduce_picture(10, 10), reduce_picture(300, 300)
-    compiled = set(kernel_cache.iterdir())
+    compiled = set(tmp_path.iterdir())
     for height, width in np.random.default_rng(0).integers(2, 700, (20, 2)):
         assert reduce_picture(height, width) == [height * width] * 3
-    assert set(kernel_cache.iterdir()) == compiled
+    assert set(tmp_path.iterdir()) == compiled
 
 
 @pytest.mark.parametrize(

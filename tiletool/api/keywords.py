@@ -12,7 +12,7 @@ from tiletool.errors import InputError, UsageError
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_FLAG = re.compile(r"(?<![^\s`])--([a-z-]+)(?: (rgba?|gray)\b)?(?![\w/-]|\.\w)")
+_FLAG = re.compile(r"(?<![^\s`])--([a-z-]+)(?: (rgba?|gray)\b)?")
 
 
 def public(function: Callable[P, R]) -> Callable[P, R]:
@@ -38,6 +38,7 @@ def _with_keywords(message: str, names: Collection[str]) -> str:
         name = flag[1].replace("-", "_")
         return f"{name}={flag[2]!r}" if flag[2] else f"`{name}`"
 
-    cause, *ways_out = re.split(r"(?<=\.) (?=[A-Z`-])", message)
+    subject, colon, text = message.rpartition(": ")  # A file's name may look like anything.
+    cause, *ways_out = re.split(r"(?<=\.) (?=[A-Z`-])", text)
     usable = (each for each in ways_out if all(flag.replace("-", "_") in names for flag, _ in _FLAG.findall(each)))
-    return _FLAG.sub(keyword, " ".join([cause, *usable]))
+    return subject + colon + _FLAG.sub(keyword, " ".join([cause, *usable]))
