@@ -52,6 +52,7 @@ def kernel_cache(tmp_path_factory):
         base = tmp_path_factory.getbasetemp()  # Parallel workers have theirs in one folder, and share the kernels.
         folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kernels"
         patch.setenv("TILETOOL_CACHE_DIR", str(folder))
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Each run of the command would compile its modules.
         yield
 
 

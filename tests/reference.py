@@ -1,5 +1,6 @@
 """The arithmetic of resampling as plain float64 NumPy: a dense matrix for each axis, written from the formulas."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -101,14 +102,19 @@ def mode(array, shape, nodata=None):
     """Counts votes on a grid fine enough that every cell is a whole number of its squares."""
     nearest = array[np.ix_(*((2 * np.arange(m) + 1) * n // (2 * m) for n, m in zip(array.shape, shape, strict=True)))]
     result = np.empty(shape, array.dtype)
+    squares = [
+        [np.unique(np.arange(i * n, (i + 1) * n) // m, return_counts=True) for i in range(m)]
+        for n, m in zip(array.shape, shape, strict=True)
+    ]
     for index in np.ndindex(*shape):
-        squares = (np.arange(i * n, (i + 1) * n) // m for i, n, m in zip(index, array.shape, shape, strict=True))
-        cell = array[np.ix_(*squares)].ravel()
-        votes = cell if nodata is None else cell[cell != nodata]
-        if 2 * len(votes) < len(cell):
+        places, sides = zip(*(along[i] for along, i in zip(squares, index, strict=True)), strict=True)
+        cell, areas = array[np.ix_(*places)].ravel(), math.prod(np.ix_(*sides)).ravel()
+        is_vote = np.full(cell.shape, True) if nodata is None else cell != nodata
+        if 2 * areas[is_vote].sum() < areas.sum():
             result[index] = nodata
             continue
-        values, counts = np.unique(votes, return_counts=True)
+        values, which = np.unique(cell[is_vote], return_inverse=True)
+        counts = np.bincount(which, areas[is_vote])
         winners = values[counts == counts.max()]
         result[index] = nearest[index] if nearest[index] in winners else winners[0]
     return result

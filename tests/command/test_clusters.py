@@ -104,6 +104,8 @@ def test_files_are_spread_over_the_workers_and_a_bad_one_fails_alone(cluster, tm
         "resample ../in/c.npy -o out.npy --shape 5,90,200 --dtype int8",
         "resample ../in/fortran.npy -o out.tif --size 99 --fit pad",
         "reduce ../in/c.npy --op std,argmax",
+        "reduce ../in/c.npy --op median,p1 --axis y -o out.npz",
+        "reduce ../in/c.npy --op p1,histogram",
         "reduce ../in/fortran.npy --op mean --axis y -o out.npy",
     ],
 )

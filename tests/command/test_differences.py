@@ -154,6 +154,7 @@ def test_scenes_with_different_scales_go_together_once_unscaled(tmp_path):
     for way in ("--across", "--stack t"):
         assert "scale" in reduce(tmp_path, f"{way} --op sum", status=1).stderr
         assert lines(reduce(tmp_path, f"{way} --op sum --unscale"))[0]["sum"] == 2 * bands[0].sum() + bands[1].sum() / 2
+    assert lines(reduce(tmp_path, f"--stack t --minus {tmp_path} --unscale --op absmax"))[0]["absmax"] == 0
     assert "Give --unscale" in reduce("0.tif", "--minus 1.tif --op max", status=1, cwd=tmp_path).stderr
     [line] = lines(reduce("0.tif", "--minus 1.tif --op max --unscale", cwd=tmp_path))
     assert line["max"] == (2.0 * bands[0] - bands[1] / 2).max()
@@ -193,3 +194,22 @@ def test_imagejs_calibration_functions(tmp_path, function, formula):
 def test_a_calibration_that_is_not_known_is_refused(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", noise(4, 5), imagej=True, metadata={"cf": 12, "c0": 1.0, "vunit": "OD"})
     assert "function 12 is not supported" in reduce(tmp_path / "a.tif", "--unscale --op max", status=1).stderr
+
+
+def test_only_the_result_is_narrowed_for_a_tiff(tmp_path):
+    first, second = (
+        write_map(tmp_path / name, np.array([[row]]) + 1e9) for name, row in (("a.tif", [1, 3]), ("b.tif", [0, 0]))
+    )
+    reduce(first, f"--minus {second} --unscale --op max --axis y --keepdims -o {tmp_path / 'out.tif'}")
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif"), np.float32([[1, 3]]), strict=True)
+
+
+def test_a_scale_is_not_lost_to_a_change_of_colour(scaled_map):
+    assert "Leave --color out" in reduce(scaled_map[0], "--unscale --color gray --op mean", status=1).stderr
+
+
+def test_single_values(tmp_path):
+    first, second = save(tmp_path / "a.npy", np.int64(7)), save(tmp_path / "b.npy", np.int64(9))
+    assert [
+        lines(reduce(first, f"{options} --op max"))[0]["max"] for options in (f"--minus {second}", "--unscale")
+    ] == [-2, 7]

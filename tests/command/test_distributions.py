@@ -80,7 +80,9 @@ def test_a_compressed_stack_keeps_its_calibration(tmp_path):
         assert file.pages[0].resolution == (4, 4)
 
 
-@pytest.mark.parametrize(("marking", "dtype"), [("nodata", ""), ("nodata", "--dtype uint16"), ("mask", "")])
+@pytest.mark.parametrize(
+    ("marking", "dtype"), [("nodata", ""), ("nodata", "--dtype uint16"), ("mask", ""), ("mask", "--dtype int32")]
+)
 def test_a_composite_leaves_out_the_clouds(tmp_path, marking, dtype):
     scenes, clear = noise(5, 2, 20, 30, dtype=np.uint16) | 1, noise(5, 20, 30) > 110
     clear[:, 3, 4] = False
@@ -194,3 +196,15 @@ def test_a_wrong_call_leaves_nothing(tmp_path, options, status, message):
     save(tmp_path / "a.npy", floats(4, 5))
     assert message in reduce("a.npy", options, status=status, cwd=tmp_path).stderr
     assert files_in(tmp_path) == ["a.npy"]
+
+
+def test_a_histogram_for_each_place_across_files(tmp_path):
+    arrays = noise(2, 3, 20, 30)
+    for number, array in enumerate(arrays):
+        save(tmp_path / "in" / f"{number}.npy", array)
+    reduce(
+        tmp_path / "in",
+        f"--across --op histogram --bins 8 --range 0:256 --axis 0 --memory 64K -o {tmp_path / 'out.npz'}",
+    )
+    expected = (arrays[..., None] // 32 == np.arange(8)).sum((0, 1))
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["histogram/counts"], expected, strict=True)

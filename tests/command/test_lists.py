@@ -93,6 +93,7 @@ def test_the_report_moves_a_point_to_where_it_is_drawn(tmp_path, fit):
         "error": None,
         "warnings": [],
         "device": "cpu",
+        "orientation": 6,
         "input_shape": [803, 1205],
         "output_shape": [50, 50],
     }

@@ -14,6 +14,7 @@ import tiletool
 from tests import reference
 from tests.command.other_readers import check_each_is_the_mean_of_the_one_before, mean_of_the_valid, tiff_levels
 from tests.command.running import distance, files_in, lines, noise, pixels, reduce, resample, run, save, waves
+from tests.test_manual import blocks
 
 GROUND = Affine(30, 0, 500_000, 0, -30, 4_000_000)
 
@@ -224,7 +225,7 @@ def test_a_real_slide_becomes_a_pyramid(shared, tmp_path):
     check_each_is_the_mean_of_the_one_before(levels[1:])
 
 
-def test_the_manuals_recipes_run(shared, tmp_path, request):
+def test_the_manuals_recipes_run_on_real_files(shared, tmp_path):
     for z in range(3):
         save(tmp_path / f"slices/{z}.png", noise(300, 301) + z)
     save_map(tmp_path / "scene.tif", noise(4, 40, 600))
@@ -234,8 +235,9 @@ def test_the_manuals_recipes_run(shared, tmp_path, request):
         ("slide.svs", "CMU-1-Small-Region.svs"),
     ):
         (tmp_path / name).symlink_to(shared / "data/more" / source)
-    page = (request.config.rootpath / "docs/pyramids.md").read_text("utf-8")
-    commands = [line.split()[1:] for line in page.splitlines() if line.startswith("tiletool ")]
+    recipes = (blocks("microscopy.md", "sh") + "\n" + blocks("maps.md", "sh")).splitlines()
+    outputs = "volume.ome.zarr", "cog.tif", "scan-1mm.nii.gz", "labels-1mm.nii.gz", "slide.ome.tif", "slide.jpg"
+    commands = [next(line.split()[1:] for line in recipes if f"-o {output} " in line) for output in outputs]
     for command in commands:
         run(*command, cwd=tmp_path)
     volume, scene, scan, _, slide, thumbnail = (tiletool.info(tmp_path / command[3])[0] for command in commands)

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 import tiletool
 from tests import reference
 from tests.command.running import distance, files_in, noise, pixels, resample, save, waves
+from tests.command.test_distributions import write_map
 
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 RECIPE = {"size": 256, "fit": "outside", "crop": 224, "filter": "bilinear", "color": "rgb", "normalize": "imagenet"}
@@ -134,8 +135,6 @@ def test_cropping_follows_covering_and_padding(tmp_path, options, change):
 
 
 def test_a_cropped_map_stays_on_its_ground(tmp_path):
-    from tests.command.test_distributions import write_map
-
     resample(
         write_map(tmp_path / "a.tif", noise(1, 40, 60)),
         tmp_path / "out.tif",
@@ -191,6 +190,7 @@ def test_channels_move_out_of_a_picture_and_back(tmp_path):
         ("o.npy", "--transpose yx", 1, "those are yxc"),
         ("o.npy", "--transpose yxx", 2, "Name each once"),
         ("o.png", "--transpose cyx", 1, "Use --format tif or npy"),
+        ("o.zarr", "--transpose xyc --pyramid 1", 1, "in the order tczyx"),
         ("o.ome.zarr", "--transpose xyc", 1, "in the order tczyx"),
     ],
 )
@@ -199,3 +199,32 @@ def test_a_wrong_call_leaves_nothing(tmp_path, output, options, status, message)
         message in resample(save(tmp_path / "a.png", waves(12, 16)), tmp_path / output, options, status=status).stderr
     )
     assert files_in(tmp_path) == ["a.png"]
+
+
+def test_a_batch_never_takes_indices_or_alpha_for_colours(dataset):
+    with Image.open(dataset[3]) as picture:
+        np.testing.assert_array_equal(tiletool.resample_batch([dataset[3]])[0], np.asarray(picture.convert("RGB")))
+        with pytest.raises(ValueError, match="Give a path or bytes"):
+            tiletool.resample_batch([picture])
+    np.testing.assert_array_equal(
+        tiletool.resample_batch([noise(4, 5, 4)], color="rgba", transpose=(0, 2, 1, 3))[0],
+        noise(4, 5, 4).swapaxes(0, 1),
+    )
+    with pytest.raises(ValueError, match="all of int64's range"):
+        tiletool.resample_batch([np.ones((4, 5), int)], normalize="unit")
+
+
+def test_a_maps_bands_are_not_made_pages(tmp_path):
+    process = resample(write_map(tmp_path / "a.tif", noise(3, 8, 9)), tmp_path / "out.tif", "--transpose cyx", status=1)
+    assert "GDAL would misread it" in process.stderr
+
+
+def test_a_plain_stacks_levels_keep_their_axes(tmp_path, caplog):
+    resample(save(tmp_path / "a.npy", noise(2, 40, 60, 3)), tmp_path / "out.tif", "--transpose czyx --pyramid 1")
+    with tifffile.TiffFile(tmp_path / "out.tif") as file:
+        assert [(level.axes, level.shape) for series in file.series for level in series.levels] == [
+            ("CZYX", (3, 2, 40, 60)),
+            ("CZYX", (3, 2, 20, 30)),
+        ]
+    assert not caplog.records
+    np.testing.assert_array_equal(tiletool.open(tmp_path / "out.tif"), noise(2, 40, 60, 3).transpose(3, 0, 1, 2))

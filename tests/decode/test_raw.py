@@ -30,8 +30,8 @@ def test_every_scheme_with_ragged_blocks_and_two_levels_of_scales(device, scheme
 @settings(max_examples=10)
 @given(st.data())
 def test_pieces_of_any_size_give_the_same_values(data):
-    shape = data.draw(st.lists(st.sampled_from([1, 3, 32, 700]), min_size=1, max_size=2), "shape")
-    block = [data.draw(st.sampled_from([1, 7, 32, 300, 512]), "block") for _ in shape]
+    shape = data.draw(st.lists(st.sampled_from([1, 3, 32, 700]), min_size=1, max_size=2), label="shape")
+    block = [data.draw(st.sampled_from([1, 7, 32, 300, 512]), label="block") for _ in shape]
     packed, values = random_packed(tuple(shape), block, data.draw(st.sampled_from(["q4", "u2"])))
     execution = replace(choose_execution("cpu"), memory=data.draw(st.sampled_from([10_000, 200_000, 1 << 30])))
     np.testing.assert_array_equal(np.concatenate(list(decode_runs(packed, False, FLOAT32, execution))), values.ravel())
@@ -110,7 +110,7 @@ def test_an_empty_array():
         ({"scheme": None}, "needs a scheme"),
         ({"scales": np.ones((2, 3)), "block": (2, 8)}, r"\(2, 3\).*blocks of 2x8 need \(2, 2\)"),
         ({"scales": np.ones((1, 2)), "block": (2, 8)}, r"need \(2, 2\)"),
-        ({"scales": np.ones(4)}, "does not broadcast.*--block"),
+        ({"scales": np.ones(4)}, "does not broadcast.*`block`"),
         ({"scales": np.ones(4, complex)}, "integers or floats"),
         ({"scales": 1e60}, "no finite float32"),
         ({"block": (1, 1, 1)}, "3 sizes"),

@@ -9,7 +9,7 @@ import pytest
 
 from tile_engine import SUM, Array, Axis, Definition, EngineError, Kernel, Parameter, Partitioning, fold
 from tile_engine.cache import cached
-from tile_engine.lowering import nest
+from tile_engine.lowering import lower as lowering
 from tile_engine.planning import plan
 
 m, k = Axis("m"), Axis("k")
@@ -34,8 +34,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def lowered(folder, monkeypatch):
     """Gains an entry whenever a kernel is lowered."""
-    calls, lower = [], nest.lower
-    monkeypatch.setattr(nest, "lower", lambda *arguments: calls.append(1) or lower(*arguments))
+    calls, lower = [], lowering.lower
+    monkeypatch.setattr(lowering, "lower", lambda *arguments: calls.append(1) or lower(*arguments))
     return calls
 
 
@@ -72,8 +72,8 @@ def test_kernels_that_differ_do_not_share_an_entry(lowered):
 
 def test_another_process_finds_the_entry(folder):
     script = (
-        "import sys; from tests.engine.test_caching import nest, plan, sums, sums_ones\n"
-        "if sys.argv[1] == '2': del nest.lower, plan.planners_of\n"
+        "import sys; from tests.engine.test_caching import lowering, plan, sums, sums_ones\n"
+        "if sys.argv[1] == '2': del lowering.lower, plan.planners_of\n"
         "assert sums_ones(sums())"
     )
     for seed in "12":  # Sets of strings are ordered differently under each.

@@ -53,7 +53,7 @@ CASES = {
 def test_values_follow_from_coordinates(device, name):
     value, partitioning, arguments, expected = CASES[name]
     out = Definition("out", (r, c), value)
-    assert out.dtype == (np.int32 if name.startswith("P8") else np.float32)
+    assert out.dtype == (np.int32 if name.endswith("P8") else np.float32)
     check(out, partitioning, device, arguments, expected)
 
 

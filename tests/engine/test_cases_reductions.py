@@ -103,7 +103,7 @@ def test_a_fold_under_each_partitioning(device, name):
     places = tuple(place for place, axis in enumerate(axes) if axis.name in reduced)
     value = fold(monoid, [axes[at] for at in places], Array("x", np.float32, axes).read(*axes, boundary=boundary))
     out = Definition("out", [axis for axis in axes if axis.name not in reduced], value)
-    prefilled = {"out": 1 + ramp(np.shape(expected)) / 7} if name.startswith(("R33", "R34")) else {}
+    prefilled = {"out": 1 + ramp(np.shape(expected)) / 7} if name.endswith(("R33", "R34")) else {}
     check(out, partitioning, device, {"x": data, **prefilled}, expected)
     # Many of the cases expect one constant, which rows that were mixed up would give too.
     distinct = np.random.default_rng(0).permutation(data.size).astype(np.float32).reshape(data.shape) - 99

@@ -135,3 +135,18 @@ def test_a_photo_whose_gain_map_is_cut_off_is_a_plain_one(shared, tmp_path):
     (tmp_path / "a.jpg").write_bytes((shared / "data/more/ultra-hdr.jpg").read_bytes()[:-9000])
     assert "not kept: the HDR gain map" in resample(tmp_path / "a.jpg", tmp_path / "out.jpg", "--size 200").stderr
     assert not re.search(b"(?i)gain|MPF", (tmp_path / "out.jpg").read_bytes())
+
+
+def test_a_batch_keeps_a_heics_samples_after_its_file_has_gone(shared):
+    path = shared / "data/more/L_8__29x100.heif"
+    np.testing.assert_array_equal(tiletool.resample_batch([path] * 3), [np.array(pillow_heif.open_heif(path))] * 3)
+
+
+@pytest.mark.parametrize(("name", "options"), [("out.png", ""), ("out.jpg", "--size 32 --filter nearest")])
+def test_a_deep_heic_keeps_its_brightness(tmp_path, name, options):
+    pillow_heif.from_bytes("I;16", (64, 64), np.full((64, 64), 0x8000, np.uint16).tobytes()).save(
+        tmp_path / "a.heic", quality=-1
+    )
+    resample(tmp_path / "a.heic", tmp_path / name, options)
+    result = pixels(tmp_path / name)
+    assert distance(result / np.iinfo(result.dtype).max, np.full(result.shape, 0.5)) < 0.01

@@ -146,10 +146,11 @@ def test_an_instruments_description_goes_and_a_caption_stays(tmp_path):
     (tmp_path / "in").mkdir()
     for name, options in kinds.items():
         tifffile.imwrite(tmp_path / f"in/{name}.tif", PLANES[0], metadata=None, **options)
-    warnings = messages(resample(tmp_path / "in", tmp_path / "out", "--bin 2"), "warning")
+    report = lines(resample(tmp_path / "in", tmp_path / "out", "--bin 2 --report -"))
+    warned = [line["input"] for line in report if line["warnings"]]
     for name, options in kinds.items():
         is_kept = options["description"].encode() in (tmp_path / f"out/{name}.tif").read_bytes()
-        assert (is_kept, f"{name}.tif" in warnings) == (name == "caption", name != "caption")
+        assert (is_kept, f"{tmp_path}/in/{name}.tif" in warned) == (name == "caption", name != "caption")
     assert not any("spacing" in line for line in lines(run("info", tmp_path / "out", "--json")))
 
 

@@ -140,3 +140,14 @@ def test_at_default_settings_newer_formats_are_smaller_and_look_alike(shared, tm
     scores = [np.mean([similarity(path, path.with_suffix(".png")) for path in paths]) for paths in outputs]
     assert sizes == sorted(sizes) and len(outputs[0]) >= 6
     assert min(scores) > scores[2] - 0.01
+
+
+def test_noise_can_be_progressive(tmp_path):
+    resample(save(tmp_path / "a.png", noise(400, 500, 3)), tmp_path / "out.jpg", "--progressive --quality 100")
+    assert distance(pixels(tmp_path / "out.jpg"), noise(400, 500, 3)) < 6
+
+
+def test_an_opaque_alpha_takes_none_of_a_gifs_colours(tmp_path):
+    picture = np.dstack([np.arange(256), noise(1, 256, 2), np.full(256, 255)]).astype(np.uint8)
+    resample(save(tmp_path / "a.png", picture), tmp_path / "out.gif", "")
+    np.testing.assert_array_equal(frames_in(tmp_path / "out.gif")[0], picture)

@@ -37,6 +37,7 @@ JOBS = {
     "weights": [("u1", (9, 9), (5, 9), {"filter": "gaussian", "edge": edge}) for edge in ("clamp", "reflect")],
     "nearest": [("u1", (9, 9, 3), (5, 5, 3), {"filter": "nearest"})],
     "mode": [("i4", (9, 9, 9), (5, 5, 5), {"filter": "mode", "nodata": 0})],
+    "votes": [("u1", (90, 90), (5, 5), {"filter": "mode"}), ("i4", (90, 90), (5, 5), {"filter": "mode", "nodata": 0})],
     "saturation": [("f4", (9, 9), (5, 5), {"dtype": "u1", "nodata": 0})],
 }
 

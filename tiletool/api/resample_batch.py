@@ -40,6 +40,7 @@ from tiletool.tuning.choice import choose_execution
 
 Conversion = Literal["rgb", "rgba", "gray"]
 _ENCODED = (bytes, bytearray, memoryview)
+_NOT_COLORS = ("P", "PA", "LA", "RGBA", "CMYK", "YCbCr", "LAB", "HSV")  # Pillow's modes, which an array would not tell
 
 
 @public
@@ -60,7 +61,7 @@ def resample_batch(
     background: str | float | None = None,
     normalize: str | tuple[Sequence[float], Sequence[float]] | None = None,
     dtype: DTypeLike | None = None,
-    transpose: str | None = None,
+    transpose: str | Sequence[int] | None = None,
     out: Any = None,
     device: str = "auto",
     jobs: int | None = None,
@@ -82,15 +83,20 @@ def resample_batch(
             raise UsageError(unknown_name(what, str(name), get_args(choices)))
     method_of(filter or "lanczos", edge, alpha, linear, antialias, None, None)
     type_name = None if dtype is None else named_type(plain_type(dtype)).name
+    if not isinstance(transpose, str | None):
+        transpose = ",".join(map(str, transpose))
     if not isinstance(normalize, str | None):
-        normalize = "/".join(",".join(map(str, np.ravel(part).tolist())) for part in normalize)
+        normalize = "/".join(
+            ",".join(map(str, np.ravel(part).tolist()))
+            for part in (normalize if np.iterable(normalize) else [normalize])
+        )
     sizing = SAME_SIZE if size is None else Within(*sides_of(str(size), "size"), fit)
     options = ResampleOptions(
         inputs=InputOptions(),
         sizes={"": sizing},
         sizing=sizing,
         framing=Framing((None, None) if crop is None else sides_of(str(crop), "crop"), gravity),
-        filter=filter,
+        filter=filter or ("bilinear" if size is None else None),  # which copies too, but expands a palette
         edge=edge,
         antialias=antialias,
         dtype=type_name or ("float32" if normalize else None),
@@ -165,6 +171,10 @@ def _prepared(place: int, item: Any, options: ResampleOptions, execution: Execut
 def _opened(item: Any) -> Iterator[tuple[Tensor, Format, Any]]:
     """With the array that it is, if it is one."""
     if not isinstance(item, (str, os.PathLike, *_ENCODED)):
+        if hasattr(item, "read") or getattr(item, "mode", None) in _NOT_COLORS:
+            raise InputError(
+                "an open file, or a Pillow image that is not grey or RGB, is not taken. Give a path or bytes."
+            )
         if (array := unmasked(item)).ndim not in (2, 3) or not array.size:
             raise InputError(f"it has the shape {array.shape}, and must be an array of [y, x] or [y, x, c].")
         axes = "yxc"[: array.ndim]

@@ -39,4 +39,5 @@ def info(
             for facts in info_of(outcome.job, options, outcome.errors.append):
                 print_data(as_json(facts) if is_json else "\n".join(map(printable, as_lines(facts))))
         ledger.record([outcome])
+    ledger.close()
     raise typer.Exit(1 if ledger.counts["failed"] else 0)

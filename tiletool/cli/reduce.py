@@ -21,7 +21,11 @@ def reduce(
     op: Annotated[
         list[str],
         option(
-            _GROUP, f"One or several of {', '.join(OP_NAMES)}. pN is a percentile: p99.8.", "--op", metavar="OP,..."
+            _GROUP,
+            f"One or several of {', '.join(OP_NAMES)}. pN is a percentile: p99.8.",
+            "--op",
+            metavar="OP,...",
+            autocompletion=lambda: list(OP_NAMES),
         ),
     ],
     axis: Annotated[

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from tiletool.batch.jobs import WRITABLE, Destination
+from tiletool.batch.jobs import WRITABLE, Destination, is_writable
 from tiletool.cli import options as shared
 from tiletool.cli.options import INPUT, OUTPUT, ChunkOptions, Viewing, option
 from tiletool.cli.sizes import parse_sizes
@@ -74,7 +74,13 @@ def resample(
     output: shared.OutputPath = None,
     format_names: Annotated[
         list[str] | None,
-        option(OUTPUT, f"{WRITABLE}; or several.  [default: -o's, or the input's]", "--format", metavar="EXT,..."),
+        option(
+            OUTPUT,
+            f"{WRITABLE}; or several.  [default: -o's, or the input's]",
+            "--format",
+            metavar="EXT,...",
+            autocompletion=lambda: list(filter(is_writable, BY_EXTENSION)),
+        ),
     ] = None,
     name: Annotated[
         str | None,

@@ -20,7 +20,7 @@ _COLORS = {
     "lab": "Lab",
     "palette": "indices into a palette",
 }
-_BY_COLOR, _BY_HAND = "Give --color", "Convert them to one scale"
+_BY_COLOR, _BY_HAND = "Give --color", "Convert them to one scale, as `reduce --unscale` does"
 _ON_ONE_GRID = "Put them on one grid"
 
 
@@ -65,7 +65,7 @@ def aspects_of(description: Description, kept_axes: str) -> dict[str, Aspect]:
 def aspects_of_layout(description: Description) -> dict[str, Aspect]:
     """What only the members of a stack have to share."""
     return {
-        "shape": Aspect(f"{description.axes} {description.shape}", "Resample them to one size"),
+        "shape": Aspect(f"{description.axes} {description.shape}", "Resample them to one size and --color"),
         "type": Aspect(description.dtype.name, "Resample them to one --dtype"),
         "channels": Aspect(description.color + " with alpha" * (description.alpha != "none"), _BY_COLOR),
         "nodata": Aspect(str(description.metadata.nodata).lower(), "Give --nodata"),

@@ -67,4 +67,4 @@ class _Converted:
     def read_into(self, box: Box, out: Samples) -> None:
         pixels, channels = box[: self._rank], box[self._rank :]
         arrays = [read_box(reader, (*pixels, *whole_box(reader.shape[self._rank :]))) for reader in self._readers]
-        out[...] = self._apply(arrays)[..., channels[0] if channels else slice(None)]
+        out[...] = self._apply(arrays)[(slice(None),) * self._rank + channels]

@@ -10,13 +10,13 @@ from tiletool.batch.jobs import Job
 from tiletool.batch.outputs import Item, Output, Sink
 from tiletool.batch.writing import FileSink
 from tiletool.commands.inputs import for_each_tensor
-from tiletool.commands.reduce.plan import ReduceOptions, Reductions, plan_reducing, with_values_as_asked
+from tiletool.commands.reduce.plan import ReduceOptions, Reductions, plan_reducing, with_members_converted
 from tiletool.commands.reduce.printing import PrintSink
 from tiletool.commands.reduce.totals import RunningTotal, TotalSink
-from tiletool.commands.stacks import Stack, opened_input
+from tiletool.commands.stacks import opened_input
 from tiletool.errors import InputError, MetadataLoss, ignoring
 from tiletool.formats.opening import Opened, blaming_tensor
-from tiletool.formats.registry import GGUF, SAFETENSORS, Format
+from tiletool.formats.registry import GGUF, SAFETENSORS, TIFF, Format
 from tiletool.ops.reduce.reduction import HISTOGRAM, UNIQUE, ResultKey, keys_of
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.sample_types import is_float
@@ -25,6 +25,7 @@ from tiletool.tensor.tensor import Tensor
 if TYPE_CHECKING:
     from tiletool.commands.reduce.surveys import Inquiry
 
+_WHOLE_NUMBERS = ("count", "count_nonzero", "argmin", "argmax", "any", "all")
 _FOR_LABELS = ("min", "max", "count", HISTOGRAM, UNIQUE)
 
 
@@ -57,27 +58,14 @@ class Reduce(Command):
                 return
             from tiletool.commands.reduce.partners import partner_of, subtracted
 
-            def values(tensor: Tensor, origin: Format) -> tuple[Tensor, float | None]:
-                return with_values_as_asked(
-                    tensor, (origin, job.target_for(file.format) if job.output else None), options
-                )
-
-            with subtracted(file, partner_of(job, options.minus), options.inputs, values) as differences:
+            with subtracted(file, partner_of(job, options.minus), options) as differences:
                 yield differences
 
     def output(self, file: Opened, job: Job, execution: Execution) -> Output:
         options, target = self.options, job.target_for(file.format) if job.output else None
-        if options.minus is not None:  # Each side has been converted.
-            options = replace(options, color=None, unscales=False, inputs=options.inputs._replace(nodata="tag"))
-        elif isinstance(file, Stack) and (
-            options.unscales or (options.color and (file.axis, options.color) != ("c", "rgb"))
-        ):
-            # Each member is converted on its own, so that they may differ in colour and scale.
-            file = file.converted(
-                lambda member, origin: with_values_as_asked(member, (origin, target), self.options)[0]
-            )
-            inputs = options.inputs._replace(nodata="tag") if options.unscales else options.inputs
-            options = replace(options, color=None, unscales=False, inputs=inputs)
+        if options.unscales and target is TIFF and options.ops[0] not in _WHOLE_NUMBERS:  # ImageJ opens no float64
+            options = replace(options, dtype=options.dtype or "float32")
+        file, options = (file, options.once_converted()) if options.minus else with_members_converted(file, options)
 
         def planned(name: str | None, source: Tensor) -> tuple[str | None, Reductions]:
             stored = source.description

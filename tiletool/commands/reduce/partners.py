@@ -2,28 +2,25 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 
 from tiletool.batch.discovery import Discovery, Sources, is_one_input
 from tiletool.batch.jobs import Job
 from tiletool.batch.outcomes import cause_of
-from tiletool.commands.inputs import InputOptions
 from tiletool.commands.physical import as_numbers, in_physical_values, with_nan
+from tiletool.commands.reduce.plan import ReduceOptions, with_members_converted, with_values_as_asked
 from tiletool.commands.stacks import opened_input
 from tiletool.errors import InputError, blaming
 from tiletool.formats.opening import Opened
-from tiletool.formats.registry import Format
 from tiletool.ops.convert import physical
 from tiletool.ops.decode.subtraction import packed_difference
 from tiletool.tensor import calibration
-from tiletool.tensor.meaning import Meaning, aspects_of
+from tiletool.tensor.meaning import aspects_of
 from tiletool.tensor.pointwise import converted
 from tiletool.tensor.sample_types import FLOAT32, FLOAT64, is_float
 from tiletool.tensor.tensor import Tensor
-
-Values = Callable[[Tensor, Format], tuple[Tensor, float | None]]  # as they are asked for, with their nodata
 
 
 def partner_of(job: Job, other: str) -> Job:
@@ -49,17 +46,21 @@ def _input_at(path: str) -> Job:
 
 
 @contextlib.contextmanager
-def subtracted(file: Opened, partner: Job, options: InputOptions, values: Values) -> Iterator[Opened]:
+def subtracted(file: Opened, partner: Job, options: ReduceOptions) -> Iterator[Opened]:
     """Each of the file's tensors less its partner, with NaN as the nodata if either has missing samples."""
     with contextlib.ExitStack() as held:
         with blaming(f"its partner {partner.input}"):
             try:
-                others = held.enter_context(opened_input(partner, options._replace(tensors=()), 0))
+                others = held.enter_context(opened_input(partner, options.inputs._replace(tensors=()), 0))
             except OSError as error:
                 raise InputError(cause_of(error)) from None
 
+        (file, our_options), (others, their_options) = (
+            with_members_converted(each, options) for each in (file, others)
+        )
+
         def difference(name: str | None) -> Tensor:
-            ours = values(file.tensors[name](), file.format)
+            ours = with_values_as_asked(file.tensors[name](), file.format, our_options)
             with blaming(f"its partner {partner.input}"):
                 if name is None or None in others.tensors:
                     theirs = others.sole_tensor("Give a file of one.")[1]
@@ -67,7 +68,7 @@ def subtracted(file: Opened, partner: Job, options: InputOptions, values: Values
                     theirs = others.tensors[name]()
                 else:
                     raise InputError("it has no tensor of this name.")
-                return _difference(ours, values(theirs, others.format))
+                return _difference(ours, with_values_as_asked(theirs, others.format, their_options))
 
         yield Opened(
             file.format,
@@ -83,16 +84,10 @@ def _difference(*sides: tuple[Tensor, float | None]) -> Tensor:
         raise InputError(f"it has the shape {theirs.shape}, not {ours.shape}.")
     if calibration.value_terms(ours) != calibration.value_terms(theirs):
         raise InputError("it has another scale or offset. Give --unscale.")
-    if ours.axes == theirs.axes:
-        meaning = Meaning()
-        for each in (ours, theirs):
-            meaning.agree(
-                {
-                    key: aspect
-                    for key, aspect in aspects_of(each, each.axes).items()
-                    if key not in ("alpha", "scale or offset")
-                }
-            )
+    aspects = [aspects_of(each, each.axes) for each in (ours, theirs)]
+    for subject, own in aspects[0].items() if ours.axes == theirs.axes else ():
+        if subject != "alpha" and not own.matches(other := aspects[1].get(subject, own)):
+            raise InputError(f"it differs in its {subject}: {other.shown}, not {own.shown}. {other.way_out}.")
     has_missing = any(tensor.mask or nodata is not None for tensor, nodata in sides)
     left, right = (_with_missing_as_nan(*each) if has_missing else each[0] for each in sides)
     dtype = physical.difference_type(left.description.dtype, right.description.dtype)

@@ -12,14 +12,16 @@ from tiletool.commands import coloring, missing
 from tiletool.commands.background import under_alpha
 from tiletool.commands.inputs import InputOptions
 from tiletool.commands.reduce.statistics import Statistics
+from tiletool.commands.stacks import Stack
 from tiletool.errors import InputError
+from tiletool.formats.opening import Opened
 from tiletool.formats.registry import JPEG, TIFF, Format
 from tiletool.ops.reduce.operation import AlongAxes, Reducing
 from tiletool.ops.reduce.reduction import Marking, Reduction, ResultKey, is_quantile, keys_of
 from tiletool.runtime.execution import Execution
 from tiletool.tensor import calibration
 from tiletool.tensor.axes import Axis, by_number
-from tiletool.tensor.sample_types import FLOAT32, FLOAT64, DType, is_float
+from tiletool.tensor.sample_types import FLOAT64, DType, is_float
 from tiletool.tensor.tensor import Tensor
 from tiletool.tensor.views import read_once
 
@@ -42,6 +44,11 @@ class ReduceOptions:
     range: tuple[float, float] | None = None
     unscales: bool = False
     minus: str | None = None  # an absolute path
+
+    def once_converted(self) -> "ReduceOptions":
+        """For samples that `with_values_as_asked` has given, whose missing ones may have become NaN."""
+        inputs = self.inputs._replace(nodata="tag") if self.unscales or self.minus else self.inputs
+        return replace(self, color=None, unscales=False, inputs=inputs)
 
 
 class Reductions(NamedTuple):
@@ -70,7 +77,7 @@ def plan_reducing(
     source: Tensor, formats: tuple[Format, Format | None], options: ReduceOptions, execution: Execution, is_alone: bool
 ) -> Reductions:
     """`formats` are the input's and the output's. A source that `is_alone` in its file may come through a pipe."""
-    source, nodata = with_values_as_asked(source, formats, options)
+    source, nodata = with_values_as_asked(source, formats[0], options)
     if masked_type := source.mask and source.description.dtype.name:
         source, nodata = missing.in_wider_integers(source)
     stored = source.description
@@ -121,19 +128,29 @@ def _marking(target: Format | None, is_masked: bool) -> Marking:
     return "floats" if target.marks_only_nan else "all"
 
 
-def with_values_as_asked(
-    source: Tensor, formats: tuple[Format, Format | None], options: ReduceOptions
-) -> tuple[Tensor, float | None]:
+def with_members_converted(file: Opened, options: ReduceOptions) -> tuple[Opened, ReduceOptions]:
+    """A stack's are converted one by one, so that they may differ in colour and scale. With what is left to do."""
+    if not isinstance(file, Stack) or not (
+        options.unscales or (options.color and (file.axis, options.color) != ("c", "rgb"))
+    ):
+        return file, options
+    converted = file.converted(lambda member, origin: with_values_as_asked(member, origin, options)[0])
+    return replace(converted, stacked=file.stacked), replace(options, minus=None).once_converted()
+
+
+def with_values_as_asked(source: Tensor, origin: Format, options: ReduceOptions) -> tuple[Tensor, float | None]:
     """With the value of its missing samples, if there is one."""
+    if options.unscales and options.color in ("rgb", "gray") and calibration.value_terms(source.description):
+        raise InputError("its samples are measurements with a scale, which --color would mix. Leave --color out.")
     if options.inputs.nodata is not None:
         source = missing.with_alpha_as_mask(source, keeps_alpha=options.color not in ("rgb", "gray"))
     source, nodata = missing.with_nodata(source, options.inputs.nodata)
-    source = _colored(source, formats[0], nodata, options)
+    source = _colored(source, origin, nodata, options)
     if not options.unscales or source.scheme:
         return source, nodata
     from tiletool.commands.physical import in_physical_values
 
-    source = in_physical_values(source, nodata, FLOAT32 if formats[1] is TIFF else FLOAT64)
+    source = in_physical_values(source, nodata, FLOAT64)
     return source, source.description.metadata.nodata
 
 

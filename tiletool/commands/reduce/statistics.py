@@ -17,7 +17,7 @@ from tiletool.ops.reduce.reduction import COUNTS, EDGES, Reduction, ResultKey, i
 from tiletool.tensor import calibration
 from tiletool.tensor.boxes import Samples
 from tiletool.tensor.description import Description, Metadata, bare_array
-from tiletool.tensor.sample_types import DType, can_hold, is_float
+from tiletool.tensor.sample_types import DType, can_hold, is_float, limits_of
 from tiletool.tensor.sampling import Sampling
 
 
@@ -113,8 +113,12 @@ class Statistics:
         nodata = None if nodata is None else empty_mark("mean" if is_quantile(op) else op, stored.dtype, dtype, nodata)
         if nodata is not None and target.marks_only_nan and op not in ("min", "max"):
             nodata = math.nan if op in ("mean", "var", "std", "rms") or is_quantile(op) else None
+        if self.masked_type and nodata is not None and dtype.kind in "iu" and not can_hold(dtype, nodata):
+            saturated = min(max(nodata, limits_of(dtype)[0]), limits_of(dtype)[1])  # as the kernel has stored it
+            nodata = nodata if can_hold(np.dtype(self.masked_type), saturated) else saturated
         if nodata is not None and not can_hold(dtype, nodata):
-            warn(f"{dtype} cannot hold {nodata:g}, so nothing marks a result whose samples are all missing.")
+            lack = "has no value to spare" if self.masked_type else f"cannot hold {nodata:g}"
+            warn(f"{dtype} {lack}, so nothing marks a result whose samples are all missing.")
             nodata = None
         if (
             "gdal" not in target.metadata
@@ -140,6 +144,8 @@ class Statistics:
             metadata = replace(metadata, icc=b"")
         if not _is_on_the_inputs_scale(op):
             metadata = calibration.with_new_values(metadata)
+        if not (_is_on_the_inputs_scale(op) or op in ("sum", "std", "norm", "rms", "absmax")):  # which has another unit
+            metadata = replace(metadata, gdal=tuple(item for item in metadata.gdal if 'role="unittype"' not in item))
         spans = {stored.axes[axis]: Sampling.spanning(stored.shape[axis], 1) for axis in self.reduction.axes}
         if self.keeps_axes:
             return calibration.regridded(metadata, spans, stored.channels)

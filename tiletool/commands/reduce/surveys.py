@@ -1,6 +1,6 @@
 """Distributions that the usual sinks cannot pull: `unique`, whose length is not known, and those of `--across`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,11 +13,14 @@ from tiletool.ops.distribution.findings import Findings, groups_of
 from tiletool.ops.distribution.operation import Surveying
 from tiletool.ops.distribution.population import Held, Population
 from tiletool.ops.distribution.questions import Question
-from tiletool.ops.reduce.reduction import VALUES, ResultKey
+from tiletool.ops.reduce.reduction import COUNTS, VALUES, ResultKey
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import result_of
+from tiletool.runtime.raw import RawReader, bytes_of
+from tiletool.runtime.temporary import blaming_temporary_folder, temporary_file
 from tiletool.tensor.boxes import Box, Samples, part_of, shape_of, whole_box
-from tiletool.tensor.sample_types import named_type
+from tiletool.tensor.description import bare_array
+from tiletool.tensor.sample_types import INDEX, named_type
 from tiletool.tensor.tensor import Tensor
 
 A = TypeVar("A")
@@ -97,6 +100,13 @@ class _AllInputs(Population):
         value: A = answer.value
         return value
 
+    def in_parts(self, work: Callable[[Population], A], most: int) -> Iterator[A]:
+        """Each pass reads every input, so short columns are gathered, as many as fit, and then worked on here."""
+        if not most < min(self.count, fitting := self.piece // max(1, self.length)):
+            return super().in_parts(work, most)
+        gathered = super().in_parts(lambda part: Held.of(part.columns(), self.execution), fitting)
+        return (result for held in gathered for result in held.in_parts(work, most))
+
     def part(self, box: Box) -> "_AllInputs":
         return replace(self, shape=shape_of(box), box=part_of(self.box, box))
 
@@ -107,7 +117,7 @@ def found_across(
     census: Samples | None,
     asked: Callable[[Inquiry, Any], None],
     execution: Execution,
-) -> dict[ResultKey, Samples]:
+) -> dict[ResultKey, Tensor]:
     """`length` counts the samples of each result. What little is computed here is left to the CPU."""
     reduction, dtype, execution = (
         statistics.reduction,
@@ -119,10 +129,23 @@ def found_across(
     findings = Findings(
         population if census is None else Held.from_census(census, dtype, execution), reduction, census is not None
     )
-    results: dict[ResultKey, Samples] = {}
+    results: dict[ResultKey, Tensor] = {}
     for group in groups_of(reduction, dtype, len(statistics.source.shape)):
+        if COUNTS in group:
+            results[COUNTS] = _spooled(findings.runs(group), statistics.shape_of(COUNTS))
+            continue
         runs = [[np.empty(0, each) for each in group.values()], *findings.runs(group)]
         for key, parts in zip(group, zip(*runs, strict=True), strict=True):
             flat = np.concatenate(parts, axis=None)
-            results[key] = flat if VALUES in group else flat.reshape(statistics.shape_of(key))
+            results[key] = Tensor.of(flat if VALUES in group else flat.reshape(statistics.shape_of(key)))
     return results
+
+
+def _spooled(runs: Iterator[list[Samples]], shape: tuple[int, ...]) -> Tensor:
+    """A histogram for each place may be far larger than the inputs."""
+    tensor = Tensor(bare_array(shape, INDEX), lambda _: RawReader(file.fileno(), 0, shape, INDEX))
+    file = temporary_file(tensor.open)
+    with blaming_temporary_folder():
+        file.writelines(bytes_of(counts) for [counts] in runs)
+        file.flush()
+    return tensor

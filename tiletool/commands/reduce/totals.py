@@ -82,7 +82,7 @@ class RunningTotal(Subtotals):
     def __init__(self, options: ReduceOptions, asking: Callable[["Inquiry"], Command]) -> None:
         super().__init__()
         self.may_revisit = Reduction(options.ops, ()).folds != options.ops
-        self._asking, self._distributions = asking, dict[ResultKey, Samples]()
+        self._asking, self._distributions = asking, dict[ResultKey, Tensor]()
 
     def settle(self, revisit: Revisit, execution: Execution) -> None:
         from tiletool.commands.reduce.surveys import found_across
@@ -102,21 +102,24 @@ class RunningTotal(Subtotals):
         assert self.whole is not None
         own, total = self.whole.statistics, self.whole.partial
         folded = {key: each.reshape(own.shape) for key, each in without_flags(total.finish() if total else {}).items()}
-        finished = folded | self._distributions
-        finished = {key: finished[key] for key in keys_of(own.reduction.ops)} | finished
         if total and total.masked_type:  # which may have come with a later input
             source, reduction = (
                 replace(own.source, dtype=total.formulas.sample),
                 replace(own.reduction, nodata=total.numbers["nodata"]),
             )
             own = replace(own, source=source, reduction=reduction, masked_type=total.masked_type)
-        own = replace(own, types={key: samples.dtype for key, samples in finished.items()})
-        target = job.target_for(own.origin) if job.output else None
-        made = zip(finished, own.narrowed(target, list(finished.values())), own.descriptions(target), strict=True)
-        results = {
-            key: replace(Tensor.of(samples), description=each) if key in own.reduction.ops else Tensor.of(samples)
-            for key, samples, each in made
-        }
+        own, target = (
+            replace(own, types={key: each.dtype for key, each in folded.items()}),
+            job.target_for(own.origin) if job.output else None,
+        )
+        found = (
+            dict(zip(folded, map(Tensor.of, own.narrowed(target, list(folded.values()))), strict=True))
+            | self._distributions
+        )
+        own = replace(own, types=own.types | {key: each.description.dtype for key, each in self._distributions.items()})
+        described = zip(own.types, own.descriptions(target), strict=True)
+        found |= {key: replace(found[key], description=each) for key, each in described if key in own.reduction.ops}
+        results = {key: found[key] for key in (*keys_of(own.reduction.ops), *found)}
         item = Item(None, own.source.shape, results)
         return Output([item], FileSink(job, own.origin) if job.output else PrintSink(own))
 

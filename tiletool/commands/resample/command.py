@@ -15,9 +15,9 @@ from tiletool.batch.writing import FileSink, check_holds
 from tiletool.commands.inputs import for_each_tensor
 from tiletool.commands.resample.plan import ResampleOptions, ResamplePlan, plan_resampling
 from tiletool.commands.resample.sizing import leaves_alone
-from tiletool.commands.resample.transposing import in_order, order_of, transposed
+from tiletool.commands.resample.transposing import check_order_is_kept, in_order, order_of, transposed
 from tiletool.commands.stacks import Stack, opened_input
-from tiletool.errors import InputError, UsageError, ignoring
+from tiletool.errors import InputError, MetadataLoss, UsageError, ignoring, warn
 from tiletool.formats import conversion
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.opening import Opened
@@ -64,6 +64,8 @@ class Resample(Command):
         def planned(name: str | None, source: Tensor) -> tuple[Item, ResamplePlan]:
             own = options.for_labels() if name in file.labels else options
             plan = plan_resampling(source, file.format, extension, own, execution)
+            if plan.order is not None:
+                check_order_is_kept(plan.result.axes, job)
             stored, orientation = source.description, source.orientation or Orientation()
 
             def mapping() -> tuple[object, ...]:
@@ -124,6 +126,8 @@ def _stacked(stack: Stack, job: Job, options: ResampleOptions, execution: Execut
             raise InputError(
                 "a stack has no place for the mask of missing samples. Use --dtype float32, in which they are NaN."
             )
+        if plan.gain_map is not None:
+            warn("not kept: the HDR gain map.", MetadataLoss)
         if not first:
             first.append((source.description.shape, plan.encoding))
         return plan.resampling.results([plan.result])[0]
@@ -134,7 +138,8 @@ def _stacked(stack: Stack, job: Job, options: ResampleOptions, execution: Execut
     result = stack_results(members, stack.axis, execution)
     [(shape, encoding)], description = first, result.description
     if (order := order_of(options.order, description.axes)) is not None:
-        description = transposed(description, order, extension)
+        description = transposed(description, order, target)
+        check_order_is_kept(description.axes, job)
     result = in_order(result, order, conversion.storable(description, target))
     shape = (*shape, len(members)) if stack.axis == "c" else (len(members), *shape)
     return Output([Item(None, shape, {None: result})], FileSink(job, stack.format, encoding))

@@ -9,6 +9,7 @@ from tiletool.tensor.sampling import Normalization
 
 if TYPE_CHECKING:
     from tiletool.tensor.description import Description
+    from tiletool.tensor.sample_types import DType
 
 _NAMED = {"unit": "0/1", "imagenet": "0.485,0.456,0.406/0.229,0.224,0.225"}
 _MOST_CHANNELS = 256
@@ -33,14 +34,24 @@ def parse_normalization(text: str, dtype: str | None) -> Normalization:
     return Normalization(*zip(*pairs, strict=True))
 
 
-def normalized(result: "Description", normalization: Normalization, has_missing: bool) -> "Description":
+def normalized(
+    result: "Description", source: "DType", normalization: Normalization, has_missing: bool
+) -> "Description":
     from tiletool.tensor import calibration
 
     if has_missing:
         raise InputError("--normalize has no value for its missing samples. Count them as valid with --nodata none.")
-    if (count := len(normalization.means)) not in (1, result.channels):
+    if source.kind in "iu" and source.itemsize > 2:
+        raise InputError(
+            f"--normalize would scale by all of {source}'s range. Convert the samples to 16 bits or floats first."
+        )
+    if (count := len(normalization.means)) > 1 and "c" in result.axes[:-1]:
+        raise InputError(
+            f"--normalize needs the channels last, and the axes are {result.axes}. Transpose the input first."
+        )
+    if count not in (1, result.channels):
         way_out = "Give --color rgb" if count == 3 else "Give one for each, or one for all"
-        raise InputError(f"--normalize has {count} means, and its last axis of channels {result.channels}. {way_out}.")
+        raise InputError(f"--normalize has {count} means, and its channels number {result.channels}. {way_out}.")
     return replace(
         result, is_inverted=False, metadata=replace(calibration.with_new_values(result.metadata), nodata=None)
     )

@@ -116,12 +116,17 @@ def plan_resampling(
     source, nodata = missing.with_nodata(_masked(stored, target, options), inputs.nodata)
     filter = options.filter or _usual_filter(stored, target, options)
     method = Method(filter, options.edge, antialias=options.antialias, nodata=nodata)
-    source = coloring.expanded(source, origin, target, _keeps_samples(source.description, method, options), nodata)
+    is_photo = origin is HEIC  # whose levels are never labels
+    keeps_samples = not is_photo and _keeps_samples(source.description, method, options)
+    source = coloring.expanded(source, origin, target, keeps_samples, nodata)
     if source.mask and target.picture_types:
         source = _with_mask_as_alpha(source, target, method)
     expanded = source.description
-    scaled_to = None if source.mask or method.keeps_labels else _scaled_type(expanded, origin, options)
-    marked = coloring.with_alpha_as_asked(source, options.alpha)
+    scaled_to = (
+        None if source.mask or (method.keeps_labels and not is_photo) else _scaled_type(expanded, origin, options)
+    )
+    is_rgba = options.color == "rgba" and origin.holds_bare_arrays and expanded.extra_bands == 1
+    marked = coloring.with_alpha_as_asked(source, "yes" if is_rgba and options.alpha == "auto" else options.alpha)
     source = _colored(marked, target, scaled_to, method, options)
     decoded = source.description
     if 0 in decoded.shape or not decoded.shape:
@@ -151,7 +156,7 @@ def plan_resampling(
         source, nodata = missing.in_floats(source, result.dtype), math.nan
     result = _with_nodata(result, None if has_mask else nodata, inputs)
     if options.normalization:
-        result = normalized(result, options.normalization, nodata is not None)
+        result = normalized(result, decoded.dtype, options.normalization, nodata is not None)
 
     background = options.background
     if marked.description.alpha != "none" and not keeps_alpha:
@@ -171,7 +176,7 @@ def plan_resampling(
     if inputs.nodata != "tag" and not target.has_nodata and not (target is PNG and has_own_mark):
         result = result.with_metadata(nodata=None)  # the user knows which value marks them
     if (order := order_of(options.order, result.axes)) is not None:
-        result = transposed(result, order, extension)
+        result = transposed(result, order, target)
     result = conversion.storable(result, target)
 
     if result.alpha != "none" and not (target.holds_bare_arrays or options.normalization) and scaled_to is None:

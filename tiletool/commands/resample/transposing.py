@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tiletool.batch.jobs import Job
 from tiletool.errors import InputError, MetadataLoss, warn
+from tiletool.formats.registry import TIFF, Format
 from tiletool.runtime.executor import Result
 from tiletool.tensor.axes import Axis, axis_index
-from tiletool.tensor.description import Description
+from tiletool.tensor.description import Color, Description
 from tiletool.tensor.tensor import Tensor
 
 AxisOrder = tuple[int | None, ...]
@@ -22,22 +24,34 @@ def order_of(asked: Sequence[Axis] | None, axes: str) -> AxisOrder | None:
     return order
 
 
-def transposed(result: Description, order: AxisOrder, extension: str | None) -> Description:
+def transposed(result: Description, order: AxisOrder, target: Format) -> Description:
     shape = tuple(1 if axis is None else result.shape[axis] for axis in order)
     axes, metadata = "".join("c" if axis is None else result.axes[axis] for axis in order), result.metadata
-    if extension == "ome.zarr" and (known := [name for name in "tczyx" if name in axes]) != [
-        name for name in axes if name in known
-    ]:
-        raise InputError(f"OME-Zarr keeps its axes in the order tczyx, not {axes}. Use --format zarr or npy.")
-    if metadata.geo and not axes.endswith(("yx", "yxc")):
-        warn("not kept: georeferencing, since the rows and columns have moved.", MetadataLoss)
-        metadata = replace(metadata, geo=None)
-    moved = replace(result, shape=shape, axes=axes, metadata=metadata)
-    if axes.endswith("c") == result.axes.endswith("c") or result.palette is not None:
+    moves_channels = axes.endswith("c") != result.axes.endswith("c")
+    if metadata.geo and target is TIFF and (moves_channels or not axes.endswith(("yx", "yxc"))):
+        raise InputError("a GeoTIFF ends in y, x and its bands, or GDAL would misread it. Use --format npy or zarr.")
+    moved = replace(result, shape=shape, axes=axes)
+    if target.is_store and not _is_in_omes_order(axes):
+        moved = replace(moved, storage=moved.storage._replace(flavor="plain"))
+    if not moves_channels or result.palette is not None:
         return moved
     # Only a last axis holds colours.
-    color = "rgb" if axes.endswith("yxc") and shape[-1] == 3 else "gray"
-    return replace(moved, color=color, alpha="none", metadata=replace(metadata, icc=b""))  # type: ignore[arg-type]
+    if not target.holds_bare_arrays and (result.color != "gray" or result.alpha != "none" or metadata.icc):
+        warn("not kept: that the channels are colours, and any profile.", MetadataLoss)
+    color: Color = "rgb" if axes.endswith("yxc") and shape[-1] == 3 else "gray"
+    return replace(moved.with_metadata(icc=b""), color=color, alpha="none")
+
+
+def check_order_is_kept(axes: str, job: Job) -> None:
+    is_ome = job.extension == "ome.zarr" or (job.extension == "zarr" and job.chunking.pyramid is not None)
+    if is_ome and not _is_in_omes_order(axes):
+        raise InputError(
+            f"OME-Zarr keeps its axes in the order tczyx, not {axes}. Write a plain .zarr, with no pyramid."
+        )
+
+
+def _is_in_omes_order(axes: str) -> bool:
+    return [name for name in "tczyx" if name in axes] == [name for name in axes if name in "tczyx"]
 
 
 def in_order(tensor: Tensor, order: AxisOrder | None, description: Description) -> Tensor:

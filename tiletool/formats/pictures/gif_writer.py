@@ -36,6 +36,7 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
     colored, metadata = spread_to_rgb(pictures, description, "GIF")
     colored = pictures if description.channels == 1 else colored
     frames, is_exact, is_blank = [], True, True
+    has_holes = description.alpha != "none" and not all(_is_opaque(each, description).all() for each in colored)
     for number, (picture, delay) in enumerate(zip(colored, delays, strict=True)):
         is_drawn = is_shown = _is_opaque(picture, description)
         if not is_blank:
@@ -43,7 +44,7 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
         # A frame cannot make a pixel transparent. Only the clearing of the one before does.
         clears = bool((is_shown & ~_is_opaque(colored[(number + 1) % len(colored)], description)).any())
         box = whole_box(is_drawn.shape) if is_blank or clears else animation.box_around(is_drawn)
-        indexed, is_blank = _indexed(picture[box], is_drawn[box], description), clears
+        indexed, is_blank = _indexed(picture[box], is_drawn[box], description, has_holes), clears
         is_exact &= indexed.is_exact
         control = Control(delay, CLEAR if clears else KEEP, indexed.transparent)
         frames.append(_coded(indexed, box[1].start, box[0].start, control, encoding.is_progressive))
@@ -70,7 +71,7 @@ def _is_opaque(picture: Samples, description: Description) -> Samples:
     return np.ones(picture.shape[:2], bool) if clear is None else picture[..., 0] != clear
 
 
-def _indexed(picture: Samples, is_drawn: Samples, description: Description) -> _Indexed:
+def _indexed(picture: Samples, is_drawn: Samples, description: Description, has_holes: bool) -> _Indexed:
     """Pixels that are not drawn are transparent, if an index can be spared for that."""
     if (palette := description.palette) is not None:
         entries = (palette[:, :3] >> 8).astype(np.uint8).tobytes().ljust(3 * (int(picture.max()) + 1), b"\0")
@@ -80,11 +81,11 @@ def _indexed(picture: Samples, is_drawn: Samples, description: Description) -> _
         )
     if description.channels == 1:
         return _Indexed(picture[..., 0], GRAY_RAMP, None)
-    colors, has_alpha = picture[..., :3], description.alpha != "none"
-    if not has_alpha and is_drawn.all():
+    colors = picture[..., :3]
+    if not has_holes and is_drawn.all():
         return _quantized(colors, is_drawn, 256)
     indexed = _quantized(colors, is_drawn, 255)
-    if not (indexed.is_exact or has_alpha) and _row_of(colors).getcolors(256):
+    if not (indexed.is_exact or has_holes) and _row_of(colors).getcolors(256):
         return _quantized(colors, np.ones_like(is_drawn), 256)
     indexed.indices[~is_drawn] = transparent = len(indexed.palette) // 3
     return indexed._replace(palette=indexed.palette + bytes(3), transparent=transparent)

@@ -43,7 +43,7 @@ def read(file: BinaryIO) -> Tensor:
 
     def decode(_shrink: int) -> Samples:
         try:
-            upright = np.asarray(picture)
+            upright = np.array(picture)  # A view would not keep libheif's buffer alive.
         except _COMPLAINTS as error:
             raise _refusal(error) from None
         mirrored = np.flip(upright, tuple(map("yx".index, orientation.reversed_axes)))

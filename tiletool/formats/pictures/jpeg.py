@@ -193,8 +193,10 @@ def _encode(samples: Samples, description: Description, encoding: Encoding) -> b
     quality = encoding.quality or JPEG.usual_quality
     if not encoding.is_progressive:
         return bytes(simplejpeg.encode_jpeg(samples, quality, description.color, subsampling, fastdct=False))
-    from PIL import Image
+    from PIL import Image, ImageFile
 
+    # The whole file has to fit Pillow's buffer, which it sizes for smooth pictures.
+    ImageFile.MAXBLOCK = max(ImageFile.MAXBLOCK, 2 * samples.nbytes + (1 << 16))
     mode = {"gray": "L", "rgb": "RGB", "cmyk": "CMYK"}[description.color]
     picture = Image.frombytes(mode, samples.shape[1::-1], samples.tobytes(), "raw", mode.replace("CMYK", "CMYK;I"))
     picture.save(

@@ -4,6 +4,7 @@ A map's levels follow its picture in the chain of directories, as a Cloud Optimi
 """
 
 import io
+import json
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
@@ -86,6 +87,7 @@ class _TileTable:
 
     def __init__(self, series: TiledSeries, is_big: bool) -> None:
         self._tiling = tiling = series.tiling
+        self._notes: str | bytes | None = series.options.get("description")  # OME's XML comes as bytes
         self._levels = range(len(tiling.pyramid.shapes))
         # By level: the offsets and the sizes, of the samples and of any mask.
         self.places = [np.zeros((2, 1 + tiling.has_mask, *tiling.grid(level)), np.int64) for level in self._levels]
@@ -139,6 +141,8 @@ class _TileTable:
         for name, length, full in zip(_RESOLUTION_TAGS, (width, height), pyramid.shapes[0][2:0:-1], strict=True):
             if level and isinstance(value := tags.get(_TAG[name]), Value):
                 tags[_TAG[name]] = self._times(value, Fraction(length, full))
+        if level and not (page or is_mask) and isinstance(self._notes, str) and self._notes.startswith('{"shape"'):
+            tags[TIFF.TAGS["ImageDescription"]] = _level_notes(self._notes, height, width)
         starts, sizes = self.places[level][:, is_mask, page]
         return tags | {
             TIFF.TAGS["TileOffsets"]: offsets(form, starts),
@@ -149,3 +153,13 @@ class _TileTable:
         exact = Fraction(*struct.unpack(self.form.byteorder + "II", rational.content)) * factor
         near = exact.limit_denominator(max(1, int((2**32 - 1) / (exact + 1))))
         return numbers(self.form, DATATYPE.RATIONAL, near.as_integer_ratio())
+
+
+def _level_notes(description: str, height: int, width: int) -> Value:
+    """tifffile takes a plain stack for damaged unless each level states its own shape."""
+    notes = json.loads(description)
+    shape = [
+        {"Y": height, "X": width}.get(axis, length) for axis, length in zip(notes["axes"], notes["shape"], strict=True)
+    ]
+    text = json.dumps({"shape": shape, "axes": notes["axes"]}).encode() + b"\0"
+    return Value(DATATYPE.ASCII, len(text), text)

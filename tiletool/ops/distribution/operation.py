@@ -12,7 +12,7 @@ from tiletool.ops.distribution.findings import Findings, ResultGroup, groups_of,
 from tiletool.ops.distribution.histogram import by_edges, edges_between
 from tiletool.ops.distribution.population import Held, Population, census_of
 from tiletool.ops.distribution.survey import Survey
-from tiletool.ops.reduce.operation import AlongAxes
+from tiletool.ops.reduce.operation import AlongAxes, Reducing
 from tiletool.ops.reduce.reduction import COUNTS, EDGES, HISTOGRAM, VALUES, Reduction, ResultKey
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor, Piece, memory_for
@@ -105,7 +105,14 @@ class Surveying(AlongAxes, Computation):
         outer, length, inner = split_shape(survey.shape, survey.axes)
         quantiles, stored = quantiles_of(reduction, population.dtype), stored_as(survey.types.stored)
         if EDGES in self.group:
-            return []
+            ends = Reduction(
+                ("min", "max", "count"),
+                tuple(range(len(survey.shape))),
+                skip_nan=reduction.skip_nan,
+                nodata=reduction.nodata,
+            )
+            is_sought = reduction.range is None and not self._takes_census(population) and 0 not in survey.shape
+            return Reducing(self.source, ends, self.execution).launches() if is_sought else []
         if self._takes_census(population):
             counts = census_of(population.dtype)
         elif COUNTS in self.group:
