@@ -3,6 +3,8 @@
 import argparse
 import importlib
 import platform
+import subprocess
+import sys
 
 from benchmarks.timing import Bounded
 from tile_engine.cpu.processor import host
@@ -54,15 +56,13 @@ def main():
     suites = parser.parse_args().suites or SUITES
     if unknown := set(suites) - {*SUITES, ON_A_GPU}:
         parser.error(f"there is no suite {unknown.pop()}")
+    if suites[1:]:  # Each gets a process, since one's imports and heap would affect the next.
+        return max([subprocess.call([sys.executable, "-m", "benchmarks", name]) != 0 for name in suites])
+    suite = importlib.import_module(f"benchmarks.{suites[0]}")
     processor = f"{host().name}, {8 * host().target.vector_bytes}-bit vectors, {usable_cores()} cores"
-    print(f"{processor}, Python {platform.python_version()}")
-    missed = False
-    for name in suites:
-        suite = importlib.import_module(f"benchmarks.{name}")
-        print(f"\n{suite.__doc__}\n")
-        missed |= print_tables(suite.rows())
-    return int(missed)
+    print(f"\n{suite.__doc__}\n{processor}, Python {platform.python_version()}\n")
+    return print_tables(suite.rows())
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(int(main()))

@@ -18,6 +18,8 @@ COMMANDS = [
     ("PNGs · pyvips", ".* PNGs .*", "pyvips"),
     ("LZW TIFFs · pyvips", ".* LZW TIFFs .*", "pyvips"),
     ("Projection of 4 GB · NumPy", ".* 4,096 MB .*", "NumPy on a memory map"),
+    ("COG · GDAL", "COG of .*", "GDAL"),
+    ("OME-Zarr · tensorstore", ".* OME-Zarr .*", "tensorstore script"),
     ("Model to bfloat16 · llama-quantize", "A Q4_K_M model .*", "llama-quantize"),
 ]
 IN_MEMORY = [
@@ -32,7 +34,7 @@ def chart():
     page = (HERE.parent / "performance.md").read_text("utf-8")
     groups = {"Whole commands": COMMANDS, "In memory, geometric means": IN_MEMORY}
     heights = list(map(len, groups.values()))
-    figure, panels = plt.subplots(2, figsize=(8, 4.4), layout="constrained", sharex=True, height_ratios=heights)
+    figure, panels = plt.subplots(2, figsize=(8, 4.9), layout="constrained", sharex=True, height_ratios=heights)
     for axes, (title, bars) in zip(panels, groups.items(), strict=True):
         rows = (re.search(rf"^\| {case} \| {peer} \|.*?\| \**([\d.]+)", page, re.M) for _, case, peer in bars)
         ratios = [float(row[1]) for row in rows]
@@ -43,7 +45,7 @@ def chart():
         axes.margins(x=0.1)
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
-    axes.set_xlabel("tiletool's speed over the peer's, on an Intel Skylake; the dotted line is a tie")
+    axes.set_xlabel("tiletool's speed over the peer's, on an AMD Zen 4; the dotted line is a tie")
     figure.savefig(HERE / "speed.png", dpi=110)
 
 

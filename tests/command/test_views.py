@@ -204,7 +204,7 @@ def test_a_window_of_a_map_stays_where_it_was(tmp_path):
         file.write_mask(valid := noise(20, 30) > 50)
     resample(tmp_path / "a.tif", tmp_path / "b.tif", "--select c=nir+2+1,y=5:15,x=3:")
     with rasterio.open(tmp_path / "b.tif") as file:
-        assert (file.descriptions, file.xy(0, 0)) == (("nir", "red", "green"), transform * (3.5, 5.5))
+        assert (file.descriptions, file.xy(0, 0)) == (("nir", "red", "green"), rasterio.transform.xy(transform, 5, 3))
         np.testing.assert_array_equal(file.dataset_mask() > 0, valid[5:15, 3:])
         np.testing.assert_array_equal(file.read(), (bands * valid)[[3, 2, 1], 5:15, 3:])
 
