@@ -112,3 +112,8 @@ def is_saturated(value: Expr, dtype: DType) -> Expr:
         return ~((rint(value) >= float(lowest)) & (rint(value) < float(highest + 1)))
     least, most = limits_of(value.dtype)
     return (value < int(max(lowest, least))) | (value > int(min(highest, most)))
+
+
+def word_type(dtype: DType) -> DType:
+    """The unsigned type of 32 or 64 bits that holds its bits."""
+    return np.dtype(np.uint64 if dtype.itemsize == 8 else np.uint32)

@@ -19,7 +19,7 @@ from tiletool.ops.decode.subtraction import packed_difference
 from tiletool.tensor import calibration
 from tiletool.tensor.meaning import aspects_of
 from tiletool.tensor.pointwise import converted
-from tiletool.tensor.sample_types import FLOAT32, FLOAT64, is_float
+from tiletool.tensor.sample_types import FLOAT32, is_float
 from tiletool.tensor.tensor import Tensor
 
 
@@ -104,6 +104,6 @@ def _difference(*sides: tuple[Tensor, float | None]) -> Tensor:
 
 def _with_missing_as_nan(tensor: Tensor, nodata: float | None) -> Tensor:
     stored = tensor.description
-    dtype = FLOAT32 if stored.dtype.itemsize <= (4 if is_float(stored.dtype) else 2) else FLOAT64
+    dtype = physical.difference_type(stored.dtype, FLOAT32)
     plain = replace(tensor, description=stored.with_metadata(gdal=(), imagej={}))
     return in_physical_values(plain, nodata, dtype)

@@ -19,7 +19,7 @@ from tiletool.runtime.executor import Computation, Executor, Piece, memory_for
 from tiletool.runtime.launch import Launch
 from tiletool.runtime.presets import Preset
 from tiletool.tensor.boxes import whole_box
-from tiletool.tensor.sample_types import DType, named_type, stored_as
+from tiletool.tensor.sample_types import DType, named_type, stored_as, word_type
 from tiletool.tensor.tensor import Tensor
 
 _LARGE = 100_003
@@ -123,7 +123,7 @@ class Surveying(AlongAxes, Computation):
             arguments = {"source": Placeholder((outer, length, inner), stored), "nodata": survey.nodata}
             return [bisection.launch_of(quantiles, survey.types, arguments, self.execution)]
         else:
-            prefixes = np.zeros((population.count, 1), np.uint64 if stored.itemsize == 8 else np.uint32)
+            prefixes = np.zeros((population.count, 1), word_type(stored))
             counts = selection.by_digit(prefixes, 0, selection.digit_bits(quantiles, population))
         arguments = {"source": Placeholder((outer, 1, length, inner), stored), "nodata": survey.nodata}
         return [counts.launch(survey.types, arguments, self.execution)]

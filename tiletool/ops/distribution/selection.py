@@ -29,7 +29,7 @@ from tiletool.ops.distribution.quantiles import QUANTILE, Quantiles, ranks_among
 from tiletool.ops.distribution.questions import Counts
 from tiletool.runtime.launch import taken_by
 from tiletool.tensor.boxes import Samples
-from tiletool.tensor.sample_types import INDEX, DType
+from tiletool.tensor.sample_types import INDEX, DType, word_type
 
 _COLUMN, _TARGET, _BIN = Axis("column"), Axis("target"), Axis("bin")  # A target is a rank that is sought.
 _BY_COLUMNS = Partitioning().walk(column=16).cubes("column")
@@ -44,7 +44,7 @@ def digit_bits(quantiles: Quantiles, population: Population) -> int:
 
 def select(quantiles: Quantiles, bits: int, population: Population) -> list[Any]:
     """`results_of`, each as `[quantile, column]`."""
-    jobs, word, left = population.execution.jobs, _word(population.dtype), 8 * population.dtype.itemsize
+    jobs, word, left = population.execution.jobs, word_type(population.dtype), 8 * population.dtype.itemsize
     prefixes, ranks = np.zeros((population.count, 2 * len(quantiles.ops)), word), None
     while left:
         bits = min(bits, left)
@@ -71,17 +71,13 @@ def by_digit(prefixes: Samples, shift: int, bits: int) -> Counts:
 
 
 def _by_digit(sample: Sample, column: Sequence[Axis]) -> Expr:
-    word = _word(sample.key.dtype)
+    word = word_type(sample.key.dtype)
     shift, bits = (Parameter(name, word) & 8 * word.itemsize - 1 for name in ("shift", "bits"))
     leading, targets = sample.key.astype(word) >> shift, _TARGET.extent.astype(np.int32)
     matches = Array("prefixes", word, (*column, _TARGET))[*column, _TARGET].eq(leading >> bits)
     run = minimum(fold(MIN, _TARGET, _TARGET.astype(np.int32), where=matches), targets)
     digit, size = (leading & (1 << bits) - 1).astype(np.int32), (1 << bits).astype(np.int32)
     return where(sample.is_nan, targets * size, where(run < targets, run * size + digit, -1))
-
-
-def _word(dtype: DType) -> DType:
-    return np.dtype(np.uint64 if dtype.itemsize == 8 else np.uint32)
 
 
 @lru_cache(maxsize=1)
@@ -115,7 +111,7 @@ def _narrowing_kernel(word: DType) -> Kernel:
 @lru_cache(maxsize=64)
 def _finishing_kernel(sample: DType, result: DType) -> Kernel:
     shape = _COLUMN, QUANTILE, 2
-    keys = Array("keys", _word(sample), shape)
+    keys = Array("keys", word_type(sample), shape)
     total, nans = (Array(name, INDEX, shape)[_COLUMN, QUANTILE, 0] for name in ("totals", "nans"))
     values = results_of((keys[_COLUMN, QUANTILE, 0], keys[_COLUMN, QUANTILE, 1]), total, nans > 0, sample, result)
     return Kernel([Definition(name, (QUANTILE, _COLUMN), value) for name, value in values.items()], _BY_COLUMNS)

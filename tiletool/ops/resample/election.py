@@ -29,7 +29,7 @@ from tiletool.ops.resample.labels import Ballot, LabelGrid
 from tiletool.runtime.device import Device, on_host
 from tiletool.runtime.launch import Launch, taken_by
 from tiletool.runtime.presets import Table
-from tiletool.tensor.sample_types import INDEX, DType
+from tiletool.tensor.sample_types import INDEX, DType, word_type
 
 MOST_COUNTED_IN_TURN = 64  # taps of a cell
 _BINS_AT_A_TIME, _MOST_BITS = 1 << 17, 20
@@ -72,7 +72,7 @@ class Election(NamedTuple):
         def run(kernel: Kernel, **more: Any) -> Any:
             return kernel.run(taken_by(kernel, given | more), jobs=jobs)
 
-        kernels, count, word = _kernels(self), len(given["cells"]), _word(self.dtype)
+        kernels, count, word = _kernels(self), len(given["cells"]), word_type(self.dtype)
         given |= {"score": device.upload(np.zeros(count, INDEX)), "best": device.upload(np.zeros(count, word))}
         given |= {"round": 0, "counted": device.upload(np.zeros((count, 1), word))}
         while True:
@@ -100,7 +100,7 @@ def _kernels(election: Election) -> _Kernels:
             [grid.result(whole.outcome(whole.near)), grid.result(is_open, "is_open")], first.partitioning, device
         )
     ballot = Ballot(LabelGrid(dtype, rank, channels, Array("cells", INDEX, [_CELL])[_CELL]), has_nodata)
-    key, word, last = _unsigned(ballot.key), _word(dtype), _BIN.extent - 1
+    key, word, last = _unsigned(ballot.key), word_type(dtype), _BIN.extent - 1
     at, counts, value, least = key, ballot.counts, _BIN.astype(word), None
     if dtype.itemsize > 1:
         hashed = (key.astype(np.uint64) * _GOLDEN >> (64 - Parameter("bits", np.uint64) & 63)).astype(INDEX)
@@ -145,17 +145,13 @@ def _along_bins(device: str) -> Partitioning:
     return Partitioning().units(bin=32).walk_every("bin").planes(cell=4).cubes("cell")
 
 
-def _word(dtype: DType) -> DType:
-    return np.dtype(np.uint64 if dtype.itemsize == 8 else np.uint32)
-
-
 def _sign_bit(dtype: DType) -> int:
     return (dtype.kind == "i") << 8 * dtype.itemsize - 1
 
 
 def _unsigned(key: Expr) -> Expr:
     """In the same order."""
-    return (key.astype(f"u{key.dtype.itemsize}") ^ _sign_bit(key.dtype)).astype(_word(key.dtype))
+    return (key.astype(f"u{key.dtype.itemsize}") ^ _sign_bit(key.dtype)).astype(word_type(key.dtype))
 
 
 def _unsigned_undone(key: Expr, dtype: DType) -> Expr:
