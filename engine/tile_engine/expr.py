@@ -9,8 +9,7 @@ import enum
 import hashlib
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
-from operator import attrgetter
+from functools import cache, cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -75,7 +74,8 @@ class Op(enum.StrEnum):
 
 
 _ON_DEVICE = frozenset({Op.READ, Op.ITEM})
-_LANES, _FREE, _NOTHING = attrgetter("lanes"), attrgetter("free"), frozenset[Any]()
+_NAMES, _BINDERS, _NOTHING = frozenset({Op.AXIS, Op.VARIABLE}), frozenset({Op.FOLD, Op.LOOP}), frozenset[Any]()
+_WITH_OWN_LANES = {Op.CONSTANT, Op.LINEAR, Op.SHUFFLE, Op.BITCAST, Op.ANY_LANE, Op.LOAD, Op.VARIABLE, Op.NEIGHBOUR}
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
 _interning = fork_safe_lock()
 
@@ -229,28 +229,32 @@ def _unpickled(kind: type[Expr], op: Op, dtype: str, args: tuple[Expr, ...], dat
 
 
 def _lanes_of(node: Expr) -> int:
-    widest = max(map(_LANES, node.args), default=1)
+    widest = 1
+    for arg in node.args:
+        if arg.lanes > widest:
+            widest = arg.lanes
+    if node.op not in _WITH_OWN_LANES:
+        return widest
     match node.op:
         case Op.CONSTANT:
             return len(node.data) if isinstance(node.data, tuple) else 1
         case Op.LINEAR:
             return max(widest, len(node.data[1]))
-        case Op.LOAD | Op.VARIABLE | Op.NEIGHBOUR:
-            return max(widest, int(node.data[-1]))
         case Op.SHUFFLE:
             return len(node.data)
-        case Op.BITCAST if node.data:
-            return int(node.data)
+        case Op.BITCAST:
+            return int(node.data or widest)
         case Op.ANY_LANE:
             return 1
-    return widest
+    return max(widest, int(node.data[-1]))
 
 
 def _free_in(node: Expr) -> frozenset[Expr]:
-    if node.op in (Op.AXIS, Op.VARIABLE):
-        return frozenset([node])
-    used: frozenset[Expr] = _NOTHING.union(*map(_FREE, node.args))
-    return used.difference(*node.data) if node.op in (Op.FOLD, Op.LOOP) else used
+    used: frozenset[Expr] = frozenset([node]) if node.op in _NAMES else _NOTHING
+    for arg in node.args:
+        if not arg.free <= used:  # Most nodes can share the set of an argument.
+            used = arg.free if used <= arg.free else used | arg.free
+    return used.difference(*node.data) if node.op in _BINDERS else used
 
 
 def walk(roots: Iterable[Expr], enter: Callable[[Expr], bool] = lambda node: True) -> Iterator[Expr]:
@@ -274,7 +278,12 @@ def element_type(dtype: DTypeLike) -> DType:
     checked = np.dtype(dtype)
     if checked.kind not in "biuf" or checked.itemsize > 8 or not checked.isnative:
         raise EngineError(f"kernels take bool, integers and floats in the machine's byte order, not {checked}.")
-    return np.dtype(checked.str)  # `long` and `long long` are two NumPy types of one size.
+    return _canonical(checked)
+
+
+@cache
+def _canonical(dtype: DType) -> DType:
+    return np.dtype(dtype.str)  # `long` and `long long` are two NumPy types of one size.
 
 
 def constant(value: Any, dtype: DTypeLike | None = None) -> Expr:
@@ -322,8 +331,6 @@ def _is_index(value: Value) -> bool:
 
 def promoted(*values: Value, at_least_float: bool = False) -> list[Expr]:
     """The values in their common type. Python's numbers adapt, as in NumPy, and float16 is computed as float32."""
-    if not at_least_float and all(map(_is_index, values)):
-        return list(map(as_expr, values))  # The usual case, by far.
     common = np.result_type(*(value.dtype if isinstance(value, Expr) else value for value in values))
     if common == FLOAT16:
         common = FLOAT32
@@ -338,6 +345,8 @@ _INTEGER_ONLY = _LOGIC | {Op.FLOOR_DIVIDE, Op.MODULO, Op.SHIFT_LEFT, Op.SHIFT_RI
 
 
 def binary(op: Op, left: Value, right: Value) -> Expr:
+    if op is not Op.DIVIDE and _is_index(left) and _is_index(right):  # The usual case, by far.
+        return Expr(op, BOOL if op in COMPARISONS else INDEX, (as_expr(left), as_expr(right)))
     left, right = promoted(left, right, at_least_float=op is Op.DIVIDE)
     if left.dtype.kind == "f" and op in _INTEGER_ONLY:
         raise EngineError(f"{op.replace('_', ' ')} takes integers, not {left.dtype}.")

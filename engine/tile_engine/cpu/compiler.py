@@ -1,33 +1,20 @@
-"""From LLVM IR to a function that can be called."""
+"""From LLVM IR to machine code."""
 
-import ctypes
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import llvmlite
 from llvmlite import binding
 
-from tile_engine.cache import cached
 from tile_engine.cpu.convention import ENTRY
+from tile_engine.cpu.linking import Linked
 from tile_engine.cpu.processor import Processor
-from tile_engine.locks import fork_safe_lock
-
-_lock = fork_safe_lock()  # LLVM's context is shared, and so is the work if several threads want one kernel.
 
 
-def load(key: str, source: Callable[[], str], processor: Processor, arrays: int) -> Callable[..., None]:
-    """The kernel with this key. `source` is called only if its machine code is not in the cache."""
-    with _lock:
-        code = cached(f"{key} {llvmlite.__version__} {processor}", lambda: object_code(source(), processor))
-        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(processor))
-        engine.add_object_file(binding.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        address = engine.get_function_address(ENTRY)
-    pointer, number = ctypes.c_void_p, ctypes.c_int64
-    function: Any = ctypes.CFUNCTYPE(None, pointer, pointer, pointer, number, number, *[pointer] * arrays)(address)
-    function.engine = engine  # The code lives as long as its engine.
-    return function  # type: ignore[no-any-return]
+def linked_by_llvm(code: bytes, processor: Processor) -> Linked:
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(processor))
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return Linked(engine.get_function_address(ENTRY), engine)
 
 
 def object_code(source: str, processor: Processor) -> bytes:

@@ -1,10 +1,18 @@
 """The processor that code is compiled for."""
 
+import contextlib
 import os
 from functools import cache
+from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
+import llvmlite
+
+from tile_engine.cache import cached
 from tile_engine.target import Target
+
+_DECISIVE = ("vendor_id", "cpu family", "model", "flags")
 
 
 class Processor(NamedTuple):
@@ -46,9 +54,23 @@ class Processor(NamedTuple):
 @cache
 def host() -> Processor:
     """This processor, less the features whose names start with one of those in `TILETOOL_WITHOUT`."""
+    model = _model()
+    described = cached(f"{llvmlite.__version__} {model}", _described) if model else _described()
+    triple, name, features = described.decode().split(" ")
+    unwanted = tuple(filter(None, os.environ.get("TILETOOL_WITHOUT", "").split(",")))
+    chosen = (f"-{each[1:]}" if each[1:].startswith(unwanted) else each for each in features.split(","))
+    return Processor(triple, name, ",".join(chosen))
+
+
+def _described() -> bytes:
     from llvmlite import binding
 
-    features = binding.get_host_cpu_features()
-    unwanted = tuple(filter(None, os.environ.get("TILETOOL_WITHOUT", "").split(",")))
-    features.update({name: False for name in features if name.startswith(unwanted)})
-    return Processor(binding.get_process_triple(), binding.get_host_cpu_name(), features.flatten())
+    features = binding.get_host_cpu_features().flatten()
+    return f"{binding.get_process_triple()} {binding.get_host_cpu_name()} {features}".encode()
+
+
+def _model() -> list[str]:
+    """What Linux says of an x86 processor. That decides what LLVM would say, so a cached kernel need not load it."""
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open(encoding="utf-8") as lines:
+        return [line for line in takewhile(str.strip, lines) if line.partition("\t")[0] in _DECISIVE]
+    return []

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tile_engine.cpu import workers
+from tile_engine.cpu.loading import load
 from tile_engine.cpu.processor import host
 from tile_engine.errors import EngineError
 from tile_engine.expr import DType
@@ -39,10 +40,8 @@ class CpuRunner:
 
     def compile(self, variant: Variant) -> tuple[Callable[..., None], DType]:
         """With the record in which it takes its numbers."""
-        from tile_engine.cpu import compiler
-
         record = record_of([parameter.dtype for parameter in variant.parameters])
-        return compiler.load(variant.key, lambda: self.source(variant), self._processor, len(variant.layouts)), record
+        return load(variant.key, lambda: self.source(variant), self._processor, len(variant.layouts)), record
 
     def prepare(self, compiled: Any, launch: Launch) -> Callable[[Sequence[Any], Sequence[int], int | None], None]:
         function, record = compiled

@@ -1,6 +1,7 @@
 """How LLVM spells types, constants and operators."""
 
 import struct
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ def variant(spellings: tuple[str, str, str], dtype: DType) -> str:
     return spellings[{"i": 0, "u": 1, "b": 1, "f": 2}[dtype.kind]]
 
 
+@cache
 def type_name(dtype: DType, lanes: int = 1) -> str:
     """A float16 is held as its bits."""
     scalar = _FLOATS.get(dtype, "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}")
@@ -60,7 +62,8 @@ def stored_type(dtype: DType) -> DType:
 
 def literal(value: Any, dtype: DType) -> str:
     if isinstance(value, tuple):
-        return "<" + ", ".join(f"{type_name(dtype)} {literal(item, dtype)}" for item in value) + ">"
+        kind = type_name(dtype)
+        return "<" + ", ".join([f"{kind} {literal(item, dtype)}" for item in value]) + ">"
     if dtype == BOOL:
         return "true" if value else "false"
     if dtype == FLOAT16:

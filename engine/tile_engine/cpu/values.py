@@ -1,9 +1,9 @@
 """Prints expressions as LLVM instructions."""
 
 import itertools
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 from tile_engine.cpu.halves import narrowed, widened
 from tile_engine.cpu.processor import Processor
@@ -38,7 +38,7 @@ class Values:
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {ZEROS: None}
         self.label = "entry"
-        self.known: ChainMap[Expr | tuple[Expr, int], str] = ChainMap()
+        self.known: dict[Expr | tuple[Expr, int], str] = {}
         self.pointers: dict[Buffer, str] = {}
         self._processor, self._thread = processor, thread
         self._serial = itertools.count()
@@ -57,14 +57,14 @@ class Values:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        self.known = self.known.new_child()
+        outside = self.known.copy()
         yield
-        self.known = self.known.parents
+        self.known = outside
 
     def value(self, node: Expr, lanes: int = 1) -> str:
         """The name of `node`, broadcast to `lanes` if it is a scalar."""
         if node.op is Op.CONSTANT:
-            return literal((node.data,) * lanes if lanes > node.lanes else node.data, node.dtype)
+            return _literal_of(node, lanes)
         if node not in self.known:
             self.known[node] = self._compute(node)
         if lanes <= node.lanes:
@@ -214,7 +214,7 @@ class Values:
     def _shuffle(self, dtype: DType, vectors: Sequence[str], lanes: int, places: Sequence[int | str]) -> str:
         kind = f"<{lanes} x {type_name(dtype)}>"
         left, right, *_ = *vectors, "poison"
-        picks = ", ".join(f"i32 {place}" for place in places)
+        picks = "i32 " + ", i32 ".join(map(str, places))
         return self.assign(f"shufflevector {kind} {left}, {kind} {right}, <{len(places)} x i32> <{picks}>")
 
     def _shuffled(self, node: Expr) -> str:
@@ -300,6 +300,11 @@ class Values:
         self._declare(result, function, args)
         self.declarations[f"define private {result} @{helper}({formal}) noinline cold {{\n  {body}\n}}"] = None
         return self.call(result, helper, passed)
+
+
+@lru_cache(maxsize=1024)
+def _literal_of(number: Expr, lanes: int) -> str:
+    return literal((number.data,) * lanes if lanes > number.lanes else number.data, number.dtype)
 
 
 def _side_by_side(first: Expr, second: Expr, lanes: int) -> Expr:

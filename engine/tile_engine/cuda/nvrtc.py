@@ -24,10 +24,10 @@ class Cubin:
     """The assembler's account of registers, stack and spills, after any warnings."""
 
 
-def compile_cubin(source: str, architecture: str) -> Cubin:
+def compile_cubin(source: str, architecture: str, *more_options: str) -> Cubin:
     """Compile `source` for one architecture, such as "sm_90"."""
     library = _library()
-    options = [option.encode() for option in (f"--gpu-architecture={architecture}", *_OPTIONS)]
+    options = [option.encode() for option in (f"--gpu-architecture={architecture}", *_OPTIONS, *more_options)]
     program = ctypes.c_void_p()
     _check(library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None))
     try:

@@ -2,9 +2,10 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from tile_engine.expr import BOOL, Axis, Expr, Op, constant, where
 from tile_engine.linear import Linear
@@ -138,9 +139,11 @@ def _runs(offset: Linear, block: Block) -> list[Lanes]:
     """The block's cells in groups that are neighbours in memory."""
     strides = [offset.terms.get(axis) for axis in block.sizes]
 
+    are_unknown, known = [stride is None for stride in strides], [stride or 0 for stride in strides]
+
+    @cache
     def address(cell: Cell) -> tuple[Cell, int]:
-        unknown = tuple(step for step, stride in zip(cell, strides, strict=True) if stride is None)
-        return unknown, sum(step * (stride or 0) for step, stride in zip(cell, strides, strict=True))
+        return tuple(itertools.compress(cell, are_unknown)), sum(map(operator.mul, cell, known))
 
     def neighbours(cells: Sequence[Cell]) -> list[list[Cell]]:
         # Along a run, address minus position is constant.

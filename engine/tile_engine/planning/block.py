@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from tile_engine.errors import EngineError, unknown_name
@@ -34,19 +35,22 @@ class Block(NamedTuple):
 
     def vectors(self) -> list[Lanes]:
         order = [*(axis for axis in self.sizes if axis not in self.vector), *self.vector]
-        places = [order.index(axis) for axis in self.sizes]
-        offsets = itertools.product(*(range(self.sizes[axis]) for axis in order))
-        cells = [tuple(offset[place] for place in places) for offset in offsets]
-        across = math.prod(self.sizes[axis] for axis in self.vector)
-        return [
-            tuple(cells[row + first : row + min(first + self.width, across)])
-            for row in range(0, len(cells), across)
-            for first in range(0, across, self.width)
-        ]
+        places, across = tuple(map(order.index, self.sizes)), math.prod(self.sizes[axis] for axis in self.vector)
+        return _vectors(tuple(self.sizes[axis] for axis in order), places, across, self.width)
 
     def coordinates(self, origins: Mapping[Axis, Expr], lanes: Lanes) -> dict[Axis, Expr]:
         offsets = zip(self.sizes, zip(*lanes, strict=True), strict=True)
         return {**origins, **{axis: simplify(origins[axis] + lane_constant(own)) for axis, own in offsets}}
+
+
+@lru_cache(maxsize=64)
+def _vectors(sizes: tuple[int, ...], places: tuple[int, ...], across: int, width: int) -> list[Lanes]:
+    cells = [tuple(map(offset.__getitem__, places)) for offset in itertools.product(*map(range, sizes))]
+    return [
+        tuple(cells[row + first : row + min(first + width, across)])
+        for row in range(0, len(cells), across)
+        for first in range(0, across, width)
+    ]
 
 
 def find_axes(names: Sequence[str], axes: Collection[Axis], key: str) -> tuple[Axis, ...]:
