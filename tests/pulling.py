@@ -44,7 +44,7 @@ def _reducing(reader, reduction, execution, order):
     """`reduction` counts the stored axes."""
     order = tuple(order or range(len(reader.shape)))
     tensor = replace(tensor_of(reader), order=order).redescribed(shape=tuple(reader.shape[axis] for axis in order))
-    return Reducing(tensor, replace(reduction, axes=tuple(sorted(map(order.index, reduction.axes)))), execution)
+    return Reducing(tensor, reduction._replace(axes=tuple(sorted(map(order.index, reduction.axes)))), execution)
 
 
 def partial_of(source, reduction, execution, order=None):

@@ -1,7 +1,6 @@
 """What is in an output folder already is safe, and an input that changes gives no result."""
 
 import os
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -95,6 +94,6 @@ def test_an_input_that_is_saved_again_while_it_streams_fails(tmp_path, command):
     execution = Execution("cpu", 1, choose_execution().preset, 256 << 10)
     with shared_among(1, execution) as share:
         task = Task(request.command, Destination.parse(job.output or None, None))
-        [outcome] = task.perform([job], replace(share, advance=save_again))
+        [outcome] = task.perform([job], share._replace(advance=save_again))
     assert outcome.errors == ["it changed while it was being read. Run again once it is complete."]
     assert (outcome.lines, outcome.contribution, files_in(tmp_path)) == ([], None, ["in.npy"])

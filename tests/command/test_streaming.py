@@ -5,6 +5,7 @@ import os
 import resource
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -165,3 +166,11 @@ def test_resident_memory_stays_under_the_budget_and_250_mb(tmp_path, command):
     arguments = [TILETOOL, *command.split(), tmp_path / "holes.npy", "-o", "-", "--memory", "32M"]
     kilobytes = int(subprocess.check_output([sys.executable, "-c", measure, *arguments]))
     assert kilobytes * 1024 < 32 * 2**20 + 250e6
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.tif"])
+def test_a_run_that_several_threads_read_keeps_its_order(tmp_path, name):
+    samples = noise(5, 1500, 1499, dtype=np.uint16)
+    (np.save if name == "a.npy" else partial(tifffile.imwrite, photometric="minisblack"))(tmp_path / name, samples)
+    reduce(tmp_path / name, f"--op argmax --axis 0 -j 3 -o {tmp_path}/out.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), samples.argmax(0))

@@ -1,14 +1,16 @@
 """What is compiled, how often, and what a bad cache costs."""
 
 import os
+import platform
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
-from tile_engine import SUM, Array, Axis, Definition, EngineError, Kernel, Parameter, Partitioning, fold
+from tile_engine import SUM, Array, Axis, Definition, EngineError, Kernel, Parameter, Partitioning, exp, fold
 from tile_engine.cache import cached
+from tile_engine.cpu import loading, processor
 from tile_engine.lowering import lower as lowering
 from tile_engine.planning import plan
 
@@ -76,10 +78,13 @@ def test_another_process_finds_the_entry(folder):
         "if sys.argv[1] == '2': del lowering.lower, plan.planners_of\n"
         "assert sums_ones(sums())"
     )
+    entries = []
     for seed in "12":  # Sets of strings are ordered differently under each.
         environment = {**os.environ, "PYTHONHASHSEED": seed, "PYTHONPATH": os.pathsep.join(sys.path)}
         subprocess.run([sys.executable, "-c", script, seed], env=environment, check=True)
-    assert len(list(folder.iterdir())) == 2  # its outline and its code
+        entries.append(sorted(folder.iterdir()))
+    assert entries[0] == entries[1]
+    assert len(entries[0]) == 2 + bool(processor._model())  # its outline, its code, and on x86 Linux the processor
 
 
 @pytest.mark.parametrize(
@@ -131,3 +136,33 @@ def test_an_entry_that_a_killed_process_left_unfinished_is_cleared_in_time(folde
         os.utime(path, (0, 0))
     assert cached("key", lambda: b"code") == b"code"
     assert set(folder.glob("*.part")) == {recent, foreign}
+
+
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="elsewhere LLVM links kernels")
+def test_a_warm_cache_does_not_load_llvm(folder):
+    script = (
+        "import sys; from tests.engine.test_caching import sums, sums_ones\n"
+        "print(sums_ones(sums()), 'llvmlite.binding' in sys.modules)"
+    )
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    printed = [subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) for _ in range(2)]
+    assert printed == ["True True\n", "True False\n"]
+
+
+@pytest.mark.parametrize("is_by_llvm", [False, True])
+def test_either_linker_finds_constants_and_the_c_library(monkeypatch, is_by_llvm):
+    if is_by_llvm:
+        monkeypatch.setattr(loading, "can_link", lambda code: False)
+    x = np.linspace(-3, 3, 37, dtype=np.float32)
+    definition = Definition("out", (m,), exp(Array("x", np.float32, (m,))[m] * 1.25))
+    result = Kernel(definition, Partitioning().leaf(m=8).vector("m").cubes("m")).run({"x": x})
+    np.testing.assert_allclose(result, np.exp(x * 1.25), rtol=1e-6)
+
+
+def test_processors_that_share_a_cache_each_have_their_own_features(folder, monkeypatch):
+    found = []
+    for model, described in (("new", b"triple new +avx2"), ("old", b"triple old -avx2"), ("new", b"not asked again")):
+        monkeypatch.setattr(processor, "_model", lambda model=model: [model])
+        monkeypatch.setattr(processor, "_described", lambda described=described: described)
+        found.append(processor.host.__wrapped__().features)
+    assert found == ["+avx2", "-avx2", "+avx2"]

@@ -52,10 +52,10 @@ def meets_its_helpers():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_child_forked_during_a_compile_has_its_own_workers_and_can_compile():
     finished = in_a_new_process("""
-from tile_engine.cpu import compiler
+from tile_engine.cpu import loading
 assert meets_its_helpers()
-compiling, forking, cached = threading.Event(), threading.Event(), compiler.cached
-compiler.cached = lambda *arguments: (compiling.set(), forking.wait(), cached(*arguments))[-1]
+compiling, forking, cached = threading.Event(), threading.Event(), loading.cached
+loading.cached = lambda *arguments: (compiling.set(), forking.wait(), cached(*arguments))[-1]
 os.register_at_fork(before=forking.set)
 threading.Thread(target=sums_are_right).start()
 compiling.wait()

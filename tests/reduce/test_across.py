@@ -31,8 +31,8 @@ def test_inputs_may_be_stored_in_different_orders_or_be_empty():
     arrays = [samples(rng, (length, 6, 7), np.int16) for length in (0, 8, 9, 5)]
     partials = [
         partial_of(arrays[0], reduction, CPU),
-        partial_of(arrays[1].T.copy(), replace(reduction, axes=(2,)), CPU, (2, 1, 0)),
-        partial_of(Recorded(arrays[2].T.copy()), replace(reduction, axes=(2,)), CPU, (2, 1, 0)),
+        partial_of(arrays[1].T.copy(), reduction._replace(axes=(2,)), CPU, (2, 1, 0)),
+        partial_of(Recorded(arrays[2].T.copy()), reduction._replace(axes=(2,)), CPU, (2, 1, 0)),
         partial_of(np.asfortranarray(arrays[3]), reduction, CPU),
     ]
     assert {partial.shape for partial in partials} == {(6, 7)}

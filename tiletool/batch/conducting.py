@@ -140,7 +140,7 @@ def _left_to_do(batch: Batch, task: Task, records: Records | None, execution: Ex
     if records is None:
         return batch.jobs
     left: Spool[Job] = Spool()
-    previewing, share = replace(task, is_preview=True, wants_stamps=False), Share.among(1, execution)
+    previewing, share = task._replace(is_preview=True, wants_stamps=False), Share.among(1, execution)
     for job in batch.jobs:
         if records.vouch_for(job.output, task.destination.key_of(job), task.command.inputs_of(job)):
             # A resumed run's report replaces the earlier one, so it has to give the shapes and scales again.

@@ -119,15 +119,18 @@ class Destination(NamedTuple):
 
     def job_for(self, found: Job) -> Job:
         """`found` has for its output its place in a folder, under the input's extension."""
-        found = found._replace(place=found.output)
         if self.kind != "folder":
-            return found._replace(output=self.path, extension=self.extension, chunking=self.chunking)
+            return found._replace(
+                place=found.output, output=self.path, extension=self.extension, chunking=self.chunking
+            )
         if found.input == STANDARD_STREAM:
             raise UsageError(f"standard input has no name to take in the folder {self.path}. Give -o a file.")
         name, old = found.output, extension_of(found.output)
         if extension := self.extension or WRITTEN_AS.get(old):
             name = f"{name[: -len(old) - 1] if old else name}.{extension}"
-        return found._replace(output=self.prefix + name, extension=extension, chunking=self.chunking)
+        return found._replace(
+            place=found.output, output=self.prefix + name, extension=extension, chunking=self.chunking
+        )
 
     def key_of(self, job: Job) -> str:
         """What names a job in every run of a batch: its output within the folder, or else its input."""

@@ -3,8 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiletool.batch.collisions import check_outputs
 from tiletool.batch.discovery import Discovery, Sources, identity_of
@@ -18,15 +18,14 @@ if TYPE_CHECKING:
     from tiletool.batch.command import Command
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """What a command's own options ask for."""
 
     command: "Command"
     destination: Destination
     stacks: bool = False  # whether all the inputs are one job's
     name: str = ""  # of the command
-    options: Mapping[str, Any] = field(default_factory=dict)  # those that change results, by their flags
+    options: Mapping[str, Any] = {}  # those that change results, by their flags
 
 
 @dataclass

@@ -4,7 +4,6 @@ A worker only reads and writes files. Whatever is printed, counted or recorded g
 """
 
 import contextlib
-import ctypes
 import gc
 import importlib
 import os
@@ -14,7 +13,8 @@ import signal
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
 from tiletool.batch.jobs import Job
 from tiletool.batch.outcomes import Outcome
@@ -23,20 +23,26 @@ from tiletool.batch.task import Task
 from tiletool.batch.workers import Share
 from tiletool.errors import UsageError
 from tiletool.runtime.execution import Execution
-
-# glibc keeps what a process frees, and the budget is about to give that to another.
-_trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
+from tiletool.runtime.heap import return_freed_memory
 
 _STOPPING = {signal.SIGINT, signal.SIGTERM}
-_PETTY = 4 << 20  # A need of fewer bytes is not worth waiting for the command's answer.
+_LEAST_ALLOWANCE, _MOST_ALLOWANCE = 4 << 20, 64 << 20
 _WORKER_BYTES = 26 << 20  # of an idle worker that has compiled kernels
 _FREE_WORKERS = 5  # which fit in what is promised beyond --memory
 
 
-def affordable(workers: int, execution: Execution) -> tuple[int, Execution]:
-    """As many of the workers as half of the memory pays for, and what they leave for their files."""
+class Staff(NamedTuple):
+    workers: int
+    allowance: int  # the bytes that each may use without asking, and keep from file to file
+    execution: Execution  # with the memory that is left for them to share
+
+
+def affordable(workers: int, execution: Execution) -> Staff:
+    """As many of the workers as half of the memory pays for. An eighth of it is for their allowances."""
     workers = min(workers, _FREE_WORKERS + execution.memory // 2 // _WORKER_BYTES)
-    return workers, replace(execution, memory=execution.memory - max(0, workers - _FREE_WORKERS) * _WORKER_BYTES)
+    allowance = min(execution.memory // 8 // workers, _MOST_ALLOWANCE)
+    spent = max(0, workers - _FREE_WORKERS) * _WORKER_BYTES + workers * allowance
+    return Staff(workers, max(allowance, _LEAST_ALLOWANCE), replace(execution, memory=execution.memory - spent))
 
 
 class _Channel:
@@ -51,23 +57,24 @@ class _Channel:
         return pickle.load(self._incoming)
 
     @contextlib.contextmanager
-    def reserved(self, size: int) -> Iterator[None]:
+    def reserved(self, allowance: int, size: int) -> Iterator[None]:
         """In a worker, this stands for the command's budget."""
         with contextlib.ExitStack() as stack:
-            if size > _PETTY:
+            if size > allowance:
                 self.send("reserve", size)
                 self.receive()
-                stack.callback(_trim_heap, 0)
+                stack.callback(return_freed_memory)  # which the budget is about to give to another
             yield
 
 
 class Processes:
-    def __init__(self, task: Task, share: Share, count: int) -> None:
-        self._task, self._share = task, share
+    def __init__(self, task: Task, share: Share, count: int, allowance: int) -> None:
+        self._task, self._share, self._allowance = task, share, allowance
         self._forking, self._running = threading.Lock(), set[int]()
         self._lifeline, self._held_end = os.pipe()  # which the kernel closes however the command ends
         self._idle: queue.SimpleQueue[tuple[int, _Channel]] = queue.SimpleQueue()
-        importlib.import_module("llvmlite.binding")  # once, so that the workers share its pages
+        if count > _FREE_WORKERS:
+            importlib.import_module("llvmlite.binding")  # once, so that the workers share its pages
         gc.freeze()  # or each worker's collector would touch, and so copy, every page
         try:
             for _ in range(count):
@@ -144,9 +151,8 @@ class Processes:
 
         try:
             os.close(self._held_end)
-            share = replace(
-                self._share,
-                reserved=channel.reserved,
+            share = self._share._replace(
+                reserved=partial(channel.reserved, self._allowance),
                 staging=Staging(),
                 advance=lambda job, fraction: channel.send("advance", job, fraction),
                 print_line=self._share.print_line and (lambda line: channel.send("print", line)),

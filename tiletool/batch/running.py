@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -30,7 +29,7 @@ def run_here(task: Task, jobs: Spool[Job], execution: Execution, ledger: Ledger,
     if forks := count > 1 and not execution.device.startswith("cuda"):
         from tiletool.batch.processes import Processes, affordable
 
-        workers, execution = affordable(workers, execution)
+        workers, allowance, execution = affordable(workers, execution)
     sequencer = Sequencer(min(execution.memory // 8, _MOST_WAITING))
 
     def run(handful: list[tuple[int, list[Job]]]) -> None:
@@ -42,9 +41,9 @@ def run_here(task: Task, jobs: Spool[Job], execution: Execution, ledger: Ledger,
 
     with contextlib.ExitStack() as stack:
         share = stack.enter_context(shared_among(workers, execution))
-        share = replace(share, advance=ledger.advance, print_line=ledger.console.print_line if workers == 1 else None)
+        share = share._replace(advance=ledger.advance, print_line=ledger.console.print_line if workers == 1 else None)
         if forks:
-            perform = stack.enter_context(contextlib.closing(Processes(task, share, workers))).perform
+            perform = stack.enter_context(contextlib.closing(Processes(task, share, workers, allowance))).perform
         else:
             perform = partial(map, partial(task.perform, share=share))
         run_each(handfuls(enumerate(families(jobs)), count, workers), run, workers)

@@ -1,6 +1,5 @@
 """Collections with an entry for each file. They move to the disk as they grow, since a batch can have any length."""
 
-import contextlib
 import functools
 import itertools
 import os
@@ -74,14 +73,16 @@ class Index:
     def get(self, key: str) -> str | None:
         if self._database is None:
             return self._entries.get(key)
-        with _blaming_disk():
-            row = self._database.execute("SELECT value FROM entries WHERE key = ?", [_stored(key)]).fetchone()
+        row = self._executed("SELECT value FROM entries WHERE key = ?", _stored(key)).fetchone()
         return None if row is None else _text(row[0])
 
     def claim(self, key: str, value: str = "") -> str | None:
         """Add an entry and return None, or return the value that the key has already."""
         if self._database is not None:
-            return None if self._insert([(key, value)]) else self.get(key)
+            is_new = self._executed(
+                "INSERT OR IGNORE INTO entries VALUES (?, ?)", _stored(key), _stored(value)
+            ).rowcount
+            return None if is_new else self.get(key)
         if (earlier := self._entries.get(key)) is not None:
             return earlier
         self._entries[key] = value
@@ -92,23 +93,27 @@ class Index:
             self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
             weakref.finalize(self, self._database.close)
             self._database.executescript(_SETUP)
-            self._insert(self._entries.items())
-            self._entries = {}
+            entries, self._entries = self._entries, {}
+            for entry in entries.items():
+                self.claim(*entry)
         return None
 
     def in_order(self) -> Iterator[tuple[str, str]]:
         if self._database is None:
             yield from sorted(self._entries.items())
             return
-        with _blaming_disk():
-            for key, value in self._database.execute("SELECT key, value FROM entries ORDER BY key"):
-                yield _text(key), _text(value)
+        rows = self._executed("SELECT key, value FROM entries ORDER BY key")
+        try:
+            yield from ((_text(key), _text(value)) for key, value in rows)
+        except self._database.DatabaseError as error:
+            raise _no_room(error) from None
 
-    def _insert(self, entries: Iterable[tuple[str, str]]) -> int:
+    def _executed(self, statement: str, *values: bytes) -> "sqlite3.Cursor":
         assert self._database is not None
-        rows = ((_stored(key), _stored(value)) for key, value in entries)
-        with _blaming_disk():
-            return self._database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", rows).rowcount
+        try:
+            return self._database.execute(statement, values)
+        except self._database.DatabaseError as error:
+            raise _no_room(error) from None
 
 
 def _stored(text: str) -> bytes:
@@ -118,16 +123,6 @@ def _stored(text: str) -> bytes:
 
 def _text(stored: bytes) -> str:
     return stored.decode(errors="surrogatepass")
-
-
-@contextlib.contextmanager
-def _blaming_disk() -> Iterator[None]:
-    import sqlite3
-
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        raise _no_room(error) from None
 
 
 def _no_room(error: Exception) -> UsageError:

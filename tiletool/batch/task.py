@@ -3,8 +3,8 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from tile_engine import while_building
 from tiletool.batch.command import Command
@@ -19,8 +19,7 @@ from tiletool.formats.opening import Opened, blaming_tensor
 from tiletool.runtime.execution import Execution
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(NamedTuple):
     """What is done with each job of a batch."""
 
     command: Command
@@ -40,7 +39,7 @@ class Task:
             for outcome in outcomes:
                 outcome.warnings, outcome.stacked = list(opening.warnings), file.stacked
                 with concerning(outcome), inputs:
-                    self._make(file, place(outcome.job), share, outcome, inputs.check)
+                    self._deliver(file, place(outcome.job), share, outcome, inputs.check)
         for outcome in outcomes:
             outcome.errors += opening.errors
             if self.wants_stamps and not outcome.errors:
@@ -48,7 +47,9 @@ class Task:
                 outcome.stamps = (made, list(filter(None, inputs.stamps))) if made and all(inputs.stamps) else None
         return outcomes
 
-    def _make(self, file: Opened, job: Job, share: Share, outcome: Outcome, check_inputs: Callable[[], None]) -> None:
+    def _deliver(
+        self, file: Opened, job: Job, share: Share, outcome: Outcome, check_inputs: Callable[[], None]
+    ) -> None:
         is_by_tensor = not job.output and self.command.prints and self.command.total() is None
         parts = [file.only(name) for name in file.tensors if is_by_tensor] or [file]
         execution = computing_share(job, file.format, share.execution)

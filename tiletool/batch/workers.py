@@ -5,8 +5,8 @@ import itertools
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 from tiletool.batch.jobs import Advance
 from tiletool.batch.staging import Staging
@@ -19,8 +19,7 @@ _SIGNAL_DELAY = 0.1  # seconds; a signal that lands on a worker does not wake th
 _LEAST_SHARE = 64 << 20  # Smaller pieces are slow, so workers rather take turns with this much.
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(NamedTuple):
     """What one worker may use, and how it speaks before a job has ended."""
 
     execution: Execution

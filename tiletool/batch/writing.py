@@ -46,8 +46,8 @@ class FileSink(Sink):
 
     def take(self, items: Sequence[Item], delivery: Delivery) -> None:
         job, target = self.job, self.job.target_for(self.origin)
-        encoding = replace(
-            self.encoding or Encoding(lossless=True), extension=job.extension or "", chunking=job.chunking
+        encoding = (self.encoding or Encoding(lossless=True))._replace(
+            extension=job.extension or "", chunking=job.chunking
         )
         names = [key or _UNNAMED_TENSOR for item in items for key in item.results]
         descriptions = [tensor.description for item in items for tensor in item.results.values()]
@@ -62,7 +62,7 @@ class FileSink(Sink):
                 runs[place], descriptions[place] = with_missing_marked(runs[place], result, target)
         if not target.picture_types:
             execution = delivery.share.execution
-            encoding = replace(encoding, jobs=execution.jobs, memory=self._own_memory(execution))
+            encoding = encoding._replace(jobs=execution.jobs, memory=self._own_memory(execution))
             if target.is_store:
                 from tiletool.batch.stores import write_store
 

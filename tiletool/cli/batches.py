@@ -20,7 +20,9 @@ def run_batch(request: "Request", inputs: Inputs, machine: Machine, batching: Ba
     from tiletool.batch.ledger import Ledger
     from tiletool.batch.planning import check_batch, plan_batch, share_of
     from tiletool.cli.console import Terminal
+    from tiletool.runtime.heap import reuse_freed_memory
 
+    reuse_freed_memory()
     ledger = Ledger(terminal := Terminal(batching.quiet))
     explains = batching.explain or batching.emit is not None
     shard = None if batching.shard is None else parse_shard(batching.shard)

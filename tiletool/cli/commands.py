@@ -1,6 +1,5 @@
 """Making one Typer command of a function that parses an operation's options and one that does something with it."""
 
-import dataclasses
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -29,7 +28,7 @@ def command_of(parse: Callable[..., "Request"], handle: Callable[..., None]) -> 
         given = {flags[each.name]: values[each.name] for each in own if values[each.name] != each.default}
         options = {flag: value for flag, value in given.items() if flag not in _LEAVE_RESULTS_ALONE}
         options |= {flag: ",".join(options[flag]) for flag in _LISTS_AS_TEXT if isinstance(options.get(flag), list)}
-        request = dataclasses.replace(_call(parse, values), name=parse.__name__, options=options)
+        request = _call(parse, values)._replace(name=parse.__name__, options=options)
         _call(handle, values | {"request": request})
 
     keywords = [option.replace(kind=inspect.Parameter.KEYWORD_ONLY) for option in (*own, *others)]

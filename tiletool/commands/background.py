@@ -1,7 +1,6 @@
 """`--background` as sample values: under alpha, and around a padded picture."""
 
 import contextlib
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +43,7 @@ def padding_pixel(background: Background | None, result: Description, scale: Des
         return ((result.clear_index or 0) if nodata is None else _checked(nodata, result),) * result.channels
     painted = result
     if not is_float(scale.dtype) and can_hold(result.dtype, full_scale(scale.dtype)):
-        painted = replace(result, dtype=scale.dtype, white=scale.white)
+        painted = result._replace(dtype=scale.dtype, white=scale.white)
     if isinstance(background, Paint):
         pixel, opacity = list(_paint_values(background, painted)), background.alpha / 255
     else:
@@ -60,7 +59,7 @@ def under_alpha(background: Background | None, decoded: Description, scaled_to: 
         return _paint_values(background or WHITE, decoded)
     if scaled_to is None:
         return _number_values(_checked(background, decoded), decoded)
-    share = _checked(background, replace(decoded, dtype=scaled_to)) / full_scale(scaled_to)
+    share = _checked(background, decoded._replace(dtype=scaled_to)) / full_scale(scaled_to)
     return _number_values(share * full_scale(decoded.dtype), decoded)
 
 

@@ -39,9 +39,9 @@ def with_alpha_as_asked(source: Tensor, asked: Literal["auto", "yes", "no"]) -> 
     """A picture whose channels are all colour has no alpha, whatever is asked."""
     stored = source.description
     if asked == "no" and stored.alpha != "none":
-        return replace(source, description=replace(stored, alpha="none"))
+        return replace(source, description=stored._replace(alpha="none"))
     if asked == "yes" and stored.alpha == "none" and stored.extra_bands:
-        return replace(source, description=replace(stored, alpha="straight", alpha_band=-1))
+        return replace(source, description=stored._replace(alpha="straight", alpha_band=-1))
     return source
 
 
@@ -90,7 +90,7 @@ def with_color_as_asked(
     colored = source.description
     if (colored.channels != stored.channels or stored.alpha != "none") and calibration.is_calibrated(colored.metadata):
         metadata = calibration.without_channels(colored.metadata)
-        return replace(source, description=replace(colored, metadata=metadata))
+        return replace(source, description=colored._replace(metadata=metadata))
     return source
 
 

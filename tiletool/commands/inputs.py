@@ -131,4 +131,4 @@ def _renamed(source: Tensor, axes: str, origin: Format) -> Tensor:
             raise InputError(f"the axes are {stored.axes}, and this file's colour needs c as it is. Keep that name.")
         color = "gray"
     metadata = calibration.renamed(stored.metadata, dict(zip(stored.axes, axes, strict=True)))
-    return replace(source, description=replace(stored, axes=axes, color=color, metadata=metadata))
+    return replace(source, description=stored._replace(axes=axes, color=color, metadata=metadata))

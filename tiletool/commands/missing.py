@@ -37,7 +37,7 @@ def filled(source: Tensor, marker: float, dtype: DType) -> Tensor:
     if mask.description.shape not in (stored.shape, with_channels(stored, 1).shape):
         raise InputError(f"its bands each have a mask, and are to be mixed. {WAY_OUT}")
     fill = partial(masking.fill, marker=marker, dtype=dtype)
-    return replace(converted(source, replace(stored, dtype=dtype), fill, mask), mask=None)
+    return replace(converted(source, stored._replace(dtype=dtype), fill, mask), mask=None)
 
 
 def with_alpha_as_mask(source: Tensor, keeps_alpha: bool) -> Tensor:

@@ -26,18 +26,18 @@ def in_physical_values(source: Tensor, nodata: float | None, dtype: DType) -> Te
     with ignoring():
         metadata = calibration.with_new_values(stored.metadata)
     if "vunit" in settings:
-        metadata = replace(metadata, imagej={**metadata.imagej, "vunit": settings["vunit"]})
+        metadata = metadata._replace(imagej={**metadata.imagej, "vunit": settings["vunit"]})
     nodata = nodata if nodata is None or nodata != nodata else as_sample(nodata, stored.dtype)
     convert = partial(measured, curve=curve, terms=terms, start=start, least=least, nodata=nodata, dtype=dtype)
     return with_nan(
-        converted(source, as_numbers(replace(stored, metadata=metadata), dtype), convert), nodata is not None
+        converted(source, as_numbers(stored._replace(metadata=metadata), dtype), convert), nodata is not None
     )
 
 
 def as_numbers(stored: Description, dtype: DType) -> Description:
     """For samples that no longer are levels of colour or indices."""
     color, storage = "gray" if stored.palette is not None else stored.color, stored.storage._replace(has_labels=False)
-    return replace(stored, dtype=dtype, color=color, palette=None, storage=storage, white=None, is_inverted=False)
+    return stored._replace(dtype=dtype, color=color, palette=None, storage=storage, white=None, is_inverted=False)
 
 
 def with_nan(floats: Tensor, has_nan: bool) -> Tensor:

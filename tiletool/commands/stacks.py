@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -104,5 +104,5 @@ class _Files:
             # What describes one picture does not describe the stack.
             metadata = descriptive.stripped(tensor.description.metadata)
             if not isinstance(options.nodata, str):
-                metadata = replace(metadata, nodata=options.nodata)
+                metadata = metadata._replace(nodata=options.nodata)
             yield tensor.redescribed(metadata=metadata), file.format

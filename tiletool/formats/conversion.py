@@ -1,6 +1,5 @@
 """What happens to a file's content on its way into another format: kept, converted, warned of or refused."""
 
-from dataclasses import replace
 from typing import Any
 
 from tiletool.errors import InputError, MetadataLoss, warn
@@ -97,7 +96,7 @@ def storable(result: Description, target: Format) -> Description:
         result = _with_storable_levels(result, target)
     if result.metadata == _NO_METADATA:
         return result
-    return replace(result, metadata=_storable_metadata(result.metadata, target))
+    return result._replace(metadata=_storable_metadata(result.metadata, target))
 
 
 def _with_storable_levels(result: Description, target: Format) -> Description:
@@ -110,11 +109,11 @@ def _with_storable_levels(result: Description, target: Format) -> Description:
                 f"not kept in {target.name}: that {result.white} is white. The values are, so it looks darker.",
                 MetadataLoss,
             )
-        result = replace(result, white=None)
+        result = result._replace(white=None)
     if result.is_inverted and target is not TIFF:
         if not target.holds_bare_arrays:
             warn(f"not kept in {target.name}: that 0 is white. The values are, so it looks inverted.", MetadataLoss)
-        result = replace(result, is_inverted=False)
+        result = result._replace(is_inverted=False)
     return result
 
 
@@ -170,7 +169,7 @@ def _storable_metadata(metadata: Metadata, target: Format) -> Metadata:
     }
     if (codes := codes_in(metadata)) and _holds_codes(target, codes):
         extras = (extra._replace(format=target.name) if extra.key == CODES else extra for extra in metadata.extras)
-        metadata = replace(metadata, extras=tuple(extras))
+        metadata = metadata._replace(extras=tuple(extras))
     foreign = [extra for extra in metadata.extras if extra.format != target.name]
     if not cleared and not foreign:
         return metadata
@@ -180,7 +179,7 @@ def _storable_metadata(metadata: Metadata, target: Format) -> Metadata:
     lost = [names[kind] for kind in cleared] + [extra.label for extra in labelled if extra.label]
     if lost:
         warn(f"not kept in {target.name}: {', '.join(dict.fromkeys(lost))}.", MetadataLoss)
-    return replace(metadata, **cleared, extras=tuple(extra for extra in metadata.extras if extra not in foreign))
+    return metadata._replace(**cleared, extras=tuple(extra for extra in metadata.extras if extra not in foreign))
 
 
 def encoding_for(decoded: Description, origin: Format, target: Format, coding: Coding, method: Method) -> Encoding:

@@ -1,6 +1,5 @@
 """How a result is coded: the choices that are left to a writer."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tiletool.tensor.sampling import Filter
@@ -32,8 +31,7 @@ class Coding(NamedTuple):
     effort: int | None = None  # from 0 to 9
 
 
-@dataclass(frozen=True)
-class Encoding:
+class Encoding(NamedTuple):
     """Choices that are left to a writer."""
 
     quality: int | None = None  # None for the format's default
@@ -44,7 +42,7 @@ class Encoding:
     is_progressive: bool = False
     effort: int | None = None
     extension: str = ""  # that has been asked for
-    chunking: Chunking = Chunking()  # noqa: RUF009
+    chunking: Chunking = Chunking()
     filter: Filter | None = None  # that has been asked for; with the next two, it decides how levels are made
     is_linear: bool = False
     weighs_alpha: bool = True

@@ -212,7 +212,7 @@ def _with_palette(stored: Description, entries: list[Element]) -> Description:
         raise ValueError(f"its colour table does not fit samples of {stored.dtype}")
     colors = bytes(int(entry.get(part, "0")) for entry in entries for part in ("c1", "c2", "c3"))
     palette = np.frombuffer(colors, np.uint8).reshape(-1, 3) * np.uint16(257)
-    return replace(stored, color="palette", palette=palette, white=None, is_inverted=False)
+    return stored._replace(color="palette", palette=palette, white=None, is_inverted=False)
 
 
 def _georeference(stored: Georeference | None, root: Element) -> Georeference | None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,7 +51,7 @@ def _with_one_clear_entry(result: Description, nodata: float | None, target: For
     palette = np.tile(np.array([0, 0, 0, 0xFFFF], np.uint16), (max(len(result.palette), int(nodata) + 1), 1))
     palette[: len(result.palette), : result.palette.shape[1]] = result.palette
     palette[int(nodata), 3] = 0
-    return replace(result.with_metadata(nodata=None), palette=palette)
+    return result.with_metadata(nodata=None)._replace(palette=palette)
 
 
 def _in_array(runs: Runs, nodata: float, target: Format) -> Iterator[Samples]:

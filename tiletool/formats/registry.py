@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -316,7 +316,9 @@ def extension_of(name: str) -> str:
     lowered = name.lower()
     if lowered.endswith((".ome.tif", ".ome.tiff", ".ome.zarr", ".nii.gz")):
         return ".".join(lowered.split(".")[-2:])
-    return PurePath(lowered).suffix[1:]
+    last = lowered.rstrip("/").rpartition("/")[2]  # A `Path` would take ten times as long, for each of a batch's files.
+    stem, _, extension = last.rpartition(".")
+    return extension if stem else ""
 
 
 def check_coding(target: Format, coding: "Coding", error: type[ValueError]) -> None:

@@ -16,10 +16,12 @@ import numpy as np
 
 from tiletool.errors import InputError, truncated
 from tiletool.runtime.temporary import CHUNK, blaming_temporary_folder, temporary_file
+from tiletool.runtime.threads import on_every_thread
 from tiletool.tensor.boxes import Box, Samples, first_index
 
 # Up to this many bytes, reading a row's unwanted part costs less than a system call for each wanted part.
 _SHORT_ROW = 32 << 10
+LEAST_FOR_A_THREAD = 4 << 20
 
 
 def bytes_of(samples: Samples) -> memoryview:
@@ -27,8 +29,12 @@ def bytes_of(samples: Samples) -> memoryview:
     return samples.reshape(-1).view(np.uint8).data
 
 
-def read_at(descriptor: int, position: int, buffer: memoryview) -> None:
-    """Fill `buffer`, without moving the file's position."""
+def read_at(descriptor: int, position: int, buffer: memoryview, jobs: int = 1) -> None:
+    """Fill `buffer`, without moving the file's position. One core cannot copy as fast as the page cache gives."""
+    if (threads := min(jobs, buffer.nbytes // LEAST_FOR_A_THREAD)) > 1:
+        parts = [(position + at, buffer[at : at + CHUNK]) for at in range(0, buffer.nbytes, CHUNK)]
+        on_every_thread(lambda part: read_at(descriptor, *part), parts, threads)
+        return
     while buffer.nbytes:
         try:
             count = os.preadv(descriptor, [buffer], position)
@@ -57,6 +63,7 @@ class RawReader(NamedTuple):
     start: int
     shape: tuple[int, ...]
     stored_type: np.dtype[Any]
+    jobs: int = 1
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -70,7 +77,7 @@ class RawReader(NamedTuple):
 
     def _read(self, start: int, shape: tuple[int, ...], box: Box, out: Samples) -> None:
         if _is_run(box, shape):
-            read_at(self.descriptor, start + first_index(box, shape) * out.itemsize, bytes_of(out))
+            read_at(self.descriptor, start + first_index(box, shape) * out.itemsize, bytes_of(out), self.jobs)
             return
         row_size = math.prod(shape[1:]) * out.itemsize
         start += box[0].start * row_size

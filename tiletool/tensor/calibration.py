@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -75,15 +74,14 @@ def renamed(metadata: Metadata, names: Mapping[str, str]) -> Metadata:
             warn(f"not kept: the spacing of {old}, which does not apply to {new}.", MetadataLoss)
     if metadata.geo and (names.get("y"), names.get("x")) != ("y", "x"):
         warn("not kept: georeferencing, since y and x are renamed.", MetadataLoss)
-        metadata = replace(metadata, geo=None)
+        metadata = metadata._replace(geo=None)
     if names.get("c") != ("c" if "c" in names.values() else None):
         metadata = without_channels(metadata)
     if metadata.scanner and any(old != new and {old, new} & set("zyx") for old, new in names.items()):
         warn("not kept: the place in the scanner, since its axes are renamed.", MetadataLoss)
-        metadata = replace(metadata, scanner=None)
+        metadata = metadata._replace(scanner=None)
     origin = {names.get(axis, axis): at for axis, at in metadata.origin.items()}
-    return replace(
-        metadata,
+    return metadata._replace(
         spacing=spacing,
         origin={axis: at for axis, at in origin.items() if axis in spacing or metadata.scanner},
     )
@@ -93,7 +91,7 @@ def turned(metadata: Metadata, orientation: Orientation) -> Metadata:
     if not orientation.is_transposed or not metadata.spacing:
         return metadata
     swap = {"x": "y", "y": "x"}
-    return replace(metadata, spacing={swap.get(axis, axis): value for axis, value in metadata.spacing.items()})
+    return metadata._replace(spacing={swap.get(axis, axis): value for axis, value in metadata.spacing.items()})
 
 
 def recentred(metadata: Metadata, changes: Mapping[str, Sampling | None]) -> Metadata:
@@ -102,7 +100,7 @@ def recentred(metadata: Metadata, changes: Mapping[str, Sampling | None]) -> Met
     for axis, sampling in changes.items():
         if sampling and axis in metadata.spacing and (shift := sampling.start + (sampling.step - 1) / 2):
             origin[axis] = origin.get(axis, 0) + shift * metadata.spacing[axis].size
-    return replace(metadata, origin=origin)
+    return metadata._replace(origin=origin)
 
 
 def regridded(metadata: Metadata, changes: Mapping[str, Sampling | None], bands: int) -> Metadata:
@@ -134,15 +132,15 @@ def regridded(metadata: Metadata, changes: Mapping[str, Sampling | None], bands:
     timing = metadata.timing
     if timing and "t" in changes:
         timing = _retimed(timing, changes["t"])
-    metadata = replace(metadata, spacing=spacing, imagej=settings, geo=geo, timing=timing)
+    metadata = metadata._replace(spacing=spacing, imagej=settings, geo=geo, timing=timing)
     if "c" not in changes:
         return metadata
     shared = _shared_roles(metadata, bands)
     items = [item for item in metadata.gdal if any(f'role="{role}"' in item for role in shared)]
-    metadata = without_channels(replace(metadata, gdal=tuple(item for item in metadata.gdal if item not in items)))
+    metadata = without_channels(metadata._replace(gdal=tuple(item for item in metadata.gdal if item not in items)))
     first, count = [item for item in items if 'sample="0"' in item], changes["c"].count if changes["c"] else 1
     kept = (item.replace('sample="0"', f'sample="{band}"') for band in range(count) for item in first)
-    return replace(metadata, gdal=(*metadata.gdal, *kept))
+    return metadata._replace(gdal=(*metadata.gdal, *kept))
 
 
 def _shared_roles(metadata: Metadata, bands: int) -> tuple[str, ...]:
@@ -177,8 +175,7 @@ def with_new_values(metadata: Metadata) -> Metadata:
     gdal = tuple(item for item in metadata.gdal if not any(f'role="{role}"' in item for role in ("scale", "offset")))
     if gdal != metadata.gdal or "cf" in metadata.imagej:
         warn("not kept: the conversion from samples to measurements, which does not hold for the result.", MetadataLoss)
-    return replace(
-        metadata,
+    return metadata._replace(
         icc=b"",
         gdal=gdal,
         imagej=without(metadata.imagej, VALUE_KEYS),
@@ -196,7 +193,7 @@ def with_channels_picked(metadata: Metadata, picked: Sequence[int]) -> Metadata:
     for new, old in enumerate(picked):
         gdal += _items_of_band(metadata, old, new)
     channels = tuple(metadata.channels[channel] for channel in picked) if len(metadata.channels) > max(picked) else ()
-    return replace(metadata, channels=channels, gdal=tuple(gdal), imagej=settings)
+    return metadata._replace(channels=channels, gdal=tuple(gdal), imagej=settings)
 
 
 def with_channels_joined(metadata: Metadata, bands: Sequence[Metadata]) -> Metadata:
@@ -206,7 +203,7 @@ def with_channels_joined(metadata: Metadata, bands: Sequence[Metadata]) -> Metad
         gdal += _items_of_band(band, 0, number)
     channels = tuple(band.channels[0] if band.channels else {} for band in bands)
     imagej = without(metadata.imagej, _IMAGEJ_BY_CHANNEL)
-    return replace(metadata, gdal=tuple(gdal), channels=channels if any(channels) else (), imagej=imagej)
+    return metadata._replace(gdal=tuple(gdal), channels=channels if any(channels) else (), imagej=imagej)
 
 
 def _items_of_band(metadata: Metadata, old: int, new: int) -> list[str]:
@@ -219,7 +216,7 @@ def without_channels(metadata: Metadata) -> Metadata:
     gdal = tuple(item for item in metadata.gdal if " sample=" not in item)
     if metadata.channels or any('role="colorinterp"' not in item for item in set(metadata.gdal) - set(gdal)):
         warn("not kept: the channels' names and settings, since the c axis changes.", MetadataLoss)
-    return replace(metadata, channels=(), gdal=gdal, imagej=without(metadata.imagej, _IMAGEJ_BY_CHANNEL))
+    return metadata._replace(channels=(), gdal=gdal, imagej=without(metadata.imagej, _IMAGEJ_BY_CHANNEL))
 
 
 def without(settings: Mapping[str, Any], keys: frozenset[str]) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 The numbers travel beside the profile, as an `Extra`, for the formats that can state them again.
 """
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import Literal
 
@@ -60,7 +59,7 @@ def with_video_codes(metadata: Metadata, format_name: str, space: tuple[int, ...
     if metadata.icc or codes in (b"", _SRGB_CODES):
         return metadata
     icc, extra = of_codes(format_name, codes + b"\0\1", is_gray)
-    return replace(metadata, icc=icc, extras=(extra,))
+    return metadata._replace(icc=icc, extras=(extra,))
 
 
 def codes_in(metadata: Metadata) -> Extra | None:

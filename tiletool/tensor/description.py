@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
@@ -46,8 +45,7 @@ class Scanner(NamedTuple):
     starts: Mapping[str, float]  # how far along that its first sample lies
 
 
-@dataclass(frozen=True)
-class Metadata:
+class Metadata(NamedTuple):
     """What travels beside the samples. Empty bytes mean that there is none."""
 
     icc: bytes = b""
@@ -56,13 +54,13 @@ class Metadata:
     iptc: bytes = b""
     dpi: tuple[float, float] | None = None  # x, y
     nodata: float | None = None
-    spacing: Mapping[str, Spacing] = field(default_factory=dict)  # by the axis's name
-    origin: Mapping[str, Fraction] = field(default_factory=dict)  # the first sample's centre, in the spacing's unit
+    spacing: Mapping[str, Spacing] = {}  # by the axis's name
+    origin: Mapping[str, Fraction] = {}  # the first sample's centre, in the spacing's unit
     channels: tuple[Mapping[str, str], ...] = ()  # each one's attributes, under OME's names
     geo: "Georeference | None" = None
     gdal: tuple[str, ...] = ()  # GDAL's <Item> elements
-    imagej: Mapping[str, Any] = field(default_factory=dict)  # settings, other than layout and calibration
-    ome: Mapping[str, str] = field(default_factory=dict)  # the image's name, date and description
+    imagej: Mapping[str, Any] = {}  # settings, other than layout and calibration
+    ome: Mapping[str, str] = {}  # the image's name, date and description
     extras: tuple[Extra, ...] = ()
     timing: Timing | None = None
     scanner: Scanner | None = None  # on whose grid `spacing` and `origin` are measured
@@ -84,8 +82,7 @@ class Storage(NamedTuple):
     levels: tuple[tuple[int, ...], ...] = ()  # the shapes of the reduced ones
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(NamedTuple):
     """An array and its meaning. Channels come last: the colour's own, then further bands and alpha."""
 
     shape: tuple[int, ...]
@@ -94,8 +91,8 @@ class Description:
     color: Color = "gray"
     alpha: Alpha = "none"
     palette: NDArray[np.uint16] | None = None  # rows of RGB or RGBA
-    metadata: Metadata = field(default_factory=Metadata)
-    storage: Storage = field(default_factory=Storage)
+    metadata: Metadata = Metadata()
+    storage: Storage = Storage()
     alpha_band: int = -1  # counted from the end
     white: int | None = None  # the sample at full scale, where that is less than the type's largest value
     is_inverted: bool = False  # whether grey counts down from white
@@ -147,7 +144,7 @@ class Description:
         return opacities.index(0) if 0 in opacities else None
 
     def with_metadata(self, **changes: Any) -> Self:
-        return replace(self, metadata=replace(self.metadata, **changes))
+        return self._replace(metadata=self.metadata._replace(**changes))
 
     def length(self, axis: str) -> int:
         """The size of a named axis, or 1 if there is no such axis."""

@@ -54,7 +54,7 @@ def with_channels(description: Description, count: int, **changes: Any) -> Descr
         shape, axes = shape[:-1], axes[:-1]
     if count > 1:
         shape, axes = (*shape, count), axes + "c"
-    return replace(description, shape=shape, axes=axes, **changes)
+    return description._replace(shape=shape, axes=axes, **changes)
 
 
 class _Converted:

@@ -137,7 +137,7 @@ def _described(stored: Description, picks: Sequence[Pick]) -> Description:
             changes[name] = None
             if isinstance(pick, int):
                 placed = calibration.recentred(stored.metadata, {name: Sampling(1, Fraction(1), Fraction(pick))})
-                stored = replace(stored, metadata=placed)
+                stored = stored._replace(metadata=placed)
             if isinstance(pick, tuple) and name in stored.metadata.spacing:
                 warn(f"not kept: the spacing on {name}, whose indices are a list.", MetadataLoss)
     kept = [(name, len(pick)) for name, pick in zip(stored.axes, picks, strict=True) if not isinstance(pick, int)]
@@ -145,20 +145,20 @@ def _described(stored: Description, picks: Sequence[Pick]) -> Description:
     if (timing := stored.metadata.timing) and isinstance(
         frames := dict(zip(stored.axes, picks, strict=True)).get("t"), tuple
     ):
-        metadata = replace(metadata, timing=timing._replace(durations=tuple(timing.durations[each] for each in frames)))
-    return replace(
-        stored, axes="".join(name for name, _ in kept), shape=tuple(size for _, size in kept), metadata=metadata
+        metadata = metadata._replace(timing=timing._replace(durations=tuple(timing.durations[each] for each in frames)))
+    return stored._replace(
+        axes="".join(name for name, _ in kept), shape=tuple(size for _, size in kept), metadata=metadata
     )
 
 
 def _with_channels(stored: Description, picked: Sequence[int]) -> Description:
     """Three bands of a picture or a map are shown as RGB. A colour that is picked whole stays what it is."""
-    stored = replace(stored, metadata=calibration.with_channels_picked(stored.metadata, picked))
+    stored = stored._replace(metadata=calibration.with_channels_picked(stored.metadata, picked))
     if not stored.axes.endswith("c"):
         return stored
     keeps_alpha = stored.alpha != "none" and len(picked) > 1 and picked[-1] == stored.channels + stored.alpha_band
     bands, own = list(picked)[: -1 if keeps_alpha else None], list(range(COLOR_CHANNELS[stored.color]))
-    stored = replace(stored, alpha=stored.alpha if keeps_alpha else "none", alpha_band=-1)
+    stored = stored._replace(alpha=stored.alpha if keeps_alpha else "none", alpha_band=-1)
     if bands == own or (stored.color == "gray" and (len(bands) != 3 or stored.storage.flavor != "plain")):
         return stored
-    return replace(stored.with_metadata(icc=b""), color="rgb" if len(bands) == 3 else "gray", is_inverted=False)
+    return stored.with_metadata(icc=b"")._replace(color="rgb" if len(bands) == 3 else "gray", is_inverted=False)

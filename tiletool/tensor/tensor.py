@@ -80,7 +80,7 @@ class Tensor:
         return read_all(self.open(Reading())).transpose(self.order)
 
     def redescribed(self, **changes: Any) -> Self:
-        return replace(self, description=replace(self.description, **changes))
+        return replace(self, description=self.description._replace(**changes))
 
 
 def shrunk_shape(description: Description, shrink: int) -> tuple[int, ...]:

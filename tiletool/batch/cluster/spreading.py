@@ -41,7 +41,7 @@ def run_on(
         """The workers do the reading and the arithmetic. This process writes the output, unless that is a store."""
         own = replace(share.execution, device=cluster.common_device())
         helpers = partial(_Workers, cluster, task.command, place(job), own.device)
-        return task.perform([job], replace(share, execution=own, helpers=helpers, advance=ledger.advance))
+        return task.perform([job], share._replace(execution=own, helpers=helpers, advance=ledger.advance))
 
     def run(_: None) -> None:
         if not cluster.slots:

@@ -49,7 +49,7 @@ def _share(run: Run, execution: bytes, calls: int) -> Share:
         device_named((asked := pickle.loads(execution)).one_pass_device)
     except UsageError as error:
         raise UsageError(f"on a worker: {error}") from None
-    return replace(Share.among(calls, replace(asked, jobs=asked.jobs * calls)), staging=_staging(run))
+    return Share.among(calls, replace(asked, jobs=asked.jobs * calls))._replace(staging=_staging(run))
 
 
 @functools.lru_cache(maxsize=_REMEMBERED_RUNS)

@@ -73,7 +73,7 @@ class Decode(Command):
             if self.raw and stored.metadata != Metadata():
                 warn("not kept: the metadata of the packed values.", MetadataLoss)
             elif stored.metadata != Metadata():
-                result = replace(stored, dtype=result.dtype, metadata=descriptive.stripped(stored.metadata))
+                result = stored._replace(dtype=result.dtype, metadata=descriptive.stripped(stored.metadata))
             result = conversion.storable(result, target)
             return decoding.results([result])[0] if decoding else replace(source, description=result)
 

@@ -63,7 +63,7 @@ def quantized(source: Tensor, raw: RawOptions | None) -> Tensor:
         raise InputError(f"the file says that it is {source.scheme}. Leave --scheme out.")
     codes = Part("the array", source.open_as_described(Reading()))
     packed = packed_array(codes, raw.scheme, raw.terms, raw.block, raw.length)
-    described = replace(source.description, shape=packed.shape, dtype=packed.dtype)
+    described = source.description._replace(shape=packed.shape, dtype=packed.dtype)
     return Tensor(described, lambda _: packed, scheme=raw.scheme)
 
 

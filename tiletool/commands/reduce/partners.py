@@ -91,7 +91,7 @@ def _difference(*sides: tuple[Tensor, float | None]) -> Tensor:
     has_missing = any(tensor.mask or nodata is not None for tensor, nodata in sides)
     left, right = (_with_missing_as_nan(*each) if has_missing else each[0] for each in sides)
     dtype = physical.difference_type(left.description.dtype, right.description.dtype)
-    result = as_numbers(replace(ours, metadata=calibration.with_new_values(ours.metadata)), dtype)
+    result = as_numbers(ours._replace(metadata=calibration.with_new_values(ours.metadata)), dtype)
     if (
         dtype == FLOAT32
         and all(is_float(each.dtype) for each in (ours, theirs))

@@ -101,7 +101,7 @@ def plan_reducing(
         bins=options.bins,
         range=options.range,
     )
-    reduction = reduction if options.is_across else replace(reduction, samples_at_most=samples)
+    reduction = reduction if options.is_across else reduction._replace(samples_at_most=samples)
     if is_alone and 0 < len(reduction.folds) < len(options.ops):
         source = read_once(source, execution.reading(revisits=True).memory, execution.jobs)
     along = AlongAxes(source, reduction, execution, options.keeps_axes)
@@ -164,7 +164,7 @@ def _colored(source: Tensor, origin: Format, nodata: float | None, options: Redu
         return source
     is_gray_ramp = np.array_equal(stored.palette[:, :3] >> 8, np.arange(len(stored.palette)).repeat(3).reshape(-1, 3))
     if options.color == "index" or is_gray_ramp or coloring.shows_intensities(stored):
-        return replace(source, description=replace(stored, color="gray", palette=None))
+        return replace(source, description=stored._replace(color="gray", palette=None))
     if adding := list(filter(_adds, options.ops)):
         raise InputError(
             f"its samples are indices into a palette, and their {adding[0]} is rarely meant. "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -100,11 +100,11 @@ class Statistics:
         metadata = self._metadata(op, dtype, target, keeps_color or stored.color == "gray")
         storage = stored.storage._replace(has_labels=stored.storage.has_labels and op in ("min", "max"))
         if storage.has_labels:  # whose colours still hold
-            metadata = replace(metadata, extras=stored.metadata.extras)
+            metadata = metadata._replace(extras=stored.metadata.extras)
         result = Description(self.shape, dtype, axes, color, alpha, None, metadata, storage, stored.alpha_band)
         if _is_on_the_inputs_scale(op) and (stored.white or stored.is_inverted):
             white = stored.white if dtype == stored.dtype else None
-            result = replace(result, white=white, is_inverted=stored.is_inverted and keeps_bands)
+            result = result._replace(white=white, is_inverted=stored.is_inverted and keeps_bands)
         return conversion.storable(result, target)
 
     def _metadata(self, op: str, dtype: DType, target: Format, keeps_color: bool) -> Metadata:
@@ -125,8 +125,7 @@ class Statistics:
         ):  # only the loss of the axes' meaning, or of a tag that still applies, is worth a warning
             known = stored.metadata
             metadata = Metadata(icc=known.icc, spacing=known.spacing, channels=known.channels, geo=known.geo)
-            metadata = replace(
-                metadata,
+            metadata = metadata._replace(
                 nodata=nodata if nodata == known.nodata else None,
                 timing=known.timing,
                 scanner=known.scanner,
@@ -134,18 +133,18 @@ class Statistics:
             if _is_on_the_inputs_scale(op) and calibration.value_terms(stored):
                 warn(f"not kept in {target.name}: the conversion from samples to measurements.", MetadataLoss)
         else:
-            metadata = replace(stored.metadata, exif=b"", xmp=b"", iptc=b"", extras=(), nodata=nodata)
+            metadata = stored.metadata._replace(exif=b"", xmp=b"", iptc=b"", extras=(), nodata=nodata)
             if target.marks_only_nan and nodata != stored.metadata.nodata:
-                metadata = replace(metadata, nodata=None)
+                metadata = metadata._replace(nodata=None)
             metadata, _ = descriptive.with_notes_sifted(metadata, keeps_private=False)
         if keeps_color and _is_on_the_inputs_scale(op) and target.picture_types:
-            metadata = replace(metadata, extras=descriptive.stripped(stored.metadata).extras)  # the colour space
+            metadata = metadata._replace(extras=descriptive.stripped(stored.metadata).extras)  # the colour space
         if not keeps_color or "icc" not in target.metadata:
-            metadata = replace(metadata, icc=b"")
+            metadata = metadata._replace(icc=b"")
         if not _is_on_the_inputs_scale(op):
             metadata = calibration.with_new_values(metadata)
         if not (_is_on_the_inputs_scale(op) or op in ("sum", "std", "norm", "rms", "absmax")):  # which has another unit
-            metadata = replace(metadata, gdal=tuple(item for item in metadata.gdal if 'role="unittype"' not in item))
+            metadata = metadata._replace(gdal=tuple(item for item in metadata.gdal if 'role="unittype"' not in item))
         spans = {stored.axes[axis]: Sampling.spanning(stored.shape[axis], 1) for axis in self.reduction.axes}
         if self.keeps_axes:
             return calibration.regridded(metadata, spans, stored.channels)

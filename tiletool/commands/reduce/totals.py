@@ -104,8 +104,8 @@ class RunningTotal(Subtotals):
         folded = {key: each.reshape(own.shape) for key, each in without_flags(total.finish() if total else {}).items()}
         if total and total.masked_type:  # which may have come with a later input
             source, reduction = (
-                replace(own.source, dtype=total.formulas.sample),
-                replace(own.reduction, nodata=total.numbers["nodata"]),
+                own.source._replace(dtype=total.formulas.sample),
+                own.reduction._replace(nodata=total.numbers["nodata"]),
             )
             own = replace(own, source=source, reduction=reduction, masked_type=total.masked_type)
         own, target = (

@@ -1,7 +1,6 @@
 """An HDR photo's gain map, which is turned, cropped and resampled as the photo is."""
 
 import io
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -37,7 +36,7 @@ def resampled_gain_map(coded: bytes, photo: Tensor, geometry: Geometry, executio
         step = whole.step * whole.count / count * ratio
         grid.append(Sampling(last - first, step, whole.start * ratio + first * step))
     grid += [Sampling.spanning(length, length) for length in own.shape[2:]]
-    result = replace(own, shape=(*shape, *own.shape[2:]), metadata=gain_maps.metadata_of(coded))
+    result = own._replace(shape=(*shape, *own.shape[2:]), metadata=gain_maps.metadata_of(coded))
     frame, padding = (result.shape, (*window,)), np.zeros(1, own.dtype)
     # An overshoot would show as a glowing rim.
     return Resampling(gains, grid, Method("bilinear", "clamp"), execution, 1, frame, padding).results([result])[0]

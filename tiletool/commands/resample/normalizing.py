@@ -1,7 +1,6 @@
 """`--normalize`: its values, and what it asks of a tensor."""
 
 import math
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tiletool.errors import InputError, UsageError
@@ -52,6 +51,6 @@ def normalized(
     if count not in (1, result.channels):
         way_out = "Give --color rgb" if count == 3 else "Give one for each, or one for all"
         raise InputError(f"--normalize has {count} means, and its channels number {result.channels}. {way_out}.")
-    return replace(
-        result, is_inverted=False, metadata=replace(calibration.with_new_values(result.metadata), nodata=None)
+    return result._replace(
+        is_inverted=False, metadata=calibration.with_new_values(result.metadata)._replace(nodata=None)
     )

@@ -140,14 +140,14 @@ def plan_resampling(
     is_flattened = decoded.alpha != "none" and not keeps_alpha
     result = _resized(decoded, geometry.final_shape, origin, is_flattened)
     if result.storage.has_labels and not method.keeps_labels and options.sizing != SAME_SIZE:
-        result = replace(result, storage=result.storage._replace(has_labels=False))
+        result = result._replace(storage=result.storage._replace(has_labels=False))
     if options.alpha == "no" and expanded.alpha == "straight" and keeps_alpha:
         # Filtered like any other band, it is still what it was.
-        result = replace(result, alpha="straight") if result.channels == decoded.channels else result
+        result = result._replace(alpha="straight") if result.channels == decoded.channels else result
     if calibration.is_calibrated(decoded.metadata):
         if "c" in (changes := geometry.changes(decoded.shape, result.axes, orientation.reversed_axes)):
             calibration.warn_of_mixed_scales(decoded)
-        result = replace(result, metadata=calibration.regridded(result.metadata, changes, decoded.channels))
+        result = result._replace(metadata=calibration.regridded(result.metadata, changes, decoded.channels))
     if options.dtype is not None:
         result = _retyped(result, options.dtype)
     if has_mask := source.mask is not None and not is_float(result.dtype):
@@ -161,7 +161,7 @@ def plan_resampling(
     background = options.background
     if marked.description.alpha != "none" and not keeps_alpha:
         background = WHITE if background is None else background
-    painted = replace(result, dtype=decoded.dtype) if options.normalization else result
+    painted = result._replace(dtype=decoded.dtype) if options.normalization else result
     padding = padding_pixel(background, painted, decoded if scaled_to is None else result) if geometry.window else ()
     if padding and has_mask and (background is None or options.pads_see_through):
         padding = (math.nan,)
@@ -171,7 +171,7 @@ def plan_resampling(
     if result.metadata != _NO_METADATA:
         revision = _revision(stored, decoded, result, geometry, options)._replace(keeps_gain_map=bool(gain_map))
         metadata, loses_location = descriptive.revised(result.metadata, revision, target)
-        result = replace(result, metadata=descriptive.stripped(metadata) if options.metadata == "none" else metadata)
+        result = result._replace(metadata=descriptive.stripped(metadata) if options.metadata == "none" else metadata)
     has_own_mark = stored.description.metadata.nodata is not None or stored.mask is not None
     if inputs.nodata != "tag" and not target.has_nodata and not (target is PNG and has_own_mark):
         result = result.with_metadata(nodata=None)  # the user knows which value marks them
@@ -184,7 +184,7 @@ def plan_resampling(
     is_retyped = options.dtype is not None and not has_mask
     encoding = conversion.encoding_for(decoded, origin, target, options.coding, method)
     if options.filter is None and method.filter == "nearest" and decoded.storage.compression == "lossy":
-        encoding = replace(encoding, lossless=options.coding.lossless)  # a photograph that is only converted
+        encoding = encoding._replace(lossless=options.coding.lossless)  # a photograph that is only converted
     method = method._replace(
         alpha=decoded.alpha,
         background=under_alpha(background, decoded, scaled_to) if is_flattened else None,
@@ -196,9 +196,9 @@ def plan_resampling(
         normalization=options.normalization,
     )
     if not target.picture_types:
-        encoding = replace(encoding, filter=options.filter, weighs_alpha=decoded.alpha != "none")
+        encoding = encoding._replace(filter=options.filter, weighs_alpha=decoded.alpha != "none")
         if options.is_linear:  # which a copy at the same size has had no use for
-            encoding = replace(encoding, is_linear=may_be_srgb(result.dtype) and _is_srgb(decoded, source.description))
+            encoding = encoding._replace(is_linear=may_be_srgb(result.dtype) and _is_srgb(decoded, source.description))
     if method.tells_channels_apart and source.order[-1] != len(source.order) - 1:
         source = replace(source, open=source.open_as_described, order=())
     frame = (painted.shape, geometry.window) if geometry.window else None
@@ -396,20 +396,20 @@ def _resized(decoded: Description, shape: tuple[int, ...], origin: Format, is_fl
             raise InputError(
                 "the c axis holds a colour's channels, which cannot be resampled. Leave its size as it is."
             )
-        return replace(decoded, shape=shape, color="gray")
+        return decoded._replace(shape=shape, color="gray")
     if is_flattened:
-        return replace(decoded, shape=(*shape[:-1], shape[-1] - 1), alpha="none")
-    return replace(decoded, shape=shape, alpha="none" if decoded.alpha == "none" else "straight")
+        return decoded._replace(shape=(*shape[:-1], shape[-1] - 1), alpha="none")
+    return decoded._replace(shape=shape, alpha="none" if decoded.alpha == "none" else "straight")
 
 
 def _retyped(result: Description, name: str) -> Description:
     dtype = named_type(name)
     if result.palette is None or dtype == result.dtype:
-        return replace(result, dtype=dtype, white=result.white if dtype == result.dtype else None)
+        return result._replace(dtype=dtype, white=result.white if dtype == result.dtype else None)
     if name in _PICTURE_TYPES:
-        return replace(result, dtype=dtype, palette=result.palette[: 256**dtype.itemsize])
+        return result._replace(dtype=dtype, palette=result.palette[: 256**dtype.itemsize])
     warn(f"not kept with {name} samples: the palette.", MetadataLoss)
-    return replace(result, dtype=dtype, color="gray", palette=None)
+    return result._replace(dtype=dtype, color="gray", palette=None)
 
 
 def _warn_of_opacity(decoded: Description, result: Description) -> None:
@@ -430,7 +430,7 @@ def _with_nodata(result: Description, nodata: float | None, inputs: InputOptions
         raise InputError(f"{result.dtype} cannot hold the nodata value {nodata:g}. Use another --dtype.")
     if nodata is not None and is_float(result.dtype) and result.dtype.itemsize == 2:
         nodata = as_sample(nodata, result.dtype)  # readers widen these samples before they compare them with the tag
-    return replace(result, metadata=replace(result.metadata, nodata=nodata))
+    return result.with_metadata(nodata=nodata)
 
 
 def _is_picture(decoded: Description, origin: Format) -> bool:

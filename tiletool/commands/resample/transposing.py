@@ -30,16 +30,16 @@ def transposed(result: Description, order: AxisOrder, target: Format) -> Descrip
     moves_channels = axes.endswith("c") != result.axes.endswith("c")
     if metadata.geo and target is TIFF and (moves_channels or not axes.endswith(("yx", "yxc"))):
         raise InputError("a GeoTIFF ends in y, x and its bands, or GDAL would misread it. Use --format npy or zarr.")
-    moved = replace(result, shape=shape, axes=axes)
+    moved = result._replace(shape=shape, axes=axes)
     if target.is_store and not _is_in_omes_order(axes):
-        moved = replace(moved, storage=moved.storage._replace(flavor="plain"))
+        moved = moved._replace(storage=moved.storage._replace(flavor="plain"))
     if not moves_channels or result.palette is not None:
         return moved
     # Only a last axis holds colours.
     if not target.holds_bare_arrays and (result.color != "gray" or result.alpha != "none" or metadata.icc):
         warn("not kept: that the channels are colours, and any profile.", MetadataLoss)
     color: Color = "rgb" if axes.endswith("yxc") and shape[-1] == 3 else "gray"
-    return replace(moved.with_metadata(icc=b""), color=color, alpha="none")
+    return moved.with_metadata(icc=b"")._replace(color=color, alpha="none")
 
 
 def check_order_is_kept(axes: str, job: Job) -> None:

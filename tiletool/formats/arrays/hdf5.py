@@ -4,7 +4,6 @@ import contextlib
 import os
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
@@ -84,5 +83,5 @@ def _read(file: Any, name: str | bytes) -> Tensor:
             warn("not kept: HDF5's attributes.", MetadataLoss)
         reader = _DatasetReader(file, name, dataset.shape, np.dtype(dataset.dtype.name))
         storage = Storage(compression="lossless" if dataset.compression else "none", chunk=dataset.chunks or ())
-    description = replace(bare_array(reader.shape, reader.dtype), storage=storage)
+    description = bare_array(reader.shape, reader.dtype)._replace(storage=storage)
     return chunked(description, lambda: reader.read) if storage.chunk else Tensor(description, lambda _: reader)

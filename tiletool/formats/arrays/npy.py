@@ -5,6 +5,7 @@ import os
 import tokenize
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import IO, Any, BinaryIO
 
 import numpy as np
@@ -42,7 +43,8 @@ class NpyHeader:
 
     def in_file(self, descriptor: int, start: int) -> Tensor:
         """The array whose header is at this position."""
-        return self._source(lambda _: RawReader(descriptor, start + self.size, self.stored_shape, self.stored_type))
+        reader = RawReader(descriptor, start + self.size, self.stored_shape, self.stored_type)
+        return self._source(lambda reading: reader._replace(jobs=reading.jobs))
 
     def in_pipe(self, samples: Callable[[], IO[bytes]]) -> Tensor:
         """The array whose samples can be read only front to back."""
@@ -71,12 +73,23 @@ def read(file: BinaryIO) -> Tensor:
 def read_header(file: IO[bytes]) -> NpyHeader:
     try:
         major, _ = npy_format.read_magic(file)
-        length = file.read(2 if major == 1 else 4)
-        text = file.read(min(int.from_bytes(length, "little"), _MAX_HEADER))
-        parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+    except ValueError as error:
+        raise _damaged(error) from None
+    length = file.read(2 if major == 1 else 4)
+    return _parsed(major, length, file.read(min(int.from_bytes(length, "little"), _MAX_HEADER)))
+
+
+def _damaged(error: Exception) -> InputError:
+    return InputError(f"the .npy header is damaged or cut short ({str(error).splitlines()[0]}).")
+
+
+@lru_cache(maxsize=16)  # The files of a folder mostly have one header, and NumPy parses it as Python.
+def _parsed(major: int, length: bytes, text: bytes) -> NpyHeader:
+    parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+    try:
         shape, is_fortran, dtype = parse(io.BytesIO(length + text))
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
-        raise InputError(f"the .npy header is damaged or cut short ({str(error).splitlines()[0]}).") from None
+        raise _damaged(error) from None
     if dtype == np.dtype("V2") and repr(_BFLOAT16).encode() in text:
         dtype = named_type("bfloat16")
     if dtype.hasobject:

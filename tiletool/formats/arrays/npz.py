@@ -70,7 +70,7 @@ def _read_member(file: BinaryIO, archive: zipfile.ZipFile, entry: zipfile.ZipInf
         header = npy.read_header(member)
     header.check_within(entry.file_size)
     if entry.compress_type != zipfile.ZIP_STORED:
-        header = replace(header, description=replace(header.description, storage=Storage(compression="lossless")))
+        header = replace(header, description=header.description._replace(storage=Storage(compression="lossless")))
         return header.in_pipe(lambda: io.BufferedReader(_Unpacked(archive, entry, header.size)))
     lengths = _LOCAL_HEADER.unpack(os.pread(file.fileno(), _LOCAL_HEADER.size, entry.header_offset))
     start = entry.header_offset + _LOCAL_HEADER.size + sum(lengths)

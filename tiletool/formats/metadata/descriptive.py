@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -45,8 +44,8 @@ def revised(metadata: Metadata, revision: Revision, target: Format) -> tuple[Met
     if dpi is not None:
         x, y = revision.densities(Fraction(dpi[0]), Fraction(dpi[1]), revision.dots)
         dpi = float(x), float(y)
-    metadata = replace(
-        metadata, exif=blocks["exif"].content, xmp=blocks["xmp"].content, iptc=blocks["iptc"].content, dpi=dpi
+    metadata = metadata._replace(
+        exif=blocks["exif"].content, xmp=blocks["xmp"].content, iptc=blocks["iptc"].content, dpi=dpi
     )
     metadata, has_lost_location = with_notes_sifted(metadata, revision.keeps_private)
     return metadata, has_lost_location or any(blocks[kind].has_lost_location for kind in target.metadata & set(blocks))
@@ -89,14 +88,13 @@ def with_notes_sifted(metadata: Metadata, keeps_private: bool) -> tuple[Metadata
     settings = {key: sifted_text(value) for key, value in metadata.imagej.items() if stays(key, secret_in_setting)}
     if isinstance(properties := settings.get("Properties"), dict):
         settings["Properties"] = {key: value for key, value in properties.items() if stays(key, secret_in_setting)}
-    sifted = replace(metadata, extras=extras, gdal=tuple(filter(item_stays, metadata.gdal)), imagej=settings)
+    sifted = metadata._replace(extras=extras, gdal=tuple(filter(item_stays, metadata.gdal)), imagej=settings)
     return sifted, "location" in secrets
 
 
 def stripped(metadata: Metadata) -> Metadata:
     """Only what is needed to read the samples."""
-    return replace(
-        metadata,
+    return metadata._replace(
         exif=b"",
         xmp=b"",
         iptc=b"",

@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from dataclasses import replace
 
 from tiletool.formats.metadata import exif
 from tiletool.tensor.description import Extra, Metadata
@@ -36,8 +35,7 @@ def with_profiles_unpacked(metadata: Metadata) -> Metadata:
             found["iptc"] = content
         elif packet := re.match(rb"(?:http://ns\.adobe\.com/xap/1\.0/\0)?\s*(<.*)", content, re.DOTALL):
             found["xmp"] = packet[1]
-    return replace(
-        metadata,
+    return metadata._replace(
         exif=metadata.exif or found["exif"],
         xmp=metadata.xmp or found["xmp"],
         iptc=metadata.iptc or found["iptc"],

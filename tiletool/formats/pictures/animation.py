@@ -4,7 +4,6 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -34,8 +33,8 @@ def animated(still: Description, durations: Sequence[Fraction], plays: int) -> D
     """One frame is a still picture."""
     if len(durations) == 1:
         return still
-    metadata = replace(still.metadata, timing=Timing(tuple(durations), plays))
-    return replace(still, shape=(len(durations), *still.shape), axes="t" + still.axes, metadata=metadata)
+    metadata = still.metadata._replace(timing=Timing(tuple(durations), plays))
+    return still._replace(shape=(len(durations), *still.shape), axes="t" + still.axes, metadata=metadata)
 
 
 def composited(description: Description, blank: Samples, patches: Iterable[Patch]) -> Samples:

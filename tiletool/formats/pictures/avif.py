@@ -3,7 +3,6 @@
 import io
 import struct
 import warnings
-from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -69,7 +68,7 @@ def read(file: BinaryIO) -> Tensor:
         samples = frames_in(picture, description, "AVIF") if bits == 8 else _decode_deep(data, description)
         return np.ascontiguousarray(samples[:, rows, columns] if frames else samples[rows, columns])
 
-    cropped = replace(description, shape=shape, white=None if bits == 8 else 2**bits - 1)
+    cropped = description._replace(shape=shape, white=None if bits == 8 else 2**bits - 1)
     return Tensor.whole(cropped, decode, codec_bytes=animation.canvas_bytes(description))
 
 

@@ -1,7 +1,7 @@
 """The blocks of a GIF: its frames, still coded, and the extensions between them."""
 
 import struct
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tiletool.errors import InputError, truncated, warn
@@ -106,14 +106,14 @@ def _note_extension(gif: Gif, label: int, contents: list[bytes], stored: bytes) 
     application, content = contents[0] if label == _APPLICATION else b"", b"".join(contents[1:])
     if label == _COMMENT:
         comment = Extra("GIF", bytes([_COMMENT]), b"".join(contents), "the comment")
-        gif.metadata = replace(gif.metadata, extras=(*gif.metadata.extras, comment))
+        gif.metadata = gif.metadata._replace(extras=(*gif.metadata.extras, comment))
     elif application in (_LOOPS, _OTHER_LOOPS) and content.startswith(b"\1"):
         repeats = int.from_bytes(content[1:3], "little")  # after the first showing, or 0 for ever
         gif.plays = repeats + 1 if repeats else 0
     elif application == _ICC:
-        gif.metadata = replace(gif.metadata, icc=content)
+        gif.metadata = gif.metadata._replace(icc=content)
     elif application == _XMP:
-        gif.metadata = replace(gif.metadata, xmp=stored[1 + len(_XMP) :].removesuffix(_XMP_TRAILER))
+        gif.metadata = gif.metadata._replace(xmp=stored[1 + len(_XMP) :].removesuffix(_XMP_TRAILER))
 
 
 def serialized(gif: Gif) -> bytes:

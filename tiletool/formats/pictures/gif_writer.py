@@ -9,11 +9,14 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from PIL import Image, ImageChops, ImageStat
 
+from tile_engine import Expr
 from tiletool.errors import InputError, warn
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.pictures import animation, gif_blocks
 from tiletool.formats.pictures.gif_blocks import CLEAR, GRAY_RAMP, KEEP, Control, Gif, GifFrame
 from tiletool.ops.convert.color import spread_to_rgb
+from tiletool.ops.convert.masking import mask_by_color
+from tiletool.ops.convert.pixelwise import Pixel, map_pixels
 from tiletool.tensor.boxes import Samples, whole_box
 from tiletool.tensor.description import Description
 
@@ -36,13 +39,14 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
     colored, metadata = spread_to_rgb(pictures, description, "GIF")
     colored = pictures if description.channels == 1 else colored
     frames, is_exact, is_blank = [], True, True
-    has_holes = description.alpha != "none" and not all(_is_opaque(each, description).all() for each in colored)
+    is_opaque = _is_opaque(colored, description)
+    has_holes = description.alpha != "none" and not is_opaque.all()
     for number, (picture, delay) in enumerate(zip(colored, delays, strict=True)):
-        is_drawn = is_shown = _is_opaque(picture, description)
+        is_drawn = is_shown = is_opaque[number]
         if not is_blank:
             is_drawn = is_shown & animation.changes_between(colored[number - 1], picture)
         # A frame cannot make a pixel transparent. Only the clearing of the one before does.
-        clears = bool((is_shown & ~_is_opaque(colored[(number + 1) % len(colored)], description)).any())
+        clears = bool((is_shown & ~is_opaque[(number + 1) % len(colored)]).any())
         box = whole_box(is_drawn.shape) if is_blank or clears else animation.box_around(is_drawn)
         indexed, is_blank = _indexed(picture[box], is_drawn[box], description, has_holes), clears
         is_exact &= indexed.is_exact
@@ -64,11 +68,16 @@ def _coded(indexed: _Indexed, left: int, top: int, control: Control, is_interlac
     return GifFrame(left, top, width, height, indexed.palette, control, code_size, coded, is_interlaced)
 
 
-def _is_opaque(picture: Samples, description: Description) -> Samples:
+def _is_opaque(pictures: Samples, description: Description) -> Samples:
     if description.alpha != "none":
-        return picture[..., -1] >= _LEAST_OPAQUE
-    clear = description.clear_index
-    return np.ones(picture.shape[:2], bool) if clear is None else picture[..., 0] != clear
+        return map_pixels(_is_half_covered, [pictures], 1)[..., 0]
+    if (clear := description.clear_index) is None:
+        return np.broadcast_to(True, pictures.shape[:-1])
+    return mask_by_color(pictures, [clear])[..., 0]
+
+
+def _is_half_covered(_channel: Expr, pixel: Pixel) -> Expr:
+    return pixel[pixel.channels - 1] >= _LEAST_OPAQUE
 
 
 def _indexed(picture: Samples, is_drawn: Samples, description: Description, has_holes: bool) -> _Indexed:

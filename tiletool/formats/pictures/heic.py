@@ -1,7 +1,6 @@
 """HEIC's primary picture, through libheif, which also turns it upright."""
 
 import io
-from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -50,7 +49,7 @@ def read(file: BinaryIO) -> Tensor:
         return mirrored.swapaxes(0, 1) if orientation.is_transposed else mirrored
 
     alpha = "premultiplied" if picture.premultiplied_alpha else description.alpha
-    description = replace(description, alpha=alpha, white=None if bits == 8 else 2**bits - 1)
+    description = description._replace(alpha=alpha, white=None if bits == 8 else 2**bits - 1)
     return Tensor.whole(description, decode, codec_bytes=len(data) + description.nbytes)
 
 

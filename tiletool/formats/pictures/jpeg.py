@@ -63,7 +63,7 @@ def read(file: BinaryIO) -> Tensor:
         warn("not kept: the motion photo's video.", MetadataLoss)
     description = Description.of_picture(size, dtype, _COLORS[frame.components], False, metadata, storage)
     if frame.bits not in (8, 16):
-        description = replace(description, white=2**frame.bits - 1)
+        description = description._replace(white=2**frame.bits - 1)
     held = len(data) + coefficient_bytes(data, frame)
     # libjpeg cannot shrink a lossless picture, and simplejpeg would have it overrun a buffer of the smaller size.
     if frame.is_lossless or frame.bits != 8:
@@ -174,7 +174,7 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
 def write_series(file: BinaryIO, series: Sequence[tuple[Description, Runs]], encoding: Encoding) -> None:
     """A photo and its gain map."""
     (photo, samples), (gains, factors) = ((each, np.concatenate(list(runs), axis=None)) for each, runs in series)
-    coded_gains = _coded(factors, gains, replace(encoding, stays_lossless=False))
+    coded_gains = _coded(factors, gains, encoding._replace(stays_lossless=False))
     listed = photo.with_metadata(xmp=gain_maps.listed_in(photo.metadata.xmp, len(coded_gains)))
     file.write(gain_maps.joined(_coded(samples, listed, encoding), coded_gains))
 

@@ -5,7 +5,6 @@ Pillow would cut 16-bit colour to 8 bits and rescale any other maximum.
 
 import math
 import re
-from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
 
@@ -32,7 +31,7 @@ def read(file: BinaryIO) -> Tensor:
     color: Color = "rgb" if kind in (3, 6) else "gray"
     description = Description.of_picture((height, width), dtype, color, False, Metadata(), Storage())
     if white not in (255, 65535):
-        description = replace(description, white=white)
+        description = description._replace(white=white)
     if kind <= 3:
         return Tensor.whole(description, partial(_from_text, data, header.end(), description))
     end = header.end() + description.nbytes

@@ -2,7 +2,6 @@
 
 import logging
 import struct
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import BinaryIO, NamedTuple, Self
@@ -79,7 +78,7 @@ def read(file: BinaryIO) -> Tensor:
         storage = _STORAGE._replace(clear_color=struct.unpack(f">{len(key) // 2}H", key))
         still = Description.of_picture(size, dtype, color, has_alpha, metadata, storage)
         if header.bits < 8 and dtype is np.uint8:
-            still = replace(still, white=2**header.bits - 1)
+            still = still._replace(white=2**header.bits - 1)
     source = Tensor.whole(still, lambda _shrink: _decode(header, key, chunks.pixels, still), codec_bytes=len(data))
     return _animation(source, header, key, chunks) if len(chunks.leading.get(b"acTL", b"")) == 8 else source
 
@@ -100,7 +99,7 @@ def _animation(stand_in: Tensor, header: _PngHeader, key: bytes, chunks: Chunks)
 
     def patch(frame: png_frames.Frame) -> animation.Patch:
         own_header = header._replace(width=frame.width, height=frame.height)
-        shaped = replace(stored, shape=(own_header.height, own_header.width, *stored.shape[2:]))
+        shaped = stored._replace(shape=(own_header.height, own_header.width, *stored.shape[2:]))
         source = Tensor.whole(shaped, lambda _shrink: _decode(own_header, key, frame.coded, stored))
         samples = np.atleast_3d((_with_alpha(source) if needs_alpha else source).samples())
         blend = partial(blended, still.white) if frame.is_blended and still.alpha != "none" else None

@@ -60,7 +60,7 @@ def _note(chunks: Chunks, kind: bytes, stored: StoredChunks) -> None:
     if not is_critical and kind not in _ESSENTIAL_CHUNKS and not _is_intact(stored):
         warn(f"the {_name(kind)} chunk is damaged and is left out.")
         return
-    content = content_of(stored)
+    content = bytes(content_of(stored))
     if is_critical and kind not in _ESSENTIAL_CHUNKS:
         variant = "Apple's CgBI variant of PNG" if kind == b"CgBI" else f"a PNG with the critical chunk {_name(kind)}"
         raise InputError(f"this is {variant}, which cannot be read. Convert it to a standard PNG first.")
@@ -77,10 +77,10 @@ def _is_intact(stored: StoredChunks) -> bool:
     return deflate_crc32(stored[4:-4]) == int.from_bytes(stored[-4:])  # type: ignore[arg-type]
 
 
-def content_of(stored: StoredChunks) -> bytes:
+def content_of(stored: StoredChunks) -> memoryview:
     if not _is_intact(stored):
         raise InputError(f"the PNG is damaged ({_name(bytes(stored[4:8]))}: CRC error).")
-    return bytes(stored[8:-4])
+    return stored[8:-4]
 
 
 def packed(chunk: Chunk) -> bytes:

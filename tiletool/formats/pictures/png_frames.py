@@ -35,7 +35,7 @@ def frames_in(chunks: Chunks, promised: int, size: tuple[int, int]) -> list[Fram
     is_valid = promised > 0
     for kind, stored in chunks.pictures:
         if kind == b"fcTL":
-            control = content_of(stored).ljust(_CONTROL.size, b"\0")
+            control = bytes(content_of(stored)).ljust(_CONTROL.size, b"\0")
             _, width, height, left, top, ticks, per_second, disposal, blends = _CONTROL.unpack_from(control)
             is_valid &= 0 < height <= size[0] - top and 0 < width <= size[1] - left
             duration, is_blended = Fraction(ticks, per_second or 100), bool(blends and frames)

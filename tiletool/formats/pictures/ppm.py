@@ -1,6 +1,5 @@
 """Writing PPM, which is always RGB."""
 
-from dataclasses import replace
 from typing import BinaryIO
 
 from tiletool.formats.encoding import Encoding
@@ -11,4 +10,4 @@ from tiletool.tensor.description import Description
 
 def write(file: BinaryIO, samples: Samples, description: Description, encoding: Encoding) -> None:
     rgb = samples.repeat(3) if description.color == "gray" else samples
-    netpbm.write(file, rgb, replace(description, color="rgb"), encoding)
+    netpbm.write(file, rgb, description._replace(color="rgb"), encoding)

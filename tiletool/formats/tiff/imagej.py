@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -46,8 +45,7 @@ def described(metadata: Metadata, tiff: TiffFile, page: TiffPage, axes: str) -> 
     if names:
         del settings["Labels"]
     spacing = _spacing(stored, page, axes)
-    return replace(
-        metadata,
+    return metadata._replace(
         dpi=None if "x" in spacing else metadata.dpi,  # the same tags hold either
         spacing=spacing,
         channels=tuple({"Name": name} for name in names),

@@ -37,7 +37,7 @@ def as_shown(source: Tensor) -> Tensor:
     shown = stored.with_metadata(imagej=settings)
     if not hides_sign:
         return replace(source, description=shown)
-    signed = replace(shown, dtype=np.dtype(np.int16))
+    signed = shown._replace(dtype=np.dtype(np.int16))
     return converted(source, signed, lambda samples: levels.flip_bits(samples, _SIGNED_OFFSET).view(np.int16))
 
 

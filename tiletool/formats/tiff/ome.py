@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
@@ -46,8 +45,7 @@ def described(metadata: Metadata, xml: str, number: int, page: TiffPage) -> Meta
     )
     notes = {key: image.findtext(f"{{*}}{key}") for key in ("AcquisitionDate", "Description")}
     notes["Name"] = re.sub(r"^Image:?[0-9]+$", "", image.get("Name", ""))  # a placeholder is no name
-    return replace(
-        metadata,
+    return metadata._replace(
         dpi=None if "x" in spacing else metadata.dpi,  # the resolution tags repeat the calibration
         spacing=spacing,
         channels=channels if any(channels) else (),

@@ -166,11 +166,11 @@ def _with_levels(description: Description, page: TiffPage) -> Description:
         return _as_classes(description, is_inverted)
     is_measured = description.holds_measurements or (bits > 8 and description.color == "gray" and not is_inverted)
     is_short = dtype.kind == "u" and bits < min(8 * dtype.itemsize, 16) and not is_measured
-    return replace(description, white=2**bits - 1 if is_short else None, is_inverted=is_inverted)
+    return description._replace(white=2**bits - 1 if is_short else None, is_inverted=is_inverted)
 
 
 def _as_classes(bits: Description, is_inverted: bool) -> Description:
     """A 1-bit map as GDAL has it: bytes of 0 and 1, which in a single band are shown as black and white."""
-    classes = replace(bits, dtype=np.dtype(np.uint8))
+    classes = bits._replace(dtype=np.dtype(np.uint8))
     palette = np.array([[0] * 3, [0xFFFF] * 3], np.uint16)[:: -1 if is_inverted else 1]
-    return replace(classes, color="palette", palette=palette) if bits.channels == 1 else classes
+    return classes._replace(color="palette", palette=palette) if bits.channels == 1 else classes

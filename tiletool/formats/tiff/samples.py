@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +14,9 @@ from tifffile import TiffPage, TiffPageSeries
 from tiletool.errors import InputError, truncated
 from tiletool.formats.caches import cache_for
 from tiletool.formats.tiff.segments import decode_segment, segment_shape
-from tiletool.runtime.raw import RawReader, read_at
+from tiletool.runtime.raw import LEAST_FOR_A_THREAD, RawReader, read_at
 from tiletool.runtime.temporary import CHUNK
+from tiletool.runtime.threads import on_every_thread
 from tiletool.tensor.boxes import Box, Samples, shape_of
 from tiletool.tensor.tensor import Reading
 
@@ -108,7 +108,7 @@ class TiffReader:
         self.dtype = dtype
         self._layout, self._jobs = layout, reading.jobs
         self._to_stored = np.argsort(order).tolist()
-        self._is_coded = layout.segment != (0, 0)
+        self._least_for_threads = 2 * LEAST_FOR_A_THREAD if layout.segment == (0, 0) else CHUNK
         planes, *_, width, samples = layout.series.keyframe.shaped
         segment = segment_shape(layout.series.keyframe)
         segment_size = math.prod(segment) * samples * dtype.itemsize
@@ -116,12 +116,7 @@ class TiffReader:
 
     def read_into(self, box: Box, out: Samples) -> None:
         tasks = list(self._tasks(box, out)) if out.size else []
-        if self._jobs > 1 and len(tasks) > 1 and out.nbytes > CHUNK and self._is_coded:
-            with ThreadPoolExecutor(self._jobs) as pool:
-                list(pool.map(self._read, tasks))
-        else:
-            for task in tasks:
-                self._read(task)
+        on_every_thread(self._read, tasks, self._jobs if out.nbytes > self._least_for_threads else 1)
 
     def _tasks(self, box: Box, out: Samples) -> Iterator[_PageRead]:
         layout = self._layout

@@ -3,7 +3,6 @@
 import json
 import math
 import struct
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any, BinaryIO
 
@@ -62,7 +61,7 @@ def _with_notes(metadata: Metadata, notes: dict[str, Any], series: TiffPageSerie
         return metadata
     spacing = {axis: Spacing(Fraction(repr(size)), unit) for axis, (size, unit) in notes.get(_SPACING_NOTE, {}).items()}
     dpi = None if "x" in spacing else metadata.dpi  # the same tags hold either
-    return replace(metadata, dpi=dpi, spacing=spacing, channels=tuple(notes.get(_CHANNELS_NOTE, ())))
+    return metadata._replace(dpi=dpi, spacing=spacing, channels=tuple(notes.get(_CHANNELS_NOTE, ())))
 
 
 def _content(page: TiffPage, code: int, file: BinaryIO) -> bytes:

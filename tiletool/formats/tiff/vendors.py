@@ -1,7 +1,6 @@
 """What scanners, microscopes and cameras put in a TIFF of their own kind."""
 
 import re
-from dataclasses import replace
 from fractions import Fraction
 
 from tifffile import PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, TiffPageSeries
@@ -53,12 +52,12 @@ def described(metadata: Metadata, series: TiffPageSeries) -> Metadata:
     if page.description:
         warn("not kept: the instrument's description, which is true only of the input.", MetadataLoss)
     if series.kind == "bif":  # whose XMP is the scanner's list of tiles and sizes
-        metadata = replace(metadata, xmp=b"")
+        metadata = metadata._replace(xmp=b"")
     sizes = _aperio_sizes(page)
     if series.kind in _CALIBRATED_BY_RESOLUTION and page.resolutionunit == RESUNIT.CENTIMETER and metadata.dpi:
         sizes = [_MICROMETRES_PER_CENTIMETRE / Fraction(repr(dots)) for dots in page.resolution]
     spacing = {axis: Spacing(size, "µm") for axis, size in zip("xy", sizes, strict=False) if size}
-    return replace(metadata, spacing=spacing, dpi=None) if spacing else metadata
+    return metadata._replace(spacing=spacing, dpi=None) if spacing else metadata
 
 
 def _aperio_sizes(page: TiffPage) -> list[Fraction]:

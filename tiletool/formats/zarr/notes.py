@@ -33,8 +33,7 @@ def attributes_of(result: Description, is_ome: bool) -> dict[str, Any]:
 def applied(notes: dict[str, Any], tensor: Tensor) -> Tensor:
     stored, nodata = tensor.description, notes.get("nodata", tensor.description.metadata.nodata)
     placed = {axis: each for axis, each in notes.get("spacing", {}).items() if axis in stored.axes}
-    metadata = replace(
-        stored.metadata,
+    metadata = stored.metadata._replace(
         nodata=nodata if isinstance(nodata, int | None) else float(nodata),
         gdal=tuple(map(str, notes.get("gdal", ()))),
         spacing={axis: Spacing(Fraction(repr(size)), unit) for axis, (size, unit, _) in placed.items()}
@@ -61,6 +60,6 @@ def applied(notes: dict[str, Any], tensor: Tensor) -> Tensor:
         color=color["model"],
         alpha=color["alpha"],
         alpha_band=int(color["alpha_band"]),
-        metadata=replace(metadata, channels=()) if color["model"] == "rgb" else metadata,
+        metadata=metadata._replace(channels=()) if color["model"] == "rgb" else metadata,
         storage=storage._replace(chunk=ordered(storage.chunk), levels=tuple(map(ordered, storage.levels))),
     )

@@ -4,7 +4,6 @@ import contextlib
 import json
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -105,7 +104,7 @@ def _described(array: ZarrNode) -> Description:
         letter = _LETTERS.get(str(name).lower(), str(name).lower())
         axes += letter if len(letter) == 1 and letter.isalpha() and letter not in axes else UNNAMED_AXIS
     if len(axes) != len(array.shape) or (UNNAMED_AXIS in axes and not {"y", "x"} <= set(axes)):
-        return replace(bare_array(array.shape, dtype), storage=storage)
+        return bare_array(array.shape, dtype)._replace(storage=storage)
     own = {axis: name for axis, name in zip(axes, names, strict=True) if axis not in (name, UNNAMED_AXIS)}
     extras = (Extra(ZARR.name, DIMENSIONS, json.dumps(own).encode(), None),) if own else ()
     return Description(array.shape, dtype, axes, metadata=Metadata(extras=extras), storage=storage)

@@ -43,7 +43,7 @@ def in_srgb(source: Tensor) -> Tensor:
     check_has_profile(stored, "converted to sRGB", "Leave --color out")
     convert = _conversion(stored)
     extras = tuple(extra for extra in stored.metadata.extras if not icc or extra.key not in _COLOR_EXTRAS)
-    untagged = replace(stored, metadata=replace(stored.metadata, icc=b"", extras=extras)) if icc else stored
+    untagged = stored._replace(metadata=stored.metadata._replace(icc=b"", extras=extras)) if icc else stored
     if convert is None:
         return replace(source, description=untagged) if icc else source
     count, is_premultiplied = COLOR_CHANNELS[stored.color], stored.alpha == "premultiplied"
@@ -178,7 +178,7 @@ def spread_to_rgb(samples: Samples, description: Description, name: str) -> tupl
         return samples, description.metadata
     if description.metadata.icc:
         warn(f"not kept in {name}, which is always RGB: the grey ICC profile.", MetadataLoss)
-    return _with_gray_tripled(samples), replace(description.metadata, icc=b"")
+    return _with_gray_tripled(samples), description.metadata._replace(icc=b"")
 
 
 def _with_gray_tripled(samples: Samples) -> Samples:

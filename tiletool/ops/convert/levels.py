@@ -1,6 +1,5 @@
 """Expanding what stands for a colour into the colour itself: palettes, single bits, few bits and min-is-white."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,7 +25,7 @@ def with_palette_applied(source: Tensor) -> Tensor:
 
 
 def with_bits_as_bytes(source: Tensor) -> Tensor:
-    description = replace(source.description, dtype=np.dtype(np.uint8))
+    description = source.description._replace(dtype=np.dtype(np.uint8))
     return converted(source, description, partial(_look_up, np.array([0, 255], np.uint8)))
 
 
@@ -34,7 +33,7 @@ def from_black(source: Tensor) -> Tensor:
     """A min-is-white picture, inverted. Further bands are not."""
     stored = source.description
     white = stored.white or (True if stored.dtype.kind == "b" else np.iinfo(stored.dtype).max)
-    return converted(source, replace(stored, is_inverted=False), partial(flip_bits, bits=white))
+    return converted(source, stored._replace(is_inverted=False), partial(flip_bits, bits=white))
 
 
 def at_full_range(source: Tensor) -> Tensor:
@@ -42,7 +41,7 @@ def at_full_range(source: Tensor) -> Tensor:
     stored = source.description
     assert stored.white is not None
     levels: Samples = np.linspace(0, np.iinfo(stored.dtype).max, stored.white + 1).round().astype(stored.dtype)
-    return converted(source, replace(stored, white=None), partial(_look_up, levels))
+    return converted(source, stored._replace(white=None), partial(_look_up, levels))
 
 
 def at_depth(samples: Samples, description: Description, bits: int) -> Samples:

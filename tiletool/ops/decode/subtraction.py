@@ -33,7 +33,7 @@ def packed_difference(left: Tensor, right: Tensor) -> Tensor:
         types = tuple((name, part.stored.dtype) for name, part in parts.items())
         return Packed(Packing(_difference, (ours.packing, theirs.packing), types), parts, ours.shape, ours.grid)
 
-    description, codec_bytes = replace(left.description, dtype=FLOAT32), left.codec_bytes + right.codec_bytes
+    description, codec_bytes = left.description._replace(dtype=FLOAT32), left.codec_bytes + right.codec_bytes
     return Tensor(description, open, order, codec_bytes=codec_bytes, scheme="a difference")
 
 

@@ -32,7 +32,7 @@ class Survey:
     def __init__(self, source: Tensor, reduction: Reduction, execution: Execution, dtype: DType) -> None:
         self.source, self.axes, self.execution = source, reduction.axes, execution
         self.shape, stored = source.in_stored_order(source.description.shape), source.description.dtype
-        formulas, numbers = Formulas.of(replace(reduction, ops=("count",), dtype=None), stored)
+        formulas, numbers = Formulas.of(reduction._replace(ops=("count",), dtype=None), stored)
         self.types = ColumnTypes(formulas.sample, dtype, formulas.skips_nan, formulas.skips_nodata)
         self.nodata = numbers.get("nodata")
 

@@ -16,7 +16,7 @@ from tiletool.tensor.boxes import Box, Runs, Samples, boxes_in_order
 
 R = TypeVar("R")
 
-_LEAST_SLAB, _LARGEST_BLOCK, _HALVED_AT_ONCE = 1 << 20, 8 << 20, 2 << 20  # bytes
+_LEAST_SLAB, _LARGEST_BLOCK, _HALVED_AT_ONCE = 1 << 20, 4 << 20, 2 << 20  # bytes
 
 
 def map_blocks(function: Callable[[LevelBlock], R], pyramid: Pyramid, runs: Runs, execution: Execution) -> Iterator[R]:

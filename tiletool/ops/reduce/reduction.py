@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, Self, get_args
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 
 from tiletool.errors import UsageError
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
+    import numpy as np
 
 # Those that fold the samples into a small state.
 Op = Literal[
@@ -39,14 +39,13 @@ MOST_BINS = 1 << 20  # and different values
 _PERCENTILE = r"p[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
 
 
-@dataclass(frozen=True)
-class Reduction:
+class Reduction(NamedTuple):
     """Several ops over the same axes."""
 
     ops: tuple[str, ...]
     axes: tuple[int, ...]  # Sorted, and counted from 0.
     ddof: float = 0
-    dtype: "DTypeLike | None" = None
+    dtype: "np.dtype[Any] | str | None" = None
     skip_nan: bool = False
     nodata: float | int | None = None
     marks_empty: Marking = ""  # The results that are `formulas.empty_mark` if they have no sample.
@@ -66,7 +65,7 @@ class Reduction:
 
     def renumbered(self, order: Sequence[int]) -> Self:
         """For the same samples with each axis at the place that `order` gives."""
-        return replace(self, axes=tuple(sorted(order[axis] for axis in self.axes)))
+        return self._replace(axes=tuple(sorted(order[axis] for axis in self.axes)))
 
 
 @dataclass(frozen=True)

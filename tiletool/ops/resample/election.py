@@ -31,7 +31,6 @@ from tiletool.runtime.launch import Launch, taken_by
 from tiletool.runtime.presets import Table
 from tiletool.tensor.sample_types import INDEX, DType, word_type
 
-MOST_COUNTED_IN_TURN = 64  # taps of a cell
 _BINS_AT_A_TIME, _MOST_BITS = 1 << 17, 20
 _GOLDEN = 0x9E37_79B9_7F4A_7C15  # As a factor, it spreads neighbouring values evenly.
 _CELL, _BIN = Axis("cell"), Axis("bin")

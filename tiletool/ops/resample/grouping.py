@@ -9,7 +9,6 @@ from tiletool.runtime.presets import Preset, Table
 from tiletool.tensor.sample_types import DType
 from tiletool.tensor.sampling import Method
 
-_FEWEST_ROWS_TO_TRANSPOSE = 4
 # The inputs under one output of a fused pass. Beyond it, the smallest piece of a stream would be too large.
 _LARGEST_FUSED_CELL = 1 << 14
 _WIDE_HANDICAP = 4  # A `wide` pass loads a sample at a time, and an `outer` one a vector.
@@ -38,6 +37,11 @@ class Resize(NamedTuple):
     def most_channels(self) -> int:
         """More than these are an axis like any other, along which vectors can run."""
         return 8 if self.device == "cpu" else 4
+
+    @property
+    def fewest_rows(self) -> int:
+        """Fewer than these leave too many lanes idle for vectors to run across them."""
+        return 6 if self.device == "cpu" else 4
 
     def table(self, layout: str) -> Table:
         return self.preset.tables["resample", layout, self.device.partition(":")[0]]
@@ -75,7 +79,7 @@ def filter_groups(job: Resize, fuse: bool = True, transpose: bool = True) -> lis
         last = Group("outer", (x,))
     elif fuse and x - 1 in outer and _fuses_well(ratios[x - 1], ratios[x]):
         last = Group("plane", (outer.pop(), x))
-    elif transpose and min(math.prod(shape[:x]) for shape in (job.shape, job.out_shape)) >= _FEWEST_ROWS_TO_TRANSPOSE:
+    elif transpose and min(math.prod(shape[:x]) for shape in (job.shape, job.out_shape)) >= job.fewest_rows:
         last = Group("plane" if fuse or job.device == "cpu" else "wide", (x,))
     else:
         last = Group("inner", (x,))

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tile_engine import CapacityError, Placeholder, Stage
-from tiletool.ops.resample.election import MOST_COUNTED_IN_TURN, Election
 from tiletool.ops.resample.grouping import Group, Resize
 from tiletool.ops.resample.labels import axis_names, mode, nearest
 from tiletool.ops.resample.launches import kernel_of, weights_launch
@@ -19,6 +18,8 @@ from tiletool.runtime.launch import Launch
 from tiletool.runtime.presets import Table
 from tiletool.tensor.boxes import Box, shape_of
 from tiletool.tensor.sample_types import stored_as
+
+_MOST_COUNTED_IN_TURN = 64  # taps of a cell
 
 
 class PartialPass(NamedTuple):
@@ -132,7 +133,9 @@ class Pass:
         if has_nodata := job.method.nodata is not None:
             arguments["nodata.bits"] = np.array(job.method.nodata, job.dtype).view(f"u{job.dtype.itemsize}").item()
         form = job.dtype, len(rulers), fixed_channels, has_nodata
-        if math.prod(ruler.inputs / max(1, ruler.outputs) for ruler in rulers) > MOST_COUNTED_IN_TURN:
+        if math.prod(ruler.inputs / max(1, ruler.outputs) for ruler in rulers) > _MOST_COUNTED_IN_TURN:
+            from tiletool.ops.resample.election import Election
+
             return Election(*form, (table, job.table("votes")), job.device).launch(arguments, out)
         return Launch(kernel_of(mode(*form), table, job.device), table, arguments, out)
 

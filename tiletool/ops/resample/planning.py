@@ -7,7 +7,6 @@ from functools import lru_cache
 import numpy as np
 
 from tile_engine import CapacityError
-from tiletool.ops.resample.election import Election
 from tiletool.ops.resample.grouping import POINTWISE, Group, Resize, filter_groups, label_groups
 from tiletool.ops.resample.passes import Pass
 from tiletool.ops.resample.pixels import Pixels
@@ -112,6 +111,8 @@ def trial_launches(preset: Preset, layout: str, target: str) -> list[Launch]:
         target,
     )
     if layout == "votes":
+        from tiletool.ops.resample.election import Election
+
         arguments = Pass(job, Group("mode", (1, 2))).launch.arguments
         launch = Election(job.dtype, 2, 3, False, (job.table("mode"), job.table(layout)), target).tallying(arguments)
     elif layout in ("nearest", "mode"):

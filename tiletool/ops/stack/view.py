@@ -4,7 +4,6 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from functools import partial
 from typing import BinaryIO, NamedTuple
 
@@ -59,7 +58,7 @@ def stack(members: Sequence[Member], axis: str, visit: Callable[[Tensor], None] 
     if len(are_placed) > 1:
         warn("only some of the inputs are georeferenced, and the stack is as the first.", MetadataLoss)
     if bands:
-        first = replace(first, metadata=calibration.with_channels_joined(first.metadata, bands))
+        first = first._replace(metadata=calibration.with_channels_joined(first.metadata, bands))
     place = len(first.shape) if axis == "c" else 0
     description = _described(first, axis, place, len(members))
     masks = [Member(member.name, partial(_mask_of, member, mask)) for member in members if mask]
@@ -73,10 +72,10 @@ def stack(members: Sequence[Member], axis: str, visit: Callable[[Tensor], None] 
 
 def _described(first: Description, axis: str, place: int, count: int) -> Description:
     shape, axes = (*first.shape[:place], count, *first.shape[place:]), first.axes[:place] + axis + first.axes[place:]
-    stacked = replace(first, shape=shape, axes=axes)
+    stacked = first._replace(shape=shape, axes=axes)
     if axis != "c":
         return stacked
-    return replace(stacked.with_metadata(icc=b""), color="rgb" if count == 3 else "gray", palette=None)
+    return stacked.with_metadata(icc=b"")._replace(color="rgb" if count == 3 else "gray", palette=None)
 
 
 @contextlib.contextmanager
