@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Of the test tools, only the modules that are used get compiled, once.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-lowest test-newest test-gpu gpu-bundle lint bench bench-gpu figures
 
@@ -15,7 +17,7 @@ test-lowest: .venv-lowest/.ready
 	.venv-lowest/bin/python -m pytest -n auto $(VERSIONED)
 
 test-newest: .venv-newest/.ready
-	.venv-newest/bin/python -m pytest -n auto $(VERSIONED)
+	.venv-newest/bin/python -m pytest -n auto --fresh-starts $(VERSIONED)
 
 # CUDA=12 for a driver older than CUDA 13, or a GPU older than sm_75. The emulator's CuPy cannot share its environment.
 CUDA ?= 13
@@ -51,7 +53,7 @@ $(BIN)/python:
 .venv-lowest/.ready: pyproject.toml
 	$(PYTHON) -m venv --clear .venv-lowest
 	$(PYTHON) .ci/lowest.py > .venv-lowest/constraints.txt
-	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[test]'
+	.venv-lowest/bin/pip install --quiet --no-compile --constraint .venv-lowest/constraints.txt --editable '.[test]'
 	touch $@
 
 $(GPU)/.ready: pyproject.toml
@@ -69,5 +71,5 @@ $(GPU)/.ready: pyproject.toml
 
 # Installs the project with one of its extras.
 .venv/.with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
 	touch $@

@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import re
@@ -17,9 +18,11 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run only the CUDA tests, and on a real GPU")
     parser.addoption("--no-pool", action="store_true", help="give each array its own allocation, for compute-sanitizer")
+    parser.addoption("--fresh-starts", action="store_true", help="start a new Python for every run of the command")
 
 
 def pytest_configure(config):
+    gc.set_threshold(200_000)  # As in the command. Lowering a kernel makes many objects, and little garbage.
     if config.getoption("--no-pool"):
         importlib.import_module("cupy").cuda.set_allocator(None)
 
@@ -45,6 +48,13 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(is_wanted, items)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def settled_heap():
+    """Or each `gc.collect` in a test would search all the libraries and kernels that earlier tests have left."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def kernel_cache(tmp_path_factory):
     """Every run compiles afresh, and leaves the user's cache alone."""
@@ -54,6 +64,15 @@ def kernel_cache(tmp_path_factory):
         patch.setenv("TILETOOL_CACHE_DIR", str(folder))
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Each run of the command would compile its modules.
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def command_starter(request, kernel_cache):
+    if not (request.config.getoption("--fresh-starts") or request.config.getoption("--gpu")):
+        from tests.command import running, starting
+
+        running.starter = starting.Starter()
+        request.addfinalizer(running.starter.close)
 
 
 @pytest.fixture(scope="session")

@@ -4,17 +4,23 @@ import json
 import shutil
 import subprocess
 import sysconfig
+import threading
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 TILETOOL = shutil.which("tiletool", path=sysconfig.get_path("scripts")) or "tiletool"
+starter = None  # a `Starter`, unless the tests run with --fresh-starts
 
 
 def run(*arguments, status=0, **options):
     """Run `tiletool`, check its exit status, and return the process with standard error as text."""
-    process = subprocess.run([TILETOOL, *map(str, arguments)], capture_output=True, timeout=300, **options)
+    command = [TILETOOL, *map(str, arguments)]
+    if starter and options.keys() <= {"cwd", "input"} and threading.current_thread() is threading.main_thread():
+        process = starter.run(command, **options)
+    else:
+        process = subprocess.run(command, capture_output=True, timeout=300, **options)
     process.stderr = process.stderr.decode()
     assert process.returncode == status, process.stderr
     assert "Traceback" not in process.stderr

@@ -12,6 +12,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tile_engine import cached
 from tile_engine.cuda import driver as finding
 from tile_engine.cuda import gpu, nvrtc
 from tile_engine.errors import DeviceError
@@ -140,6 +141,16 @@ def driver_variable(name):
     return ctypes.c_int.in_dll(ctypes.CDLL(build_driver()), f"emulated_{name}")
 
 
+def _checked_cubin(source, architecture):
+    """The emulator runs no machine code, so outside CI it is enough that NVRTC accepts the text."""
+    if os.environ.get("CI") == "true":
+        return _real_cached_cubin(source, architecture)
+    return cached(
+        f"checked {architecture} {source}",
+        lambda: nvrtc.compile_cubin(source, architecture, "--fdevice-syntax-only").image,
+    )
+
+
 def _cubin_with_emulation(source, architecture):
     from .driver import modules
 
@@ -147,6 +158,6 @@ def _cubin_with_emulation(source, architecture):
     with ThreadPoolExecutor(1) as compiler:
         library = compiler.submit(build_kernels, source)
         # Two sources may give one image, and yet differ in the accesses that the emulator checks.
-        image = _real_cached_cubin(source, architecture) + source.encode()
+        image = _checked_cubin(source, architecture) + source.encode()
         modules.images[image] = architecture, library.result()
     return image
