@@ -6,6 +6,7 @@ import signal
 
 import numpy as np
 import pytest
+import tifffile
 
 import tiletool
 from tests.command.running import contents, files_in, lines, noise, reduce, resample, run, save
@@ -104,3 +105,16 @@ def test_a_full_disk_leaves_the_older_store_and_nothing_else(source, older):
     assert contents(older) == before and names_in(older.parent) == ["a.zarr"]
     resample(source, older, "--overwrite")
     np.testing.assert_array_equal(tiletool.open(older), VOLUME)
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.npy", ""), ("a.tif", "--select z=1: --nodata 7")])
+def test_an_uncompressed_volume_needs_no_temporary_copy_and_gives_what_a_pipe_does(tmp_path, name, options):
+    def allow_only_small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8 << 20,) * 2)
+
+    write = np.save if name == "a.npy" else tifffile.imwrite
+    write(source := tmp_path / name, noise(18, 1801, 403, dtype=np.uint16))
+    options += " --axes zyx --pyramid 2 --tile z=8,y=96,x=208 -j 2"
+    resample("-", tmp_path / "piped.zarr", options, input=source.read_bytes())
+    resample(source, tmp_path / "a.zarr", f"{options} --memory 36M", preexec_fn=allow_only_small_files)
+    assert contents(tmp_path / "a.zarr") == contents(tmp_path / "piped.zarr")

@@ -12,11 +12,13 @@ from tiletool.batch.jobs import Job
 from tiletool.batch.outputs import Delivery, Item, naming
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.zarr.writer import StoredTensor, create
+from tiletool.ops.pyramid.beams import Beams
 from tiletool.runtime.execution import Execution
-from tiletool.runtime.executor import Computation, Executor, Finish, result_of
+from tiletool.runtime.executor import Computation, Executor, Finish, Result, result_of
 from tiletool.runtime.parking import Parked, gathered
 from tiletool.tensor.boxes import Box, Runs, Samples
 from tiletool.tensor.description import Description
+from tiletool.tensor.tensor import Reading, Tensor
 
 
 def write_store(
@@ -30,17 +32,26 @@ def write_store(
         stored = create(Path(folder), [(name, description) for name, description, _ in results], encoding)
         owners = [item for item in items for _ in item.results]
         for item, own, (_, description, runs) in zip(owners, stored, results, strict=True):
-            executor = delivery.executor(item)
-            is_plain = (
-                len(item.results) == 1
-                and result_of(next(iter(item.results.values())), encoding.execution).order is None
-            )
-            if executor.helpers is None or not is_plain or not description.shape or 0 in description.shape:
-                own.fill(runs, encoding.execution)
-            else:
+            executor, execution = delivery.executor(item), encoding.execution
+            result = result_of(next(iter(item.results.values())), execution)
+            is_plain = len(item.results) == 1 and result.order is None and description.shape and all(description.shape)
+            if is_plain and executor.helpers is not None:
                 with naming(item):
-                    _fill_on_helpers(own, item, replace(executor, parking=Path(folder, ".pieces")), encoding.execution)
+                    _fill_on_helpers(own, item, replace(executor, parking=Path(folder, ".pieces")), execution)
+            elif (
+                is_plain and (file := _copied_file(result)) and (beams := Beams(own.pyramid, execution)).are_affordable
+            ):
+                with naming(item):
+                    halves = beams.halves(file.open(Reading()), partial(own.write, 0), executor.tell)
+                    own.fill(halves, replace(execution, memory=execution.memory // 2), first_level=1)
+            else:
+                own.fill(runs, execution)
         delivery.check_inputs()
+
+
+def _copied_file(result: Result) -> Tensor | None:
+    source = result.computation.copied
+    return source if source and source.is_raw and source.is_in_stored_order and result.finish is list else None
 
 
 def _fill_on_helpers(stored: StoredTensor, item: Item, executor: Executor, execution: Execution) -> None:

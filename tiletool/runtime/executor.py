@@ -67,6 +67,11 @@ class Computation(ABC):
     def device(self) -> str:
         return self.execution.one_pass_device
 
+    @property
+    def copied(self) -> Tensor | None:
+        """Its source, if it changes no sample. A sink may read that in the order that suits it."""
+        return None
+
     def launches(self) -> list[Launch]:
         """Those on a tensor that is taken whole. Pieces repeat them on smaller sizes."""
         return []

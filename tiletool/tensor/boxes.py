@@ -60,6 +60,11 @@ def overlap(first: Box, second: Box) -> Box:
     return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
 
 
+def hull(first: Box, second: Box) -> Box:
+    """The smallest box that holds both."""
+    return tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+
+
 def boxes_in_order(shape: Sequence[int], most: int, steps: Sequence[int] = ()) -> Iterator[Box]:
     """Boxes of up to `most` samples that follow each other in C order. They start at multiples of `steps`, if given."""
     if not shape or 0 in shape:

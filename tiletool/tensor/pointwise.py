@@ -44,6 +44,7 @@ def converted(source: Tensor, description: Description, convert: Convert, *other
         shrinks=tuple(shrink for shrink in source.shrinks if all(shrink in each.shrinks for each in others)),
         codec_bytes=sum(each.codec_bytes for each in sources) + source.description.nbytes * source.is_whole,
         scheme=None,
+        is_raw=all(each.is_raw for each in sources),
     )
 
 

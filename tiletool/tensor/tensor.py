@@ -30,6 +30,7 @@ class Tensor:
     open: Callable[[Reading], Reader]
     order: tuple[int, ...] = ()  # the reader's axis behind each described one; default: the same
     is_whole: bool = False  # whether opening it decodes every sample
+    is_raw: bool = False  # whether it lies uncompressed in a file, so that boxes cost the same in any order
     shrinks: tuple[int, ...] = ()  # the factors by which it can be read smaller, and faster
     segment: tuple[int, int] = (0, 0)  # the height and width of the strips or tiles that are decoded whole
     codec_bytes: int = 0  # what reading it takes, beside the samples and one copy of them

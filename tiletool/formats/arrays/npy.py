@@ -4,7 +4,7 @@ import io
 import os
 import tokenize
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import IO, Any, BinaryIO
 
@@ -44,7 +44,7 @@ class NpyHeader:
     def in_file(self, descriptor: int, start: int) -> Tensor:
         """The array whose header is at this position."""
         reader = RawReader(descriptor, start + self.size, self.stored_shape, self.stored_type)
-        return self._source(lambda reading: reader._replace(jobs=reading.jobs))
+        return replace(self._source(lambda reading: reader._replace(jobs=reading.jobs)), is_raw=True)
 
     def in_pipe(self, samples: Callable[[], IO[bytes]]) -> Tensor:
         """The array whose samples can be read only front to back."""

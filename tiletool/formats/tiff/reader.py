@@ -108,7 +108,7 @@ def _read(file: BinaryIO, tiff: TiffFile, series: TiffPageSeries, number: int) -
         nodata = description.metadata.nodata or 0
         layout = PageLayout.of(series, file.fileno(), nodata if can_hold(description.dtype, nodata) else 0)
     tensor = partial(TiffReader, layout, order, description.dtype)
-    source = Tensor(description, tensor, segment=layout.segment)
+    source = Tensor(description, tensor, is_raw=layout.segment == (0, 0), segment=layout.segment)
     return imagej_values.as_shown(source) if metadata.imagej else source
 
 

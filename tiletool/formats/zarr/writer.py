@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -16,7 +16,7 @@ from tiletool.formats.encoding import Encoding
 from tiletool.formats.zarr import notes, ome
 from tiletool.formats.zarr.arrays import ZarrArray
 from tiletool.formats.zarr.reader import DIMENSIONS, IMAGE, LABELS
-from tiletool.ops.pyramid.levels import Lengths, Pyramid
+from tiletool.ops.pyramid.levels import Lengths, LevelBlock, Pyramid
 from tiletool.ops.pyramid.streaming import map_blocks
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.boxes import Box, Runs, Samples, shape_of
@@ -39,19 +39,23 @@ class StoredTensor:
     pyramid: Pyramid
     order: tuple[int, ...]  # the result's axis behind each stored one
 
-    def fill(self, runs: Runs, execution: Execution) -> None:
+    def fill(self, runs: Runs, execution: Execution, first_level: int = 0) -> None:
+        """`runs` are of the first level that is to be written."""
         if not self.order:  # a single value
             return self._arrays[0].write((), next(iter(runs)).reshape(()))
         assert self._arrays  # opened before the threads start
-        for _ in map_blocks(lambda block: self.write(*block), self.pyramid, runs, execution):
+
+        def write(block: LevelBlock) -> None:
+            self.write(first_level + block.level, block.box, block.samples)
+
+        shapes = self.pyramid.shapes[first_level:]
+        for _ in map_blocks(write, replace(self.pyramid, shapes=shapes), runs, execution) if shapes else runs:
             pass
         return None
 
     def boxes(self, level: int, most_bytes: int) -> Iterator[Box]:
         """Of whole chunks, for `write` and `derive`."""
-        for entry in np.ndindex(self.pyramid.shapes[0][: self.pyramid.lead]):
-            for box in self.pyramid.boxes(level, most_bytes):
-                yield *(slice(index, index + 1) for index in entry), *box
+        return ((*entry, *box) for entry in self.pyramid.entries() for box in self.pyramid.boxes(level, most_bytes))
 
     def write(self, level: int, box: Box, samples: Samples) -> None:
         self._arrays[level].write(self._stored(box), samples.transpose(self.order))
@@ -64,7 +68,7 @@ class StoredTensor:
             samples = self._arrays[level - 1].read(self._stored((*entry, *part))).transpose(np.argsort(self.order))
             return np.ascontiguousarray(samples).reshape(shape_of(part))
 
-        self.write(level, whole, self.pyramid.halving(level, read, execution)(box).reshape(shape_of(whole)))
+        self.write(level, whole, self.pyramid.halving(level, execution).piece(box, read)[1].reshape(shape_of(whole)))
 
     def _stored(self, box: Box) -> Box:
         return tuple(box[axis] for axis in self.order)

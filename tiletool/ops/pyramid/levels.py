@@ -1,16 +1,18 @@
 """The shapes of a pyramid's levels, their blocks of whole chunks, and how one level is made of the one before."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from tiletool.ops.resample.checking import request_of
 from tiletool.ops.resample.streaming import Cutter
 from tiletool.runtime.execution import Execution
-from tiletool.tensor.boxes import Box, Samples, boxes_in_order
+from tiletool.tensor.boxes import Box, Samples, boxes_in_order, shape_of, whole_box
 from tiletool.tensor.description import Description
-from tiletool.tensor.sample_types import DType, as_stored
+from tiletool.tensor.sample_types import DType
 from tiletool.tensor.sampling import Method, Sampling
 from tiletool.tensor.units import convert
 
@@ -45,25 +47,31 @@ class Pyramid:
     def inner_shape(self, level: int) -> Lengths:
         return self.shapes[level][self.lead :]
 
-    def boxes(self, level: int, most_bytes: int, rows: range | None = None) -> Iterator[Box]:
-        """Of whole chunks, in C order. `rows` are of the lead axis, and start where a chunk does."""
-        shape, chunk = self.inner_shape(level), self.chunk[self.lead :]
-        starts, stops = (rows.start, rows.stop) if rows else (0, shape[0])
-        corner, ends = (starts, *[0] * (len(shape) - 1)), (stops, *shape[1:])
-        grid = [-(-(end - first) // side) for first, end, side in zip(corner, ends, chunk, strict=True)]
+    def entries(self) -> Iterator[Box]:
+        """On the axes before `lead`."""
+        return (tuple(slice(at, at + 1) for at in entry) for entry in np.ndindex(self.shapes[0][: self.lead]))
+
+    def boxes(self, level: int, most_bytes: int, within: Box = ()) -> Iterator[Box]:
+        """Of whole chunks, in C order. `within` starts where a chunk does, and may leave out trailing axes."""
+        chunk, within = self.chunk[self.lead :], (*within, *whole_box(self.inner_shape(level))[len(within) :])
+        grid = [-(-length // side) for length, side in zip(shape_of(within), chunk, strict=True)]
         for cells in boxes_in_order(grid, max(1, most_bytes // (math.prod(chunk) * self.dtype.itemsize))):
             yield tuple(
-                slice(first + cell.start * side, min(first + cell.stop * side, end))
-                for cell, side, first, end in zip(cells, chunk, corner, ends, strict=True)
+                slice(part.start + cell.start * side, min(part.start + cell.stop * side, part.stop))
+                for cell, side, part in zip(cells, chunk, within, strict=True)
             )
 
-    def halving(self, level: int, read: Callable[[Box], Samples], execution: Execution) -> Callable[[Box], Samples]:
-        """Gives any box of `level`, from boxes of the one before. The samples do not depend on the boxes."""
+    def halved(self, level: int, box: Box) -> Box:
+        """The part of the next level that ends within `box`, which may leave out trailing axes."""
+        lengths = zip(box, self.inner_shape(level), self.inner_shape(level + 1), strict=False)
+        return tuple(slice(part.start * new // old, part.stop * new // old) for part, old, new in lengths)
+
+    def halving(self, level: int, execution: Execution) -> Cutter:
+        """Makes any box of `level`, from boxes of the one before. The samples do not depend on the boxes."""
         before = self.inner_shape(level - 1)
         grid = tuple(map(Sampling.spanning, before, self.inner_shape(level)))
         _, job, shape, dtype = request_of(before, self.dtype, grid, self.method, execution.preset)
-        cutter = Cutter(job, (shape, dtype), lambda box: as_stored(read(box)), execution.memory, execution.jobs)
-        return lambda box: cutter.piece(box)[1]
+        return Cutter(job, (shape, dtype), execution.memory, execution.jobs)
 
 
 def level_shapes(full: Description, wanted: int | None, tile: tuple[int, int], halves_z: bool) -> tuple[Lengths, ...]:

@@ -6,13 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
-import numpy as np
-
 from tiletool.ops.pyramid.levels import LevelBlock, Pyramid
 from tiletool.ops.pyramid.shelves import Shelf
+from tiletool.ops.resample.streaming import Cutter
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.threads import in_turns
-from tiletool.tensor.boxes import Box, Runs, Samples, boxes_in_order
+from tiletool.tensor.boxes import Runs, Samples, boxes_in_order, part_of, shape_of, whole_box
 
 R = TypeVar("R")
 
@@ -65,22 +64,22 @@ class _LevelFeed:
         rows = min(self._extent, self._slab + 2 * (self._extent % 2 and below is not None))
         self.memory = rows * row_bytes if rows * row_bytes <= max(room, 2 * _LEAST_SLAB) else 0
         self._shelf = Shelf((rows, *row_shape), pyramid.dtype, is_in_memory=bool(self.memory))
-        self._entries = np.ndindex(pyramid.shapes[0][: pyramid.lead])
-        self._start = self._halved = 0
+        self._entries = pyramid.entries()
+        self._start = 0
 
     def add(self, run: Samples) -> Iterator[LevelBlock]:
         while len(run):
-            rows = range(self._start, min(self._start + self._slab, self._extent))
+            rows = slice(self._start, min(self._start + self._slab, self._extent))
             lacking = rows.stop * self._shelf.row - self._shelf.filled
             self._shelf.append(run[:lacking])
             if len(run) >= lacking:
                 yield from self._emptied(rows)
             run = run[lacking:]
 
-    def _emptied(self, rows: range) -> Iterator[LevelBlock]:
+    def _emptied(self, rows: slice) -> Iterator[LevelBlock]:
         if not rows.start:
-            self._entry = tuple(slice(index, index + 1) for index in next(self._entries))
-        boxes = list(self._pyramid.boxes(self._level, self._block_bytes, rows))
+            self._entry = next(self._entries)
+        boxes = list(self._pyramid.boxes(self._level, self._block_bytes, (rows,)))
         for number, box in enumerate(boxes):
             samples = self._shelf.read(box)
             if self.memory and len(boxes) - number <= _ahead(self._execution):
@@ -89,20 +88,17 @@ class _LevelFeed:
         needed = rows.stop
         if self._below is not None:
             count, *rest = self._pyramid.inner_shape(self._level + 1)
-            first, self._halved = self._halved, rows.stop * count // self._extent
-            for part, *across in boxes_in_order(
-                (self._halved - first, *rest), _HALVED_AT_ONCE // self._pyramid.dtype.itemsize
-            ):
-                yield from self._below.add(
-                    self._halving((slice(first + part.start, first + part.stop), *across)).reshape(-1)
-                )
-            needed = self._halved * self._extent // count
+            halved = (*self._pyramid.halved(self._level, (rows,)), *whole_box(rest))
+            for box in boxes_in_order(shape_of(halved), _HALVED_AT_ONCE // self._pyramid.dtype.itemsize):
+                _, samples = self._halving.piece(part_of(halved, box), self._shelf.read)
+                yield from self._below.add(samples.reshape(-1))
+            needed = halved[0].stop * self._extent // count
         self._shelf.drop_before(needed)
         self._start = rows.stop
         if rows.stop == self._extent:
             self._shelf.clear()
-            self._start = self._halved = 0
+            self._start = 0
 
     @cached_property
-    def _halving(self) -> Callable[[Box], Samples]:
-        return self._pyramid.halving(self._level + 1, self._shelf.read, self._execution)
+    def _halving(self) -> Cutter:
+        return self._pyramid.halving(self._level + 1, self._execution)

@@ -46,8 +46,8 @@ def resample_grid(source: Any, grid: Sequence[Sampling], method: Method, executi
         if (room := room_on(job.device, needed)) < needed:
             from tiletool.ops.resample.streaming import Cutter
 
-            cutter = Cutter(job, (target.shape, dtype), source.__getitem__, room, execution.jobs)
-            for box, samples in map(cutter.piece, cutter.boxes()):
+            cutter = Cutter(job, (target.shape, dtype), room, execution.jobs)
+            for box, samples in (cutter.piece(each, source.__getitem__) for each in cutter.boxes()):
                 target[box] = as_stored(samples)
             return out
     run_launches(launches, source, target, dtype, device_named(job.device, is_resident), execution.jobs)

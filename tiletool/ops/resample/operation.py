@@ -15,9 +15,9 @@ from tiletool.runtime.device import room_on
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor, Piece, memory_for
 from tiletool.runtime.launch import Launch
-from tiletool.tensor.boxes import Box, Samples, whole_box
+from tiletool.tensor.boxes import Box, Samples, part_of, whole_box
 from tiletool.tensor.readers import Reader, read_all, read_box
-from tiletool.tensor.sample_types import DType, as_stored, named_type
+from tiletool.tensor.sample_types import DType, named_type
 from tiletool.tensor.sampling import Method, Sampling
 from tiletool.tensor.tensor import Tensor, shrunk_shape
 
@@ -50,6 +50,11 @@ class Resampling(Computation):
     @property
     def memory(self) -> int:
         return memory_for(self.source, self._whole_bytes, self.execution)
+
+    @property
+    def copied(self) -> Tensor | None:
+        is_copy = not self.frame and self._shape == self.source.description.shape and not passes_of(self._request.job)
+        return self.source if is_copy else None
 
     def launches(self) -> list[Launch]:
         launches = [each.launch for each in passes_of(on_chosen_device(self._request.job, self.execution))]
@@ -134,31 +139,27 @@ class Resampling(Computation):
 
     @cached_property
     def _cutter(self) -> "Cutter":
-        from tiletool.ops.decode.packed import Packed
-        from tiletool.ops.resample.packed import PackedBox
         from tiletool.ops.resample.streaming import Cutter
 
-        (crop, job, shape, dtype), reader = self._request, self._reader
+        (_, job, shape, dtype), _ = self._request, self._reader  # which is opened before any thread starts
         job = on_chosen_device(job, self.execution)
-        is_fused = isinstance(reader, Packed) and bool(passes_of(job))
-
-        def read(box: Box) -> Any:
-            moved = tuple(
-                slice(cut.start + own.start, cut.start + own.stop) for cut, own in zip(crop, box, strict=True)
-            )
-            return (
-                PackedBox(reader, moved)
-                if is_fused and isinstance(reader, Packed)
-                else as_stored(read_box(reader, moved))
-            )
-
         memory = self.execution.piece_memory
         if (room := room_on(job.device, needed := min(memory, self._whole_bytes))) < needed:
             memory = room
-        return Cutter(job, (shape, dtype), read, memory, self.execution.jobs)
+        return Cutter(job, (shape, dtype), memory, self.execution.jobs)
+
+    def _read(self, box: Box) -> Any:
+        reader, moved = self._reader, part_of(self._request.crop, box)
+        if self.source.scheme and passes_of(self._request.job):
+            from tiletool.ops.decode.packed import Packed
+            from tiletool.ops.resample.packed import PackedBox
+
+            if isinstance(reader, Packed):
+                return PackedBox(reader, moved)
+        return read_box(reader, moved)
 
     def _piece(self, box: Box) -> list[Piece]:
-        whole, samples = self._cutter.piece(box)
+        whole, samples = self._cutter.piece(box, self._read)
         box, arrays = Piece(whole, [samples]).transposed(self.source.order)
         starts = [part.start for part in self.frame[1]] if self.frame else [0] * len(box)
         return [Piece(tuple(slice(at + own.start, at + own.stop) for own, at in zip(box, starts, strict=True)), arrays)]

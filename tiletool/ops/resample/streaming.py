@@ -14,7 +14,9 @@ from tiletool.ops.resample.passes import Pass
 from tiletool.ops.resample.running import run_launches
 from tiletool.runtime.device import device_named
 from tiletool.tensor.boxes import Box, Samples, box_within, halves, shape_of, whole_box
-from tiletool.tensor.sample_types import DType
+from tiletool.tensor.sample_types import DType, as_stored
+
+Read = Callable[[Box], Any]  # gives an array, or a `PackedBox`
 
 PIECES_AT_ONCE = 2  # One is read while the other is computed.
 _LARGEST_ARRAY = 64 << 20
@@ -29,12 +31,9 @@ class Cutter:
     Inside, a box leaves out the channels, which are never cut, and an array has them as its last axis.
     """
 
-    def __init__(
-        self, job: Resize, result: tuple[tuple[int, ...], DType], read: Callable[[Box], Any], memory: int, jobs: int
-    ) -> None:
-        """`read` gives an array, or a `PackedBox`."""
+    def __init__(self, job: Resize, result: tuple[tuple[int, ...], DType], memory: int, jobs: int) -> None:
         self.shape, self.dtype = result
-        self._job, self._read, self._jobs = job, read, jobs
+        self._job, self._jobs = job, jobs
         self._passes = passes = passes_of(job)
         after_changes = job.changed[-1] + 1 if job.changed else len(job.shape)
         self._rank = after_changes if math.prod(job.shape[after_changes:]) <= job.most_channels else len(job.shape)
@@ -57,19 +56,28 @@ class Cutter:
         ]
         return itertools.product(*cuts) if all(self.shape) else iter(())
 
-    def piece(self, box: Box) -> tuple[Box, Samples]:
+    def piece(self, box: Box, read: Read) -> tuple[Box, Samples]:
         whole = (*(box := box[: self._rank]), *whole_box(self.shape[self._rank :]))
-        return whole, np.ascontiguousarray(self._made(len(self._passes), box)).view(self.dtype).reshape(shape_of(whole))
+        made = self._made(len(self._passes), box, read)
+        return whole, np.ascontiguousarray(made).view(self.dtype).reshape(shape_of(whole))
 
-    def _made(self, count: int, box: Box) -> Any:
+    def reads(self, box: Box) -> Box:
+        """All that `piece` may ask for."""
+        box = box[: self._rank]
+        for each in reversed(self._passes):
+            box = each.piece(box).reads
+        return *box, *whole_box(self._job.shape[self._rank :])
+
+    def _made(self, count: int, box: Box, read: Read) -> Any:
         """A box of what the first `count` passes make."""
         if not count:
-            return self._read((*box, *whole_box(self._job.shape[self._rank :])))
+            source = read((*box, *whole_box(self._job.shape[self._rank :])))
+            return as_stored(source) if isinstance(source, np.ndarray) else source
         result = None
         for own in self._parts(self._passes[count - 1], box):
             part, reads, makes = self._passes[count - 1].piece(own)
             made = np.empty(part.launch.out.shape, part.launch.out.dtype).reshape(*shape_of(makes), -1)
-            launch, source = part.launch, self._made(count - 1, reads)
+            launch, source = part.launch, self._made(count - 1, reads, read)
             if not isinstance(source, np.ndarray):
                 launch, source = source.read_by(launch)
             run_launches([launch], source, made, self.dtype, device_named(self._job.device), self._jobs)
@@ -104,9 +112,7 @@ class Cutter:
 
     def _overlap(self, sizes: Sequence[int]) -> float:
         """The samples that pieces of these sizes read and write, over those of one whole run."""
-        box = whole_box(sizes)
-        for each in reversed(self._passes):
-            box = each.piece(box).reads
+        box = self.reads(whole_box(sizes))[: self._rank]
         pieces = math.prod(-(-extent // size) for size, extent in zip(sizes, self.shape, strict=False))
         source, result = math.prod(self._job.shape[: self._rank]), math.prod(self.shape[: self._rank])
         return (pieces * math.prod(shape_of(box)) + result) / (source + result)
