@@ -1,5 +1,7 @@
 """Prints a loop program as LLVM IR."""
 
+import itertools
+
 from tile_engine.cpu.convention import ENTRY
 from tile_engine.cpu.processor import Processor
 from tile_engine.cpu.syntax import stored_type, type_name
@@ -8,6 +10,7 @@ from tile_engine.expr import BOOL, INDEX, Counter, Expr, Op, constant, variable,
 from tile_engine.launch import NUMBER_BYTES
 from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store, Update
 from tile_engine.simplify import TRUE, simplify
+from tile_engine.target import Target
 
 
 def print_llvm(program: Program, processor: Processor) -> str:
@@ -19,6 +22,7 @@ def print_llvm(program: Program, processor: Processor) -> str:
         "entry:",
         "  %discarded = alloca [512 x i8], align 64",
     ]
+    allocations_at = len(code.lines)
     _name_arguments(code, program)
     code.lines += [
         "  br label %claim",
@@ -33,8 +37,9 @@ def print_llvm(program: Program, processor: Processor) -> str:
     code.start("claimed")
     first, stop = variable("first block", INDEX), variable("last block", INDEX)
     code.known.update({first: "%first", stop: "%stop"})
-    _Statements(code, program).loop(Loop(program.block, first, stop, program.body))
+    _Statements(code, program, processor.target).loop(Loop(program.block, first, stop, program.body))
     code.lines += ["  br label %claim", "finished:", "  ret void", "}"]
+    code.lines[allocations_at:allocations_at] = code.allocations
     return "\n".join([f"; {program.name!a}", *code.declarations, "", *code.lines, ""])
 
 
@@ -58,12 +63,12 @@ def _divides_by_unknown(value: Expr) -> bool:
 
 
 class _Statements:
-    def __init__(self, code: Values, program: Program) -> None:
-        self._code, self._program = code, program
+    def __init__(self, code: Values, program: Program, target: Target) -> None:
+        self._code, self._program, self._target = code, program, target
 
     def body(self, statements: Body) -> None:
         code = self._code
-        for statement in statements:
+        for statement, following in itertools.zip_longest(statements, statements[1:]):
             match statement:
                 case Let(Counter() as digit, value) if _divides_by_unknown(value):
                     code.known[digit] = code.opaque(value)
@@ -75,10 +80,18 @@ class _Statements:
                     code.update(buffer, offset, value, mask, combine)
                 case Loop():
                     self.loop(statement)
+                    if isinstance(following, Loop) and self._crowd_each_other(statement, following):
+                        for item in statement.carried:
+                            code.set_aside(item.variable)
                 case If():
                     self._branch(statement)
                 case Phase(body):
                     self.loop(Loop(self._program.thread, constant(0), self._program.thread.extent, body))
+
+    def _crowd_each_other(self, *loops: Loop) -> bool:
+        """LLVM would keep the first one's results in registers, and spill the sums of the second in every step."""
+        size = sum(item.variable.lanes * item.variable.dtype.itemsize for loop in loops for item in loop.carried)
+        return all(loop.carried for loop in loops) and size > self._target.registers * self._target.vector_bytes
 
     def loop(self, loop: Loop) -> None:
         code = self._code

@@ -37,11 +37,13 @@ class Values:
     def __init__(self, processor: Processor, thread: Counter) -> None:
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {ZEROS: None}
+        self.allocations: list[str] = []
         self.label = "entry"
         self.known: dict[Expr | tuple[Expr, int], str] = {}
         self.pointers: dict[Buffer, str] = {}
         self._processor, self._thread = processor, thread
         self._serial = itertools.count()
+        self._aside: dict[Expr, str] = {}
 
     def fresh(self, hint: str = "v") -> str:
         return f"{hint}{next(self._serial)}"
@@ -80,6 +82,13 @@ class Values:
         """Its value, with the way to it hidden from LLVM."""
         self.lines.append(f"  store volatile {self.typed(index)}, ptr %discarded")
         return self.assign("load volatile i64, ptr %discarded")
+
+    def set_aside(self, variable: Expr) -> None:
+        """Moves it to the stack, until it is next needed."""
+        slot = self._aside[variable] = f"%{self.fresh('aside')}"
+        self.allocations.append(f"  {slot} = alloca {type_name(variable.dtype, variable.lanes)}")
+        self.lines.append(f"  store volatile {self.typed(variable)}, ptr {slot}")
+        del self.known[variable]
 
     def address(self, buffer: Buffer, offset: Expr, thread: Expr | None = None) -> str:
         if buffer.space == "private" and self._thread.extent.data > 1:
@@ -129,6 +138,8 @@ class Values:
             case op if op in INTRINSICS:
                 function = f"llvm.{variant(INTRINSICS[op], node.dtype)}.{suffix(node.dtype, lanes)}"
                 return self.call(result, function, [(result, self.value(arg, lanes)) for arg in args])
+            case Op.VARIABLE if node in self._aside:
+                return self.assign(f"load volatile {result}, ptr {self._aside[node]}")
             case Op.WHERE:
                 return self.assign(
                     f"select {self.typed(args[0])}, {self.typed(args[1], lanes)}, {self.typed(args[2], lanes)}"
