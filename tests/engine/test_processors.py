@@ -14,6 +14,7 @@ from tests.engine.expressions import awkward, check_values
 from tests.engine.partitionings import random_partitioning
 from tests.engine.running import View, check
 from tile_engine import (
+    MAX,
     SUM,
     Array,
     Axis,
@@ -221,3 +222,17 @@ def test_narrow_products_take_each_processors_own_instruction(monkeypatch, name,
 def test_features_can_be_turned_off(monkeypatch):
     monkeypatch.setenv("TILETOOL_WITHOUT", "avx,sve")
     assert host.__wrapped__().target.vector_bytes == 16
+
+
+def test_amds_own_shuffles_are_not_mixed_with_avx(monkeypatch):
+    described = b"x86_64-unknown-linux-gnu znver3 +avx2,+sse4a"
+    monkeypatch.setattr("tile_engine.cpu.processor.cached", lambda key, build: described)
+    monkeypatch.setattr("tile_engine.cpu.processor._described", lambda: described)
+    monkeypatch.delenv("TILETOOL_WITHOUT", raising=False)
+    monkeypatch.setattr(runner, "host", lambda: host.__wrapped__())
+    k = Axis("k", 9)
+    largest = Definition("out", (i,), fold(MAX, k, Array("a", np.uint8, (i.extent * 9,))[i * 9 + k]))
+    kernel = Kernel(largest, Partitioning().leaf(i=32, k=9).vector("i", "k", width=32).cubes("i"))
+    [source] = kernel.source({"a": Placeholder((900,), np.uint8), "i": 100})
+    assert "insertq" in assembly(source, Processor(*described.decode().split()))
+    assert "insertq" not in assembly(source, runner.host())

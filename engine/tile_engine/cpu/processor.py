@@ -13,6 +13,7 @@ from tile_engine.cache import cached
 from tile_engine.target import Target
 
 _DECISIVE = ("vendor_id", "cpu family", "model", "flags")
+_NEVER = ("sse4a",)  # AMD's. It has no AVX encoding, and each use among AVX instructions stalls for 100 cycles or more.
 
 
 class Processor(NamedTuple):
@@ -38,6 +39,11 @@ class Processor(NamedTuple):
         """The size of the smallest element for which it has masked loads and stores."""
         return 1 if self.has("avx512bw") else 4 if self.has("avx2") else 16
 
+    @property
+    def guards_only_pages(self) -> bool:
+        """Whether all of a page can be read if some of it can. Arm may tag every 16 bytes."""
+        return self.triple.startswith("x86")
+
     def permute_of(self, lanes: int) -> str | None:
         """The intrinsic that rearranges so many float32s by a vector of indices."""
         if lanes == 16 and self.has("avx512f"):
@@ -57,7 +63,7 @@ def host() -> Processor:
     model = _model()
     described = cached(f"{llvmlite.__version__} {model}", _described) if model else _described()
     triple, name, features = described.decode().split(" ")
-    unwanted = tuple(filter(None, os.environ.get("TILETOOL_WITHOUT", "").split(",")))
+    unwanted = (*_NEVER, *filter(None, os.environ.get("TILETOOL_WITHOUT", "").split(",")))
     chosen = (f"-{each[1:]}" if each[1:].startswith(unwanted) else each for each in features.split(","))
     return Processor(triple, name, ",".join(chosen))
 
