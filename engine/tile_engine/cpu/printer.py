@@ -10,7 +10,6 @@ from tile_engine.expr import BOOL, INDEX, Counter, Expr, Op, constant, variable,
 from tile_engine.launch import NUMBER_BYTES
 from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store, Update
 from tile_engine.simplify import TRUE, simplify
-from tile_engine.target import Target
 
 
 def print_llvm(program: Program, processor: Processor) -> str:
@@ -37,7 +36,7 @@ def print_llvm(program: Program, processor: Processor) -> str:
     code.start("claimed")
     first, stop = variable("first block", INDEX), variable("last block", INDEX)
     code.known.update({first: "%first", stop: "%stop"})
-    _Statements(code, program, processor.target).loop(Loop(program.block, first, stop, program.body))
+    _Statements(code, program).loop(Loop(program.block, first, stop, program.body))
     code.lines += ["  br label %claim", "finished:", "  ret void", "}"]
     code.lines[allocations_at:allocations_at] = code.allocations
     return "\n".join([f"; {program.name!a}", *code.declarations, "", *code.lines, ""])
@@ -63,8 +62,8 @@ def _divides_by_unknown(value: Expr) -> bool:
 
 
 class _Statements:
-    def __init__(self, code: Values, program: Program, target: Target) -> None:
-        self._code, self._program, self._target = code, program, target
+    def __init__(self, code: Values, program: Program) -> None:
+        self._code, self._program, self._target = code, program, code.processor.target
 
     def body(self, statements: Body) -> None:
         code = self._code

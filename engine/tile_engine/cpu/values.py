@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 
 from tile_engine.cpu.halves import narrowed, widened
+from tile_engine.cpu.masking import masked_load, masked_store
 from tile_engine.cpu.processor import Processor
 from tile_engine.cpu.syntax import (
     INSTRUCTIONS,
@@ -41,7 +42,7 @@ class Values:
         self.label = "entry"
         self.known: dict[Expr | tuple[Expr, int], str] = {}
         self.pointers: dict[Buffer, str] = {}
-        self._processor, self._thread = processor, thread
+        self.processor, self._thread = processor, thread
         self._serial = itertools.count()
         self._aside: dict[Expr, str] = {}
 
@@ -98,19 +99,23 @@ class Values:
 
     def call(self, result: str, function: str, args: Sequence[tuple[str, str]]) -> str:
         """Calls a function, with arguments as types and names."""
-        if function.startswith("llvm."):
-            self._declare(result, function, args)
-        text = f"call {result} @{function}({', '.join(' '.join(arg) for arg in args)})"
+        text = self.called(result, function, args)
         if result != "void":
             return self.assign(text)
         self.lines.append(f"  {text}")
         return ""
 
+    def called(self, result: str, function: str, args: Sequence[tuple[str, str]]) -> str:
+        """The instruction alone."""
+        if function.startswith("llvm."):
+            self.declare(result, function, args)
+        return f"call {result} @{function}({', '.join(' '.join(arg) for arg in args)})"
+
     def store(self, buffer: Buffer, offset: Expr, value: Expr, mask: Expr, lanes: int) -> None:
         dtype = stored_type(buffer.dtype)
         stored, pointer = self.value(value.astype(dtype), lanes), self.address(buffer, offset)
         if mask.lanes > 1:
-            self._masked(dtype, pointer, mask, stored)
+            masked_store(self, dtype, pointer, mask, stored)
             return
         if mask is not TRUE:
             pointer = self.assign(f"select {self.typed(mask)}, ptr {pointer}, ptr %discarded")
@@ -123,7 +128,7 @@ class Values:
         self.known[held] = self.assign(f"load {type_name(buffer.dtype)}, ptr {pointer}, align 1")
         self.lines.append(f"  store {self.typed(Expr(combine, buffer.dtype, [held, value]))}, ptr {pointer}, align 1")
 
-    def _declare(self, result: str, function: str, args: Sequence[tuple[str, str]]) -> None:
+    def declare(self, result: str, function: str, args: Sequence[tuple[str, str]]) -> None:
         self.declarations[f"declare {result} @{function}({', '.join(kind for kind, _ in args)})"] = None
 
     def _compute(self, node: Expr) -> str:
@@ -161,7 +166,7 @@ class Values:
             case Op.SHUFFLE:
                 return self._shuffled(node)
             case Op.ANY_LANE:
-                return self._reduce_mask("or", args[0])
+                return self.reduced_mask("or", args[0])
             case Op.LOAD | Op.NEIGHBOUR:
                 loaded, dtype = (
                     self._load(node) if node.op is Op.LOAD else self._neighbour(node),
@@ -175,7 +180,7 @@ class Values:
 
     def _look_up(self, node: Expr) -> str:
         (index, *entries), lanes = node.args, node.lanes
-        permute = self._processor.permute_of(lanes)
+        permute = self.processor.permute_of(lanes)
         if permute is None or index.lanes < lanes or any(entry.lanes > 1 for entry in entries):
             return self.value(by_selects(node))
         if len(entries) > lanes:
@@ -187,7 +192,7 @@ class Values:
 
     def _paired_products(self, node: Expr) -> str:
         (total, a, b, c, d), lanes = node.args, node.lanes
-        if (intrinsic := self._processor.paired_products_of(lanes)) is None:
+        if (intrinsic := self.processor.paired_products_of(lanes)) is None:
             return self.value(one_by_one(node))  # in which LLVM finds Arm's widening multiply-add
         sums, pairs = type_name(INT32, lanes), type_name(INT16, 2 * lanes)
         products = self.call(
@@ -197,7 +202,7 @@ class Values:
 
     def _convert_half(self, node: Expr) -> str:
         (source,), result = node.args, type_name(node.dtype, node.lanes)
-        if not self._processor.converts_halves:
+        if not self.processor.converts_halves:
             return self.value(narrowed(source) if node.dtype == FLOAT16 else widened(source))
         half = "half" if node.lanes == 1 else f"<{node.lanes} x half>"
         first, second = ("fptrunc", "bitcast") if node.dtype == FLOAT16 else ("bitcast", "fpext")
@@ -240,7 +245,7 @@ class Values:
         places = [place if place < boundary else place - boundary + widest for place in node.data]
         return self._shuffle(node.dtype, vectors, widest, places)
 
-    def _reduce_mask(self, operator: str, mask: Expr) -> str:
+    def reduced_mask(self, operator: str, mask: Expr) -> str:
         function = f"llvm.vector.reduce.{operator}.{suffix(BOOL, mask.lanes)}"
         return self.call("i1", function, [(type_name(BOOL, mask.lanes), self.value(mask))])
 
@@ -253,7 +258,7 @@ class Values:
                 kind, f"llvm.masked.gather.{suffix(dtype, lanes)}.v{lanes}p0", [*args, (kind, "zeroinitializer")]
             )
         if mask.lanes > 1:
-            return self._masked(dtype, pointer, mask)
+            return masked_load(self, dtype, pointer, mask)
         if mask is not TRUE:
             pointer = self.assign(f"select {self.typed(mask)}, ptr {pointer}, ptr @zeros")
         elif lanes > 1 and node.data[0].prefetch:
@@ -274,43 +279,6 @@ class Values:
         thread = where(self._thread % units + distance < units, self._thread + distance, self._thread)
         pointer = self.address(buffer, node.args[0], thread)
         return self.assign(f"load {type_name(stored_type(node.dtype), lanes)}, ptr {pointer}, align 1")
-
-    def _masked(self, dtype: DType, pointer: str, mask: Expr, stored: str | None = None) -> str:
-        """A masked load, or with a value to be `stored`, a masked store."""
-        kind, name = type_name(dtype, mask.lanes), f"{suffix(dtype, mask.lanes)}.p0"
-        args = [("ptr", pointer), ("i32", "1"), (type_name(BOOL, mask.lanes), self.value(mask))]
-        if stored is None:
-            result, function, args = kind, f"llvm.masked.load.{name}", [*args, (kind, "zeroinitializer")]
-        else:
-            result, function, args = "void", f"llvm.masked.store.{name}", [(kind, stored), *args]
-        if dtype.itemsize >= self._processor.smallest_masked:
-            return self.call(result, function, args)
-        # Here LLVM would branch on every lane. That code is kept in one place, and a full mask goes round it.
-        whole, partial, done = self.fresh("whole"), self.fresh("partial"), self.fresh("done")
-        self.lines.append(f"  br i1 {self._reduce_mask('and', mask)}, label %{whole}, label %{partial}")
-        self.start(whole)
-        if stored is None:
-            plain = self.assign(f"load {kind}, ptr {pointer}, align 1")
-        else:
-            self.lines.append(f"  store {kind} {stored}, ptr {pointer}, align 1")
-        self.lines.append(f"  br label %{done}")
-        self.start(partial)
-        by_lane = self._call_out_of_line(result, function, args)
-        self.lines.append(f"  br label %{done}")
-        self.start(done)
-        return self.assign(f"phi {kind} [{plain}, %{whole}], [{by_lane}, %{partial}]") if stored is None else ""
-
-    def _call_out_of_line(self, result: str, function: str, args: Sequence[tuple[str, str]]) -> str:
-        passed = [(kind, name) for kind, name in args if kind != "i32"]  # The alignment has to stay a constant.
-        names = (f"%a{place}" for place in itertools.count())
-        inner = ", ".join(f"{kind} {name if kind == 'i32' else next(names)}" for kind, name in args)
-        formal = ", ".join(f"{kind} %a{place}" for place, (kind, _) in enumerate(passed))
-        call = f"call {result} @{function}({inner})"
-        body = f"{call}\n  ret void" if result == "void" else f"%result = {call}\n  ret {result} %result"
-        helper = function.removeprefix("llvm.")
-        self._declare(result, function, args)
-        self.declarations[f"define private {result} @{helper}({formal}) noinline cold {{\n  {body}\n}}"] = None
-        return self.call(result, helper, passed)
 
 
 @lru_cache(maxsize=1024)
