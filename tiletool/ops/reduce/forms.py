@@ -9,6 +9,8 @@ from tiletool.ops.reduce.formulas import Formulas
 from tiletool.ops.reduce.stages import Stage
 
 _MOST_LANES = 64
+_FEW_ROWS, _SHORT_ROW = 4, 32
+_EVERY_ROW = Level("walk_every", (("reduced", None),))
 _STATE_ROW_BYTES = 256 << 10
 _STATE_VECTORS = {"cpu": 12, "cuda": 16}  # The registers that the states of one vector of inputs may fill.
 
@@ -23,6 +25,7 @@ class Form(NamedTuple):
     merges: bool = False  # It reads states, not samples.
     resumes: bool = False
     finishes: bool = False
+    has_small_rows: bool = False  # Few or short, so that a vector is best taken down them all, in registers.
 
     @classmethod
     def of(cls, stage: Stage, device: str, merges: bool, resumes: bool, finishes: bool) -> Self:
@@ -33,7 +36,8 @@ class Form(NamedTuple):
         row = stage.inner if stage.steps_by_rows else stage.reduced * stage.inner
         is_one_row = stage.layout == "short" or (stage.outer == 1 and not stage.steps_by_rows)
         most_lanes = _MOST_LANES if device == "cpu" or is_one_row else math.gcd(row, CUDA.vector_bytes)
-        return cls(stage.layout, reduced, inner, most_lanes, merges, resumes, finishes)
+        are_small = device == "cpu" and stage.steps_by_rows and (stage.chunk <= _FEW_ROWS or stage.inner <= _SHORT_ROW)
+        return cls(stage.layout, reduced, inner, most_lanes, merges, resumes, finishes, are_small)
 
 
 def fitted(partitioning: Partitioning, form: Form, formulas: Formulas, device: str) -> Partitioning:
@@ -46,7 +50,13 @@ def fitted(partitioning: Partitioning, form: Form, formulas: Formulas, device: s
     while lanes > 1 and math.lcm(lanes, pixel) > most_states:
         lanes //= 2
     tile = _with_width(partitioning.tile, lanes)
-    if form.inner is None and target is not CUDA:
+    down = [level for level in partitioning.levels if "reduced" in level.axes]
+    if form.has_small_rows and not partitioning.stages and down == [_EVERY_ROW]:
+        tile = replace(tile, sizes=tuple(each for each in tile.sizes if each[0] != "reduced"))
+        partitioning = replace(
+            partitioning, levels=(*down, *(each for each in partitioning.levels if each not in down))
+        )
+    elif form.inner is None and target is not CUDA:
         partitioning = _with_states_in_cache(partitioning, (tile.width or lanes) * formulas.state_bytes)
     stages = tuple(replace(stage, tile=_with_width(stage.tile, loaded)) for stage in partitioning.stages)
     return replace(partitioning, tile=tile, stages=stages)
