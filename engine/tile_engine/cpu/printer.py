@@ -122,7 +122,9 @@ class _Statements:
         code.known.update(zip(variables[1:], carried if runs is TRUE else map(code.assign, phis[1:]), strict=True))
 
     def _unrolling(self, loop: Loop) -> str:
-        if loop.is_short and loop.carried and not loop.body:  # Other short loops are too large to gain by it.
+        # A quantized block of 256 is 32 vectors of AVX2, and the places of its scales are constants only once unrolled.
+        most = 32 if len(loop.carried) <= 4 else 8
+        if loop.is_within(most) and loop.carried and not loop.body:  # Other short loops are too large to gain by it.
             hint = '!"llvm.loop.unroll.full"'
         elif loop.unroll > 1:
             hint = f'!"llvm.loop.unroll.count", i32 {loop.unroll}'

@@ -8,6 +8,8 @@ from tile_engine.expr import Op
 from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store, Update
 from tile_engine.simplify import TRUE
 
+_MOST_STEPS_UNROLLED = 8
+
 
 def entry_name(kernel_name: str) -> str:
     return identifier(f"tile {kernel_name}", 0)
@@ -110,7 +112,7 @@ def _loop(code: Values, loop: Loop) -> None:
         code.line(f"{type_name(item.variable.dtype)} {name} = {start};")
         code.known[item.variable, lane] = name
     index, first, stop = code.fresh(loop.variable.name), code.value(loop.first), code.value(loop.stop)
-    code.line("#pragma unroll" if loop.is_short else f"#pragma unroll {loop.unroll}")
+    code.line("#pragma unroll" if loop.is_within(_MOST_STEPS_UNROLLED) else f"#pragma unroll {loop.unroll}")
     active = f" && {code.value(loop.active.variable)}" if loop.active else ""
     with code.scope(f"for (long long {index} = {first}; {index} < {stop}{active}; {index} += {loop.step})"):
         code.known[loop.variable, 0] = index

@@ -7,8 +7,6 @@ from tile_engine.expr import Counter, Expr, Op, Parameter
 from tile_engine.planning.memory import Buffer
 from tile_engine.ranges import value_range
 
-_MOST_STEPS_UNROLLED = 8
-
 
 @dataclass(frozen=True)
 class Let:
@@ -61,11 +59,10 @@ class Loop:
     active: Carried | None = None  # One of `carried`. The loop ends early once it is false.
     unroll: int = 1
 
-    @property
-    def is_short(self) -> bool:
+    def is_within(self, steps: int) -> bool:
         """Only a short loop of constant length is worth the registers that unrolling takes."""
         lowest, highest = value_range(self.stop)
-        return lowest == highest <= _MOST_STEPS_UNROLLED * self.step
+        return lowest == highest <= steps * self.step
 
 
 @dataclass(frozen=True)
