@@ -211,7 +211,8 @@ def test_workers_write_the_same_store(cluster, tmp_path, work):
     same_here_and_there(cluster, tmp_path, f"{work} -o a.zarr --memory 1M")
 
 
-def test_a_stores_samples_do_not_pass_through_the_client(cluster, tmp_path):
+@pytest.mark.parametrize("work", ["resample --pyramid 1", "reduce --op max --axis n"])
+def test_a_stores_samples_do_not_pass_through_the_client(cluster, tmp_path, work):
     """It may write no file as large as a chunk, and a worker is seen to send it next to nothing."""
 
     def limit():
@@ -220,9 +221,10 @@ def test_a_stores_samples_do_not_pass_through_the_client(cluster, tmp_path):
     def sent():
         return sum(cluster.client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
 
-    source, before = save(tmp_path / "a.npy", FLOATS), sent()
-    options = ["--pyramid", "1", "--tile", "z=4,y=128,x=128", "--memory", "1M", *cluster.option]
+    samples, axes = (np.stack([FLOATS, FLOATS]), "nzyx") if "reduce" in work else (FLOATS, "zyx")
+    source, before = save(tmp_path / "a.npy", samples), sent()
+    options = ["--axes", axes, "--tile", "z=4,y=128,x=128", "--memory", "1M", *cluster.option]
     with cluster.all_working():
-        run("resample", source, "-o", tmp_path / "a.zarr", *options, preexec_fn=limit)
+        run(*work.split(), source, "-o", tmp_path / "a.zarr", *options, preexec_fn=limit)
     assert 0 < sent() - before < FLOATS.nbytes // 20
     np.testing.assert_array_equal(tiletool.open(tmp_path / "a.zarr"), FLOATS)

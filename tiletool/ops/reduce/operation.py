@@ -41,8 +41,8 @@ class AlongAxes:
         kept = ((1 if axis in self.reduction.axes else length, axis in self.reduction.axes) for axis, length in lengths)
         return tuple(length for length, is_reduced in kept if self.keeps_axes or not is_reduced)
 
-    def placed(self, runs: Iterable[Sequence[Samples]], each: tuple[int, ...] = ()) -> Iterator[Piece]:
-        """Results that come in the order of storage, as pieces. `each` is the shape of one."""
+    def placed(self, runs: Iterable[Sequence[Samples]], each: tuple[int, ...] = (), start: int = 0) -> Iterator[Piece]:
+        """Results that come in the order of storage from `start` on, as pieces. `each` is the shape of one."""
         kept = [
             stored
             for axis, stored in enumerate(self.source.order)
@@ -50,7 +50,7 @@ class AlongAxes:
         ]
         shape = [length for _, length in sorted(zip(kept, self.shape, strict=True))]
         order = [*map(sorted(kept).index, kept), *range(len(kept), len(kept) + len(each))]
-        return (piece.transposed(order) for piece in pieces_of(runs, (*shape, *each)))
+        return (piece.transposed(order) for piece in pieces_of(runs, (*shape, *each), start))
 
     def _summary(self, ops: Iterable[str]) -> str:
         stored = self.source.description
@@ -98,15 +98,22 @@ class Reducing(AlongAxes, Computation):
         return list(launches_of(self.plan, packed=reader if isinstance(reader, Packed) else None))
 
     def pieces(self, executor: Executor) -> Iterator[Piece]:
-        plan = self.plan
-        plan.formulas.check_count(plan.samples)
-        results = (list(without_flags(plan.by_op(arrays)).values()) for arrays in self._runs(executor, finishes=True))
-        return self.placed(results)
+        self.plan.formulas.check_count(self.plan.samples)
+        if executor.helpers is None:
+            return self._finished(runs_of(self.plan, self._counted(executor), self.execution, finishes=True))
+        division = Division.of(self.plan, executor.helpers.parts, self.execution.piece_memory, finishes=True)
+        if not division.has_rest:
+            return executor.map_pieces(self, partial(_finished_portion, division), division.starts, ahead=1)
+        return self._finished(self._divided(division, executor))
 
     def partial(self, executor: Executor) -> Partial:
         """The unfinished states, which are held whole."""
-        states = joined(self._runs(executor, finishes=False))
-        states = states or [np.empty(0, dtype) for dtype in self.plan.formulas.state_types]
+        if executor.helpers is None:
+            runs = runs_of(self.plan, self._counted(executor), self.execution, finishes=False)
+        else:
+            division = Division.of(self.plan, executor.helpers.parts, self.execution.piece_memory, finishes=False)
+            runs = self._divided(division, executor)
+        states = joined(runs) or [np.empty(0, dtype) for dtype in self.plan.formulas.state_types]
         return Partial.of(self.plan, states, "cpu" if executor.helpers else self.device, self.execution.jobs)
 
     def rehearsal(self, most: int) -> Callable[[Execution], Computation]:
@@ -125,11 +132,10 @@ class Reducing(AlongAxes, Computation):
             read_all(reader) if self.source.is_whole else reader if self.source.scheme else _Counted(reader, executor)
         )
 
-    def _runs(self, executor: Executor, finishes: bool) -> Iterator[Arrays]:
-        if executor.helpers is None:
-            return runs_of(self.plan, self._counted(executor), self.execution, finishes)
-        division = Division.of(self.plan, executor.helpers.parts, self.execution.piece_memory, finishes)
+    def _finished(self, runs: Iterable[Arrays], start: int = 0) -> Iterator[Piece]:
+        return self.placed((list(without_flags(self.plan.by_op(arrays)).values()) for arrays in runs), start=start)
 
+    def _divided(self, division: Division, executor: Executor) -> Iterator[Arrays]:
         def portions() -> Iterator[Arrays]:
             made = executor.map(self, partial(_portion, division), division.starts, ahead=1)
             for number, arrays in enumerate(made):
@@ -143,6 +149,10 @@ class Reducing(AlongAxes, Computation):
 
 def _portion(division: Division, reducing: Reducing, start: int) -> Arrays:
     return division.portion(reducing.plan, start, reducing._open(), reducing.execution)
+
+
+def _finished_portion(division: Division, reducing: Reducing, start: int) -> list[Piece]:
+    return list(reducing._finished([_portion(division, reducing, start)], start))
 
 
 def _rest(division: Division, reducing: Reducing, states: Arrays) -> Arrays:
