@@ -9,6 +9,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tifffile
 
 import tiletool
@@ -44,6 +45,17 @@ def copies(path, count):
 
 def test_weights_count_on_a_long_axis(tmp_path):
     check_promise(save(tmp_path / "in/line.npy", noise(1, 20_000_000)).parent, "--shape 1=7400001", 64)
+
+
+@pytest.mark.parametrize("options", ["--format tif", "--format zarr -j 8"])
+def test_bands_that_a_conversion_drops_count(tmp_path, options):
+    bands = tifffile.memmap(
+        path := tmp_path / "a.tif", shape=(3000, 4096, 64), dtype="u1", photometric="minisblack", planarconfig="contig"
+    )
+    bands[::500] = (marks := noise(6, 4096))[..., None]
+    del bands
+    check_promise(path, f"--color gray {options}", 128)
+    np.testing.assert_array_equal(tiletool.open(next((tmp_path / "out").iterdir()))[::500], marks)
 
 
 def test_a_stack_does_not_keep_each_pages_tags(tmp_path):

@@ -1,17 +1,20 @@
 """A view in which every pixel is converted as it is read."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tiletool.tensor.boxes import Box, Samples, whole_box
+from tiletool.tensor.boxes import Box, Samples, boxes_in_order, part_of, whole_box
 from tiletool.tensor.description import Description
 from tiletool.tensor.readers import ArrayReader, Reader, read_all, read_box
 from tiletool.tensor.tensor import Reading, Tensor
 
 Convert = Callable[..., Samples]  # from and to arrays whose last axis is the channels, even if there is one
+
+_MOST_SURPLUS = 4 << 20  # bytes by which the sources' pixels, such as those of many bands, may outweigh a box
 
 
 def converted(source: Tensor, description: Description, convert: Convert, *others: Tensor) -> Tensor:
@@ -64,8 +67,12 @@ class _Converted:
     ) -> None:
         self.shape, self.dtype = (*readers[0].shape[:rank], *after.shape[rank:]), after.dtype
         self._readers, self._rank, self._apply = readers, rank, apply
+        self._pixel_bytes = sum(math.prod(each.shape[rank:]) * each.dtype.itemsize for each in readers)
 
     def read_into(self, box: Box, out: Samples) -> None:
         pixels, channels = box[: self._rank], box[self._rank :]
-        arrays = [read_box(reader, (*pixels, *whole_box(reader.shape[self._rank :]))) for reader in self._readers]
-        out[...] = self._apply(arrays)[(slice(None),) * self._rank + channels]
+        most = max(1, (out.nbytes + _MOST_SURPLUS) // max(1, self._pixel_bytes))
+        for part in boxes_in_order(out.shape[: self._rank], most):
+            own = part_of(pixels, part)
+            arrays = [read_box(reader, (*own, *whole_box(reader.shape[self._rank :]))) for reader in self._readers]
+            out[part] = self._apply(arrays)[(slice(None),) * self._rank + channels]
