@@ -236,3 +236,15 @@ def test_amds_own_shuffles_are_not_mixed_with_avx(monkeypatch):
     [source] = kernel.source({"a": Placeholder((900,), np.uint8), "i": 100})
     assert "insertq" in assembly(source, Processor(*described.decode().split()))
     assert "insertq" not in assembly(source, runner.host())
+
+
+def test_sums_that_skip_a_step_together_share_one_branch():
+    k = Axis("k")
+    weight, rows = Array("weights", np.float32, (k,))[k], Array("rows", np.float32, (k, i))
+    total = Definition("out", (i,), fold(SUM, k, weight * rows[k, i], where=weight.ne(0)))
+    kernel = Kernel(total, Partitioning().leaf(i="4 vectors").vector("i").cubes("i").budget(registers=8))
+    arguments = {"weights": np.float32([0, 2, -0.0, 3]), "rows": np.arange(800, dtype=np.float32).reshape(4, 200)}
+    arguments["rows"][::2] = np.nan
+    np.testing.assert_array_equal(kernel.run(arguments), 2 * arguments["rows"][1] + 3 * arguments["rows"][3])
+    [source] = kernel.source(arguments)
+    assert re.search(r"(phi <\d+ x float> \[%\w+, %step\d+\].*\n.*){4}", source)

@@ -1,6 +1,7 @@
 """Prints a loop program as LLVM IR."""
 
 import itertools
+from collections import defaultdict
 
 from tile_engine.cpu.convention import ENTRY
 from tile_engine.cpu.processor import Processor
@@ -8,7 +9,7 @@ from tile_engine.cpu.syntax import stored_type, type_name
 from tile_engine.cpu.values import Values
 from tile_engine.expr import BOOL, INDEX, Counter, Expr, Op, constant, variable, walk
 from tile_engine.launch import NUMBER_BYTES
-from tile_engine.lowering.program import Body, If, Let, Loop, Phase, Program, Store, Update
+from tile_engine.lowering.program import Body, Carried, If, Let, Loop, Phase, Program, Store, Update
 from tile_engine.simplify import TRUE, simplify
 
 
@@ -108,6 +109,7 @@ class _Statements:
         with code.scope():
             code.known.update(zip(variables, names, strict=True))
             self.body(loop.body)
+            self._skip_together(loop.carried)
             carried = [code.value(item.next, item.variable.lanes) for item in loop.carried]
             nexts = [code.assign(f"add nsw i64 {names[0]}, {loop.step}"), *carried]
             again = code.assign(f"icmp slt i64 {nexts[0]}, {stop}")
@@ -120,6 +122,29 @@ class _Statements:
         code.lines[phis_at:phis_at] = [f"  {name} = {phi}" for name, phi in zip(names, phis, strict=True)]
         code.start(done)
         code.known.update(zip(variables[1:], carried if runs is TRUE else map(code.assign, phis[1:]), strict=True))
+
+    def _skip_together(self, carried: tuple[Carried, ...]) -> None:
+        """Vectors that stay as they are under one scalar condition share a branch. LLVM would give one to each."""
+        code, skipped = self._code, defaultdict(list)
+        for item in carried:
+            if item.next.op is Op.WHERE and item.next.args[2] is item.variable and item.variable.lanes > 1:
+                skipped[item.next.args[0]].append(item.next)
+        for condition, selects in skipped.items():
+            if condition.lanes > 1 or len(selects) == 1:
+                continue
+            for operand in (operand for select in selects for operand in select.args[1].args):
+                code.value(operand)  # outside the branch, since the others share them
+            step, done, choice = code.fresh("step"), code.fresh("done"), code.typed(condition)
+            kept, before = [code.value(select.args[2]) for select in selects], code.label
+            code.lines.append(f"  br {choice}, label %{step}, label %{done}")
+            code.start(step)
+            with code.scope():
+                stepped, after = [code.value(select.args[1], select.lanes) for select in selects], code.label
+            code.lines.append(f"  br label %{done}")
+            code.start(done)
+            for select, new, old in zip(selects, stepped, kept, strict=True):
+                kind = type_name(select.dtype, select.lanes)
+                code.known[select] = code.assign(f"phi {kind} [{new}, %{after}], [{old}, %{before}]")
 
     def _unrolling(self, loop: Loop) -> str:
         # A quantized block of 256 is 32 vectors of AVX2, and the places of its scales are constants only once unrolled.
