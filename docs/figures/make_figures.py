@@ -45,7 +45,7 @@ def chart():
         axes.margins(x=0.1)
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
-    axes.set_xlabel("tiletool's speed over the peer's, on an AMD Zen 4; the dotted line is a tie")
+    axes.set_xlabel("tiletool's speed over the peer's, on an AMD Zen 3; the dotted line is a tie")
     figure.savefig(HERE / "speed.png", dpi=110)
 
 
