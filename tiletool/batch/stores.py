@@ -12,7 +12,6 @@ from tiletool.batch.jobs import Job
 from tiletool.batch.outputs import Delivery, Item, naming
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.zarr.writer import StoredTensor, create
-from tiletool.ops.pyramid.beams import Beams
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor, Finish, Result, result_of
 from tiletool.runtime.parking import Parked, gathered
@@ -38,12 +37,9 @@ def write_store(
             if is_plain and executor.helpers is not None:
                 with naming(item):
                     _fill_on_helpers(own, item, replace(executor, parking=Path(folder, ".pieces")), execution)
-            elif (
-                is_plain and (file := _copied_file(result)) and (beams := Beams(own.pyramid, execution)).are_affordable
-            ):
+            elif is_plain and (file := _copied_file(result)) and own.can_copy(execution):
                 with naming(item):
-                    halves = beams.halves(file.open(Reading()), partial(own.write, 0), executor.tell)
-                    own.fill(halves, replace(execution, memory=execution.memory // 2), first_level=1)
+                    own.copy(file.open(Reading()), execution, executor.tell)
             else:
                 own.fill(runs, execution)
         delivery.check_inputs()

@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -16,11 +16,13 @@ from tiletool.formats.encoding import Encoding
 from tiletool.formats.zarr import notes, ome
 from tiletool.formats.zarr.arrays import ZarrArray
 from tiletool.formats.zarr.reader import DIMENSIONS, IMAGE, LABELS
+from tiletool.ops.pyramid.beams import Beams
 from tiletool.ops.pyramid.levels import Lengths, LevelBlock, Pyramid
 from tiletool.ops.pyramid.streaming import map_blocks
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.boxes import Box, Runs, Samples, shape_of
 from tiletool.tensor.description import UNNAMED_AXIS, Description
+from tiletool.tensor.readers import Reader
 from tiletool.tensor.sample_types import can_hold
 
 _CODECS: dict[str, list[dict[str, Any]]] = {
@@ -52,6 +54,14 @@ class StoredTensor:
         for _ in map_blocks(write, replace(self.pyramid, shapes=shapes), runs, execution) if shapes else runs:
             pass
         return None
+
+    def can_copy(self, execution: Execution) -> bool:
+        return Beams(self.pyramid, execution).are_affordable
+
+    def copy(self, source: Reader, execution: Execution, tell: Callable[[float], None]) -> None:
+        """Like `fill`, from a source that is as cheap to read in any order."""
+        halves = Beams(self.pyramid, execution).halves(source, partial(self.write, 0), tell)
+        self.fill(halves, replace(execution, memory=execution.memory // 2), first_level=1)
 
     def boxes(self, level: int, most_bytes: int) -> Iterator[Box]:
         """Of whole chunks, for `write` and `derive`."""
