@@ -99,6 +99,26 @@ def test_area_weighs_exact_overlaps():
     assert tiletool.resample(np.float32([0, 0, 10, 0, 0]), (2,), "area").tolist() == [2, 2]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "before", "after"),
+    [
+        ("u1", (34, 70, 3), (17, 35, 3)),
+        ("u2", (6, 10, 134), (3, 5, 67)),
+        ("u2", (4, 6, 2, 2), (2, 3, 1, 1)),
+        ("u2", (5, 10, 38), (3, 5, 19)),
+        ("f4", (3, 4, 66), (3, 2, 33)),
+        ("f4", (4, 2, 6, 18), (2, 2, 3, 9)),
+    ],
+)
+def test_exact_halves_are_means(dtype, before, after):
+    check(noise(before, dtype), after, filter="area")
+
+
+def test_the_mean_of_the_largest_floats_is_finite():
+    largest = np.finfo(np.float32).max
+    assert (tiletool.resample(np.full((2, 4, 6), largest), (1, 2, 3), "area") == largest).all()
+
+
 def test_shrinking_does_not_alias():
     stripes = np.zeros((64, 64), np.uint8)
     stripes[:, ::8] = 255

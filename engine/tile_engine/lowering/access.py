@@ -70,7 +70,8 @@ class View:
             pixel = math.gcd(granule, *linear.terms.values())
             if static(stride) == 1 and pixel:
                 before, after = min(linear.offsets) % pixel, -(max(linear.offsets) + 1) % pixel
-                if before + highest - lowest + 1 + after == (lanes if lanes > 1 else min(pixel, _MOST_CHANNELS)):
+                count = before + highest - lowest + 1 + after
+                if count in ((lanes, 2 * lanes) if lanes > 1 else (min(pixel, _MOST_CHANNELS),)):
                     return lowest - before, highest + after
         return lowest, highest
 

@@ -48,10 +48,10 @@ class Beams:
         def work(item: tuple[Box, Box, Box]) -> tuple[Box, Box, Samples | None]:
             entry, slab, beam = item
             samples = read_box(reader, (*entry, *(needed := self._needed(beam)))).reshape(shape_of(needed))
-            write((*entry, *beam), samples[box_within(beam, needed)][(None,) * len(entry)])
             halved = None
-            if self._halving and (half := self._half_of(beam)):
+            if self._halving and (half := self._half_of(beam)):  # first, while the samples are in the cache
                 _, halved = self._halving.piece(half, lambda box: samples[box_within(box, needed)])
+            write((*entry, *beam), samples[box_within(beam, needed)][(None,) * len(entry)])
             return slab, beam, halved
 
         slabs = ((entry, slab) for entry in pyramid.entries() for slab in pyramid.boxes(0, self._slab_bytes))

@@ -11,6 +11,7 @@ from tiletool.tensor.sampling import Method
 
 # The inputs under one output of a fused pass. Beyond it, the smallest piece of a stream would be too large.
 _LARGEST_FUSED_CELL = 1 << 14
+_MOST_HALVED_CHANNELS = 4  # Shuffling more out of pairs of pixels takes longer than a `plane` pass.
 _WIDE_HANDICAP = 4  # A `wide` pass loads a sample at a time, and an `outer` one a vector.
 
 
@@ -43,6 +44,11 @@ class Resize(NamedTuple):
         """Fewer than these leave too many lanes idle for vectors to run across them."""
         return 6 if self.device == "cpu" else 4
 
+    def is_halved(self, axis: int) -> bool:
+        """Whether each output is the plain mean of two inputs, and the device has a kernel for that."""
+        ruler = self.rulers[axis] if axis >= 0 else None
+        return ruler is not None and ruler.halves and self.method.filter == "area" and self.device == "cpu"
+
     def table(self, layout: str) -> Table:
         return self.preset.tables["resample", layout, self.device.partition(":")[0]]
 
@@ -50,12 +56,12 @@ class Resize(NamedTuple):
 class Group(NamedTuple):
     """The axes that one pass changes, and the preset's table that partitions it."""
 
-    layout: Literal["plane", "outer", "wide", "inner", "nearest", "mode"]
+    layout: Literal["plane", "halves", "outer", "wide", "inner", "nearest", "mode"]
     axes: tuple[int, ...] = ()
 
     def as_y_and_x(self) -> dict[str, int]:
         """The axes, by their names in a separable kernel."""
-        return dict(zip("y" if self.layout == "outer" else "yx"[2 - len(self.axes) :], self.axes, strict=False))
+        return dict(zip("y" if self.layout == "outer" else "yx"[-len(self.axes) :], self.axes[-2:], strict=False))
 
     def viewed(self, shape: Sequence[int], channels: int) -> tuple[int, int, int]:
         """An array of this shape as a separable kernel sees it: batch, y and x."""
@@ -77,13 +83,15 @@ def filter_groups(job: Resize, fuse: bool = True, transpose: bool = True) -> lis
     channels = math.prod(job.shape[x + 1 :])
     if channels > job.most_channels or (job.method.tells_channels_apart and channels != job.shape[-1]):
         last = Group("outer", (x,))
+    elif fuse and channels <= _MOST_HALVED_CHANNELS and job.is_halved(x) and job.is_halved(x - 1):
+        last = Group("halves", tuple(range(x - 1 - job.is_halved(x - 2), x + 1)))
     elif fuse and x - 1 in outer and _fuses_well(ratios[x - 1], ratios[x]):
-        last = Group("plane", (outer.pop(), x))
+        last = Group("plane", (x - 1, x))
     elif transpose and min(math.prod(shape[:x]) for shape in (job.shape, job.out_shape)) >= job.fewest_rows:
         last = Group("plane" if fuse or job.device == "cpu" else "wide", (x,))
     else:
         last = Group("inner", (x,))
-    groups = [*(Group("outer", (axis,)) for axis in outer), last]
+    groups = [*(Group("outer", (axis,)) for axis in outer if axis not in last.axes), last]
     ratios[x] *= _WIDE_HANDICAP if last.layout == "wide" else 1
     return sorted(groups, key=lambda group: math.prod(ratios[axis] for axis in group.axes))
 

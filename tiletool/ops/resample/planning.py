@@ -76,6 +76,8 @@ def _separable_passes(job: Resize, groups: list[Group]) -> list[Pass]:
 def _separable_pass(job: Resize, group: Group, pixels: Pixels, is_first: bool, is_last: bool, may_pair: bool) -> Pass:
     axes, method, shares_taps = group.as_y_and_x(), job.method, group.layout in ("wide", "inner")
     channels = math.prod(job.shape[axes["x"] + 1 :]) if "x" in axes else pixels.channels
+    if group.layout == "halves":
+        return Pass(job, group, Separable(pixels, channels, pixels.work, is_first, is_last, halved=len(group.axes)))
     # Summed in float32, more terms than these can drift past the tolerance of the type.
     longest_sum = None if pixels.work == _FLOAT64 else 256 if pixels.are_bytes else 32
     # Without antialiasing, neighbouring outputs need not share any input.
@@ -117,6 +119,10 @@ def trial_launches(preset: Preset, layout: str, target: str) -> list[Launch]:
         launch = Election(job.dtype, 2, 3, False, (job.table("mode"), job.table(layout)), target).tallying(arguments)
     elif layout in ("nearest", "mode"):
         launch = Pass(job, Group("mode" if layout == "mode" else "nearest", (1, 2))).launch
+    elif layout == "halves":
+        ruler = Ruler(2 * size, size, unit=1, step=2, start=0, stretch=2)
+        job = job._replace(shape=(size, 2 * size, 2 * size, 3), rulers=(None, ruler, ruler, None))
+        launch = _separable_passes(job, [Group("halves", (1, 2))])[0].launch
     else:
         groups = (Group("plane", (1, 2)), Group("wide", (2,)), Group("inner", (2,)))
         group = next((each for each in groups if each.layout == layout.removesuffix("4")), Group("outer", (1,)))

@@ -28,6 +28,9 @@ class Separable(NamedTuple):
     untabled: tuple[Filter, Edge] | None = None  # Too few rows share x's weights for a table to pay.
     avoids_float64: bool = False
     is_compensated: bool = False  # Its sum over x is long, and is shared among threads in place of being chunked.
+    halved: int = (
+        0  # With no windows, it takes the means of pairs along so many of `batch`, `y` and `x`, from the last.
+    )
 
     @property
     def source(self) -> tuple[DType, int]:
@@ -67,6 +70,29 @@ def saturated(spec: Separable) -> Definition:
 
 
 def _sums(spec: Separable) -> Definition:
+    return _means(spec) if spec.halved else _weighted_sums(spec)
+
+
+def _means(spec: Separable) -> Definition:
+    parts, depth = spec.channels * spec.pixels.parts, 2 ** (spec.halved - 2)
+    batch, y, x, part = Axis("batch"), Axis("y"), Axis("x"), Axis("part", parts)
+    source = Array("source", spec.source[0], (depth * batch.extent, 2 * y.extent, 2 * x.extent * spec.source[1]))
+    plane, row = Axis("plane", depth), Axis("row", 2)
+
+    def share(column: Expr) -> Expr:
+        """Scaled before it is added, since a sum could overflow."""
+        return _summand(spec, source, depth * batch + plane, 2 * y + row, column * parts + part) * 2.0**-spec.halved
+
+    return Definition("sums", (batch, y, x, part), fold(SUM, (plane, row), share(2 * x) + share(2 * x + 1)))
+
+
+def _summand(spec: Separable, source: Array, batch: Expr, row: Expr, sample: Expr) -> Expr:
+    if not spec.is_first:
+        return source[batch, row, sample].astype(spec.arithmetic)
+    return spec.pixels.summand(lambda at: source[batch, row, at], sample, spec.channels, spec.arithmetic)
+
+
+def _weighted_sums(spec: Separable) -> Definition:
     batch, y, x = Axis("batch"), Axis("y"), Axis("x")
     height = Parameter("y.inputs", minimum=1) if spec.y else y.extent
     width = Parameter("x.inputs", minimum=1) if spec.x else x.extent
@@ -74,16 +100,10 @@ def _sums(spec: Separable) -> Definition:
     parts = spec.channels * spec.pixels.parts
     part, sample = Axis("part", parts), Axis("sample", width * parts)
     source = Array("source", spec.source[0], (batch, height, width * spec.source[1]))
-
-    def read(row: Expr) -> Expr:
-        if not spec.is_first:
-            return source[batch, row, sample].astype(spec.arithmetic)
-        return spec.pixels.summand(lambda at: source[batch, row, at], sample, spec.channels, spec.arithmetic)
-
     if spec.y and spec.y.is_paired:
         down = _filtered_in_integers(spec.y, y, height, lambda row: source[batch, row, sample])
     else:
-        down = _filtered(spec, spec.y, y, height, read)
+        down = _filtered(spec, spec.y, y, height, lambda row: _summand(spec, source, batch, row, sample))
     columns = Definition("columns", (batch, y, sample), down)
     filtered = _filtered_untabled if spec.untabled else _filtered
     across = filtered(spec, spec.x, x, width, lambda column: columns[batch, y, column * parts + part])

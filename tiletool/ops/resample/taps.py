@@ -46,8 +46,14 @@ class Ruler(NamedTuple):
 
     def covered(self, outputs: slice) -> slice:
         """The inputs that lie under these outputs."""
-        first, last = ((self.start + 2 * self.step * edge) // (2 * self.unit) for edge in (outputs.start, outputs.stop))
-        return slice(min(max(first, 0), self.inputs - 1), min(last + 1, self.inputs))
+        low, high = (self.start + 2 * self.step * edge for edge in (outputs.start, outputs.stop))
+        first = min(max(low // (2 * self.unit), 0), self.inputs - 1)
+        return slice(first, min(max(-(-high // (2 * self.unit)), first + 1), self.inputs))
+
+    @property
+    def halves(self) -> bool:
+        """Whether each output lies on two inputs of its own."""
+        return (self.step, self.start, self.inputs) == (2 * self.unit, 0, 2 * self.outputs)
 
     def reach(self, filter: Filter) -> int:
         """How far from an output's centre a sample's centre can lie and still count."""
