@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-_UNFINISHED = ".part"
+_UNFINISHED = "unfinished"  # A folder, so that looking for what was abandoned does not list every entry.
 _ABANDONED_AFTER = 3600  # Seconds. Writing an entry takes a moment.
 
 # Makes the context in which a missing entry is built, so that a program can say why it pauses.
@@ -59,14 +59,14 @@ def _checksum(name: str, content: bytes) -> bytes:
 
 def _store(path: Path, content: bytes) -> None:
     # Other processes may share the folder, so an entry appears by rename. In containers they may have one number.
-    partial = path.with_suffix(f".{os.urandom(8).hex()}{_UNFINISHED}")
+    partial = path.parent / _UNFINISHED / f"{path.name}.{os.urandom(8).hex()}"
     with contextlib.suppress(OSError):
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.parent.mkdir(parents=True, exist_ok=True)
             partial.write_bytes(content)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-        for left in path.parent.glob(f"{'[0-9a-f]' * len(path.name)}.*{_UNFINISHED}"):
+        for left in partial.parent.glob(f"{'?' * len(path.name)}.*"):
             if left.stat().st_mtime < time.time() - _ABANDONED_AFTER:
                 left.unlink()

@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,7 +89,7 @@ def test_a_full_disk_and_then_a_damaged_cache_are_resumed_to_the_same_bytes(fold
     full = resample("in", "out", options, status=1, cwd=folder, env=environment, preexec_fn=limit_file_size(50_000))
     assert full.stderr.count("File too large") == 3
     assert list(contents(folder / "out")) == ["0.npy", "1.npy"]
-    entries = list(cache.iterdir())
+    entries = list(filter(Path.is_file, cache.iterdir()))
     for index, entry in enumerate(entries):
         entry.write_bytes(entry.read_bytes()[:-9] + b"x" * 9 * (index % 2))
     assert entries

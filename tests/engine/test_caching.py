@@ -27,6 +27,10 @@ def sums_ones(kernel, rows=2, columns=8, factor=1):
     return kernel.run({"x": np.ones((rows, columns), np.float32)}).tolist() == [columns * factor] * rows
 
 
+def entries_in(folder):
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TILETOOL_CACHE_DIR", str(tmp_path / "cache"))
@@ -82,7 +86,7 @@ def test_another_process_finds_the_entry(folder):
     for seed in "12":  # Sets of strings are ordered differently under each.
         environment = {**os.environ, "PYTHONHASHSEED": seed, "PYTHONPATH": os.pathsep.join(sys.path)}
         subprocess.run([sys.executable, "-c", script, seed], env=environment, check=True)
-        entries.append(sorted(folder.iterdir()))
+        entries.append(entries_in(folder))
     assert entries[0] == entries[1]
     assert len(entries[0]) == 2 + bool(processor._model())  # its outline, its code, and on x86 Linux the processor
 
@@ -92,7 +96,7 @@ def test_another_process_finds_the_entry(folder):
 )
 def test_a_damaged_entry_is_made_again(folder, lowered, damage):
     assert sums_ones(sums())
-    for entry in folder.iterdir():
+    for entry in entries_in(folder):
         entry.write_bytes(damage(entry.read_bytes()))
     assert sums_ones(sums()) and sums_ones(sums())
     assert len(lowered) == 2
@@ -119,7 +123,7 @@ def test_a_read_only_cache_is_still_read(folder, lowered, monkeypatch):
     assert sums_ones(sums())
     monkeypatch.setattr(type(folder), "write_bytes", refuse)
     assert sums_ones(sums()) and sums_ones(sums(factor=3.0), factor=3)
-    assert (len(lowered), len(list(folder.iterdir()))) == (2, 2)
+    assert (len(lowered), len(entries_in(folder))) == (2, 2)
 
 
 def test_a_repeated_launch_sees_its_new_numbers():
@@ -128,14 +132,24 @@ def test_a_repeated_launch_sees_its_new_numbers():
 
 
 def test_an_entry_that_a_killed_process_left_unfinished_is_cleared_in_time(folder):
-    folder.mkdir()
-    old, recent, foreign = (folder / f"{name}.part" for name in ("a" * 40 + ".1", "a" * 40 + ".2", "download"))
+    (unfinished := folder / "unfinished").mkdir(parents=True)
+    old, recent, foreign = (unfinished / name for name in ("a" * 40 + ".1", "a" * 40 + ".2", "download.part"))
     for path in (old, recent, foreign):
         path.touch()
     for path in (old, foreign):
         os.utime(path, (0, 0))
     assert cached("key", lambda: b"code") == b"code"
-    assert set(folder.glob("*.part")) == {recent, foreign}
+    assert set(unfinished.iterdir()) == {recent, foreign}
+
+
+def test_storing_an_entry_does_not_list_the_others(folder):
+    script = (
+        "import sys; from tile_engine import cached\n"
+        "sys.addaudithook(lambda event, details: event in ('os.scandir', 'os.listdir') and print(details[0]))\n"
+        "cached('key', bytes)"
+    )
+    listed = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert str(folder / "unfinished") in listed and str(folder) not in listed
 
 
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="elsewhere LLVM links kernels")
