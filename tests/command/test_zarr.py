@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -163,6 +165,24 @@ def test_any_shape_goes_there_and_back(tmp_path, shape):
     reduce(source, f"--op max --axis -1 -o {tmp_path}/a.zarr")
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "a.zarr")[...], samples[..., 0], strict=True)
     np.testing.assert_array_equal(tiletool.open(tmp_path / "a.zarr"), samples[..., 0], strict=True)
+
+
+TELLING_THREADS = """
+import tensorstore, tiletool.cli
+
+def telling(spec, context, real=tensorstore.open):
+    print(spec["kvstore"]["path"].split("/")[-2][-6:], context["data_copy_concurrency"].to_json(), flush=True)
+    return real(spec, context=context)
+
+tensorstore.open = telling
+tiletool.cli.main()
+"""
+
+
+def test_jobs_limits_the_threads_that_decode_and_compress(tmp_path):
+    arguments = ["resample", save_store(tmp_path / "a.zarr"), "-o", tmp_path / "b.ome.zarr", "--size=40", "--jobs=3"]
+    told = subprocess.check_output([sys.executable, "-c", TELLING_THREADS, *arguments], text=True)
+    assert {"a.zarr {'limit': 3}", "0 {'limit': 3}"} == set(told.splitlines())
 
 
 def test_the_bytes_depend_on_neither_jobs_nor_memory(tmp_path):

@@ -84,4 +84,4 @@ def _read(file: Any, name: str | bytes) -> Tensor:
         reader = _DatasetReader(file, name, dataset.shape, np.dtype(dataset.dtype.name))
         storage = Storage(compression="lossless" if dataset.compression else "none", chunk=dataset.chunks or ())
     description = bare_array(reader.shape, reader.dtype)._replace(storage=storage)
-    return chunked(description, lambda: reader.read) if storage.chunk else Tensor(description, lambda _: reader)
+    return chunked(description, lambda _: reader.read) if storage.chunk else Tensor(description, lambda _: reader)

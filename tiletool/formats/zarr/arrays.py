@@ -14,11 +14,12 @@ from tiletool.tensor.boxes import Box, Samples
 
 
 @functools.cache
-def _context() -> Any:
+def _context(jobs: int) -> Any:
     import tensorstore
 
     # A store is written under a hidden name, so its chunks need no locks, and no flush each.
-    return tensorstore.Context({"file_io_sync": False, "file_io_locking": {"mode": "non_atomic"}})
+    files = {"file_io_sync": False, "file_io_locking": {"mode": "non_atomic"}}
+    return tensorstore.Context(files | {"data_copy_concurrency": {"limit": jobs}})
 
 
 @contextlib.contextmanager
@@ -33,13 +34,14 @@ def _checked(message: str) -> Iterator[None]:
 
 
 class ZarrArray:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, jobs: int) -> None:
+        """All the arrays of a process that have the same `jobs` share so many threads for their codecs."""
         import tensorstore
 
         driver = "zarr3" if (folder / "zarr.json").is_file() else "zarr"
         spec = {"driver": driver, "kvstore": {"driver": "file", "path": f"{folder.resolve()}/"}}
         with _checked("the array's codec or layout cannot be read ({}). Save it with blosc, gzip or plain zstd."):
-            self._array = tensorstore.open(spec, context=_context()).result()
+            self._array = tensorstore.open(spec, context=_context(jobs)).result()
 
     def read(self, box: Box) -> Samples:
         with _checked("a chunk is damaged or cut short ({})."):

@@ -88,9 +88,9 @@ def _read(node: ZarrNode) -> Tensor:
             (node, _described(node).with_metadata(nodata=node.nodata)) if node.is_array else _image(node)
         )
 
-        def opened() -> Callable[[Box], Samples]:
+        def opened(jobs: int) -> Callable[[Box], Samples]:
             array.check_links()
-            return ZarrArray(array.folder).read
+            return ZarrArray(array.folder, jobs).read
 
         return notes.applied(node.attributes.get(notes.KEY, {}), chunked(description, opened))
 

@@ -40,6 +40,7 @@ class StoredTensor:
     folders: tuple[Path, ...]  # of the levels
     pyramid: Pyramid
     order: tuple[int, ...]  # the result's axis behind each stored one
+    jobs: int  # the threads that compress
 
     def fill(self, runs: Runs, execution: Execution, first_level: int = 0) -> None:
         """`runs` are of the first level that is to be written."""
@@ -85,7 +86,7 @@ class StoredTensor:
 
     @cached_property
     def _arrays(self) -> list[ZarrArray]:
-        return list(map(ZarrArray, self.folders))
+        return [ZarrArray(folder, self.jobs) for folder in self.folders]
 
 
 def create(root: Path, results: Sequence[tuple[str, Description]], encoding: Encoding) -> list[StoredTensor]:
@@ -146,9 +147,8 @@ def _created(folder: Path, result: Description, encoding: Encoding) -> StoredTen
             "dimension_names": [ome.stored_name(axes[at]) if is_ome else names.get(axes[at], axes[at]) for at in order],
         }
         _write_array(own, layout, result, encoding.chunking.compress or "zstd", {} if is_ome else attributes)
-    return StoredTensor(
-        folders, Pyramid(shapes, together, result.dtype, method_of_levels(result, encoding)), tuple(order)
-    )
+    pyramid = Pyramid(shapes, together, result.dtype, method_of_levels(result, encoding))
+    return StoredTensor(folders, pyramid, tuple(order), encoding.jobs)
 
 
 def _chunk_of(result: Description, asked: dict[str, int]) -> Lengths:
