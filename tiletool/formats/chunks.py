@@ -17,10 +17,12 @@ _LEAST_CELL = 256 << 10  # bytes; smaller chunks are read several at a time
 
 
 def chunked(description: Description, opened: Callable[[int], Callable[[Box], Samples]]) -> Tensor:
-    """`opened` takes the threads that it may use, and gives a function that reads a box of whole chunks, on any thread."""
+    """`opened` takes a number of jobs, and gives a function that reads a box of whole chunks, on any thread."""
     shape, chunk, dtype = description.shape, description.storage.chunk, description.dtype
     segment = (math.prod(chunk[:-1]), math.prod(chunk[-1:]))
-    return Tensor(description, lambda reading: ChunkReader(opened(reading.jobs), shape, chunk, dtype, reading), segment=segment)
+    return Tensor(
+        description, lambda reading: ChunkReader(opened(reading.jobs), shape, chunk, dtype, reading), segment=segment
+    )
 
 
 class ChunkReader:

@@ -4,12 +4,12 @@ import importlib
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tile_engine import EngineError, Partitioning, check_keys, partitioning_from, typed, unknown_name
+from tile_engine import EngineError, Partitioning, Tile, check_keys, partitioning_from, typed, unknown_name
 from tiletool.errors import UsageError
 
 VERSION = 1
@@ -33,6 +33,16 @@ class Table:
     def blamed(self) -> AbstractContextManager[None]:
         """Inside, the engine's refusals name this table."""
         return _blaming(self.origin)
+
+
+def with_widths(partitioning: Partitioning, lanes: int, staged_lanes: int) -> Partitioning:
+    """A table serves every sample type, so it may leave the `width` of its tile and its stages to the kernel."""
+
+    def widened(tile: Tile, width: int) -> Tile:
+        return replace(tile, width=tile.width or width)
+
+    stages = tuple(replace(stage, tile=widened(stage.tile, staged_lanes)) for stage in partitioning.stages)
+    return replace(partitioning, tile=widened(partitioning.tile, lanes), stages=stages)
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,10 +30,12 @@ def masked_load(code: "Values", dtype: DType, pointer: str, mask: Expr) -> str:
     whole, partial, done = _branches(code, is_safe)
     plain = code.assign(f"load {kind}, ptr {pointer}, align 1")
     plain = code.assign(f"select {' '.join(lanes)}, {kind} {plain}, {kind} zeroinitializer")
-    _go_on(code, done, partial)
+    code.jump(done)
+    code.start(partial)
     body = [f"  %loaded = {code.called(kind, intrinsic, arguments('%a0', '%a1'))}", f"  ret {kind} %loaded"]
     by_lane = _out_of_line(code, kind, intrinsic, [("ptr", pointer), lanes], body)
-    _go_on(code, done, done)
+    code.jump(done)
+    code.start(done)
     return code.assign(f"phi {kind} [{plain}, %{whole}], [{by_lane}, %{partial}]")
 
 
@@ -49,11 +51,13 @@ def masked_store(code: "Values", dtype: DType, pointer: str, mask: Expr, stored:
         return
     _, partial, done = _branches(code, code.reduced_mask("and", mask))
     code.lines.append(f"  store {kind} {stored}, ptr {pointer}, align 1")
-    _go_on(code, done, partial)
+    code.jump(done)
+    code.start(partial)
     body = _store_of_first_lanes(dtype, mask.lanes, code.called("void", intrinsic, arguments("%a0", "%a1", "%a2")))
     code.declare(f"i{mask.lanes}", f"llvm.cttz.i{mask.lanes}", [(f"i{mask.lanes}", ""), ("i1", "")])
     _out_of_line(code, "void", intrinsic, [(kind, stored), ("ptr", pointer), lanes], body)
-    _go_on(code, done, done)
+    code.jump(done)
+    code.start(done)
 
 
 def _store_of_first_lanes(dtype: DType, lanes: int, otherwise: str) -> list[str]:
@@ -97,11 +101,6 @@ def _branches(code: "Values", takes_whole: str) -> tuple[str, str, str]:
     code.lines.append(f"  br i1 {takes_whole}, label %{whole}, label %{partial}")
     code.start(whole)
     return whole, partial, done
-
-
-def _go_on(code: "Values", target: str, next_label: str) -> None:
-    code.lines.append(f"  br label %{target}")
-    code.start(next_label)
 
 
 def _out_of_line(code: "Values", result: str, intrinsic: str, args: list[tuple[str, str]], body: list[str]) -> str:

@@ -140,7 +140,7 @@ class _Statements:
             code.start(step)
             with code.scope():
                 stepped, after = [code.value(select.args[1], select.lanes) for select in selects], code.label
-            code.lines.append(f"  br label %{done}")
+            code.jump(done)
             code.start(done)
             for select, new, old in zip(selects, stepped, kept, strict=True):
                 kind = type_name(select.dtype, select.lanes)
@@ -167,5 +167,5 @@ class _Statements:
             code.start(label)
             with code.scope():
                 self.body(body)
-            code.lines.append(f"  br label %{done}")
+            code.jump(done)
         code.start(done)

@@ -58,6 +58,9 @@ class Values:
         self.label = label
         self.lines.append(f"{label}:")
 
+    def jump(self, label: str) -> None:
+        self.lines.append(f"  br label %{label}")
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         outside = self.known.copy()

@@ -1,11 +1,10 @@
 """This package's kernels under a preset's tables."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tile_engine import CUDA, Definition, Kernel, host
 from tiletool.runtime.execution import Execution
-from tiletool.runtime.presets import Table
+from tiletool.runtime.presets import Table, with_widths
 
 
 def table_for(layout: str, execution: Execution) -> Table:
@@ -15,8 +14,6 @@ def table_for(layout: str, execution: Execution) -> Table:
 def kernel_under(table: Table, definitions: Sequence[Definition], device: str, lane_bytes: int) -> Kernel:
     """Without a `width`, there are as many lanes of this size as fill a vector."""
     lanes = (host().target if device == "cpu" else CUDA).vector_bytes // lane_bytes
-    own = table.partitioning
-    stages = tuple(replace(each, tile=replace(each.tile, width=each.tile.width or lanes)) for each in own.stages)
     with table.blamed():
-        fitted = replace(own, tile=replace(own.tile, width=own.tile.width or lanes), stages=stages)
+        fitted = with_widths(table.partitioning, lanes, lanes)
         return Kernel(definitions if len(definitions) > 1 else definitions[0], fitted, device)

@@ -4,9 +4,10 @@ import math
 from dataclasses import replace
 from typing import NamedTuple, Self
 
-from tile_engine import CUDA, Level, Partitioning, Tile, host, vectors_in
+from tile_engine import CUDA, Level, Partitioning, host, vectors_in
 from tiletool.ops.reduce.formulas import Formulas
 from tiletool.ops.reduce.stages import Stage
+from tiletool.runtime.presets import with_widths
 
 _MOST_LANES = 64
 _FEW_ROWS, _SHORT_ROW = 4, 32
@@ -49,17 +50,16 @@ def fitted(partitioning: Partitioning, form: Form, formulas: Formulas, device: s
     most_states = _STATE_VECTORS[target.name] * target.vector_bytes // formulas.state_bytes
     while lanes > 1 and math.lcm(lanes, pixel) > most_states:
         lanes //= 2
-    tile = _with_width(partitioning.tile, lanes)
-    down = [level for level in partitioning.levels if "reduced" in level.axes]
+    partitioning = with_widths(partitioning, lanes, loaded)
+    tile, down = partitioning.tile, [level for level in partitioning.levels if "reduced" in level.axes]
     if form.has_small_rows and not partitioning.stages and down == [_EVERY_ROW]:
         tile = replace(tile, sizes=tuple(each for each in tile.sizes if each[0] != "reduced"))
-        partitioning = replace(
-            partitioning, levels=(*down, *(each for each in partitioning.levels if each not in down))
+        return replace(
+            partitioning, tile=tile, levels=(*down, *(each for each in partitioning.levels if each not in down))
         )
-    elif form.inner is None and target is not CUDA:
-        partitioning = _with_states_in_cache(partitioning, (tile.width or lanes) * formulas.state_bytes)
-    stages = tuple(replace(stage, tile=_with_width(stage.tile, loaded)) for stage in partitioning.stages)
-    return replace(partitioning, tile=tile, stages=stages)
+    if form.inner is None and target is not CUDA:
+        return _with_states_in_cache(partitioning, (tile.width or lanes) * formulas.state_bytes)
+    return partitioning
 
 
 def _with_states_in_cache(partitioning: Partitioning, vector_bytes: int) -> Partitioning:
@@ -72,7 +72,3 @@ def _with_states_in_cache(partitioning: Partitioning, vector_bytes: int) -> Part
         return replace(level, counts=tuple(counts)) if level.kind == "walk" else level
 
     return replace(partitioning, levels=tuple(map(shortened, partitioning.levels)))
-
-
-def _with_width(tile: Tile, width: int) -> Tile:
-    return replace(tile, width=tile.width or width)
