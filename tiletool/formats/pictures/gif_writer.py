@@ -56,7 +56,8 @@ def write(file: BinaryIO, samples: Samples, description: Description, encoding: 
         raise InputError("GIF holds 256 colours a frame, and there are more labels. Use --format png or tif.")
     if not is_exact and encoding.lossless:
         warn("GIF holds 256 colours a frame, so mixtures of those stand in for the others.")
-    if description.alpha != "none" and not description.storage.has_binary_alpha and (pictures[..., -1] % 255).any():
+    may_be_partial = description.alpha != "none" and not description.storage.has_binary_alpha
+    if may_be_partial and map_pixels(_is_partly_covered, [pictures], 1).any():
         warn("GIF has no partial transparency, so alpha is rounded to none or all.")
     (height, width), background = pictures.shape[1:3], frames[0].control.transparent or 0
     file.write(gif_blocks.serialized(Gif(width, height, frames[0].palette, background, plays, metadata, frames)))
@@ -78,6 +79,11 @@ def _is_opaque(pictures: Samples, description: Description) -> Samples:
 
 def _is_half_covered(_channel: Expr, pixel: Pixel) -> Expr:
     return pixel[pixel.channels - 1] >= _LEAST_OPAQUE
+
+
+def _is_partly_covered(_channel: Expr, pixel: Pixel) -> Expr:
+    alpha = pixel[pixel.channels - 1]
+    return (alpha > 0) & (alpha < 255)
 
 
 def _indexed(picture: Samples, is_drawn: Samples, description: Description, has_holes: bool) -> _Indexed:
