@@ -72,6 +72,7 @@ def test_random_tensors(sides, filter, edge, memory):
         ("f4", (200, 150), (31, 47), Method("bilinear", antialias=False)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:some values are beyond what int8 holds")
 def test_long_windows_alpha_nodata_and_types(dtype, before, after, method):
     reads = check_pieces(noise(before, dtype), grid_of(before, after), method, 100_000)
     assert len(reads) > 3
