@@ -13,7 +13,8 @@ from PIL import Image, ImageOps
 
 import tiletool
 from tests import reference
-from tests.command.running import deep_pixels, distance, files_in, messages, opened, pixels, resample, waves
+from tests.command.running import deep_pixels, distance, files_in, messages, opened, outputs_in, pixels, resample, waves
+from tests.formats.making import folder_of
 
 GPS, ORIENTATION, ARTIST = 0x8825, 0x0112, 0x013B
 
@@ -77,6 +78,24 @@ def test_a_heic_is_known_by_its_content_and_refused_if_it_is_cut(tmp_path):
             in resample(tmp_path / "cut.heic", tmp_path / "out.jpg", "", status=1).stderr
         )
     assert not (tmp_path / "out.jpg").exists()
+
+
+@pytest.mark.parametrize("is_open_ended", [False, True])
+def test_a_tiled_heic_that_lacks_tiles_is_refused(shared, tmp_path, is_open_ended):
+    data = (shared / "data/more/arrow.heic").read_bytes()
+    if is_open_ended:  # Its last box then runs to the end of the file, wherever that is.
+        data = data[: (at := data.index(b"mdat")) - 4] + bytes(4) + data[at:]
+    half = data[: len(data) // 2]
+    files = {
+        "whole.heic": data,
+        "half.heic": half,
+        "short.heic": data[:-10],
+        "blank.heic": half.ljust(len(data), b"\0"),
+    }
+    errors = messages(resample(folder_of(tmp_path, files), tmp_path / "out", "--size 8", status=1), "error")
+    assert "the file ends after" in errors["half.heic"] and "the file ends after" in errors["short.heic"]
+    assert "blank or cut short" in errors["blank.heic"]
+    assert outputs_in(tmp_path / "out") == ["whole.jpg"]
 
 
 def test_without_the_extra_a_heic_fails_and_is_not_skipped(tmp_path):

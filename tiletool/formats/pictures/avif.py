@@ -13,8 +13,8 @@ from tiletool.errors import InputError, MetadataLoss, warn
 from tiletool.formats.encoding import Encoding
 from tiletool.formats.metadata import exif
 from tiletool.formats.pictures import animation
-from tiletool.formats.pictures.avif_boxes import Boxes
 from tiletool.formats.pictures.avif_editing import completed
+from tiletool.formats.pictures.heif_boxes import Boxes
 from tiletool.formats.pictures.pillow_frames import frames_in
 from tiletool.formats.registry import AVIF
 from tiletool.ops.convert.color import spread_to_rgb

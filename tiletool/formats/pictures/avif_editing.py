@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass, field
 
 from tiletool.formats.metadata import exif
-from tiletool.formats.pictures.avif_boxes import CONTAINERS
+from tiletool.formats.pictures.heif_boxes import CONTAINERS
 from tiletool.tensor.description import Metadata
 
 _CONTAINERS = CONTAINERS | {b"file": 0, b"stsd": 8, b"av01": 78}

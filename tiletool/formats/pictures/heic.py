@@ -8,6 +8,7 @@ import pi_heif
 
 from tiletool.errors import InputError, MetadataLoss, warn
 from tiletool.formats.metadata import exif
+from tiletool.formats.pictures.heif_boxes import Boxes
 from tiletool.tensor import color_spaces
 from tiletool.tensor.boxes import Samples
 from tiletool.tensor.description import Description, Metadata, Storage
@@ -24,6 +25,7 @@ def read(file: BinaryIO) -> Tensor:
         picture = pictures[pictures.primary_index]
     except _COMPLAINTS as error:
         raise _refusal(error) from None
+    Boxes(data).check_hevc_items()
     _warn_of_others(picture.info, len(pictures))
     bits, is_gray = picture.info["bit_depth"], not picture.mode.startswith("RGB")
     metadata = _metadata(picture.info, is_gray)

@@ -1,11 +1,11 @@
-"""The boxes of an AVIF that the codecs do not show: items, depth, colour space, crop and timing."""
+"""The boxes of an AVIF or a HEIC that the codecs do not show: items, depth, colour space, crop and timing."""
 
 import io
 import struct
 from collections.abc import Iterator
 from fractions import Fraction
 
-from tiletool.errors import truncated, warn
+from tiletool.errors import InputError, truncated, warn
 from tiletool.formats.pictures import av1_header
 
 # Each box that holds others, and the bytes in front of those.
@@ -137,20 +137,41 @@ class Boxes:
     def _primary_item(self) -> int | None:
         return next((self._numbers("I" if self.data[start] else "H", start)[0] for start in self._all(b"pitm")), None)
 
-    def _position(self, wanted: int | None) -> int:
-        """Where an item's data starts, or the end if that is not given as a position in the file."""
+    def _extents(self) -> Iterator[tuple[int, list[range]]]:
+        """Each item whose data is given as places in the file, with those."""
         for start in self._all(b"iloc"):
             stream, version = io.BytesIO(self.data), self.data[start]
             stream.seek(start + 4)
             offset_size, length_size, base_size, index_size = (int(digit, 16) for digit in stream.read(2).hex())
             item_size, index_size = 2 if version < 2 else 4, index_size if version else 0
-            for _ in range(int.from_bytes(stream.read(item_size))):
-                sizes = (item_size, 2 if version else 0, 2, base_size, 2)
-                item, method, _, base, extents = (int.from_bytes(stream.read(size)) for size in sizes)
-                listed = stream.read(extents * (index_size + offset_size + length_size))
-                if item == wanted and not method:
-                    return base + int.from_bytes(listed[index_size : index_size + offset_size])
-        return len(self.data)
+
+            def fields(*sizes: int) -> list[int]:
+                return [int.from_bytes(stream.read(size)) for size in sizes]  # noqa: B023
+
+            for _ in range(*fields(item_size)):
+                item, method, _, base, count = fields(item_size, 2 if version else 0, 2, base_size, 2)
+                listed = [fields(index_size, offset_size, length_size) for _ in range(count)]
+                if listed and not method:
+                    yield item, [range(base + offset, base + offset + length) for _, offset, length in listed]
+
+    def _position(self, wanted: int | None) -> int:
+        """Where an item's data starts, or the end if that is not given as a position in the file."""
+        return next((parts[0].start for item, parts in self._extents() if item == wanted), len(self.data))
+
+    def check_hevc_items(self) -> None:
+        """libheif paints a tile green if it cannot decode it, and says nothing."""
+        coded = {number for _, number, kind in self._items() if kind == b"hvc1"}
+        for item, parts in self._extents():
+            if item in coded:
+                if max(part.stop for part in parts) > len(self.data):
+                    raise truncated(len(self.data))
+                # A length of 0 stands for the rest of the file.
+                units = b"".join(self.data[part.start : part.stop if part else None] for part in parts)
+                position = 0
+                while length := int.from_bytes(units[position : position + 4]):
+                    position += 4 + length
+                if not 0 < position <= len(units):
+                    raise InputError("the HEIC is damaged: one of its coded pictures is blank or cut short.")
 
     def durations(self, frames: int) -> list[Fraction]:
         per_second, table = self._numbers("**I", self._all(b"mdhd")[0])[2] or 1, self._all(b"stts")[0]
