@@ -1,4 +1,4 @@
-"""How each lossy format's `--quality` looks beside JPEG's default. The defaults in `encoding.py` come from this.
+"""How each lossy format's `--quality` looks beside JPEG's default. The defaults in `registry.py` come from this.
 
     python -m benchmarks.quality ../shared/data/images/photos
 

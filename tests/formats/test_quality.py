@@ -11,7 +11,7 @@ from tiletool.formats.pictures.avif_editing import completed
 from tiletool.tensor.description import Metadata
 
 
-@pytest.mark.parametrize(("extension", "quality"), [("jpg", 90), ("webp", 96), ("avif", 85)])
+@pytest.mark.parametrize(("extension", "quality"), [("jpg", 90), ("webp", 95), ("avif", 85)])
 def test_each_format_has_its_own_default(tmp_path, extension, quality):
     source, results = save(tmp_path / "in.png", noise(32, 32, 3)), []
     for number, option in enumerate(["", f"--quality {quality}", f"--quality {quality - 5}"]):

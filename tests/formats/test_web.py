@@ -124,7 +124,8 @@ def test_a_shrunk_gif_is_about_the_size_that_libvips_gives(shared, tmp_path):
     assert (frames_in(out)[::10, ..., :3] - expected).std() < 4
 
 
-def test_at_default_settings_newer_formats_are_smaller_and_look_alike(shared, tmp_path):
+@pytest.mark.parametrize("size", [320, 640, 1280])
+def test_at_default_settings_newer_formats_are_smaller_and_look_alike(shared, tmp_path, size):
     def similarity(first, second):
         """Wang and others' SSIM of the greys, over 7x7 windows."""
         a, b = (np.asarray(opened(path).convert("L"), float) for path in (first, second))
@@ -134,7 +135,7 @@ def test_at_default_settings_newer_formats_are_smaller_and_look_alike(shared, tm
             (2 * mean_a * mean_b + low) * (2 * covariance + high) / (mean_a**2 + mean_b**2 + low) / (variances + high)
         )
 
-    resample(shared / "data/images/photos", tmp_path, "--size 640 --format avif,webp,jpg,png --strip --color rgb")
+    resample(shared / "data/images/photos", tmp_path, f"--size {size} --format avif,webp,jpg,png --strip --color rgb")
     outputs = [sorted(tmp_path.glob(f"*.{extension}")) for extension in ("avif", "webp", "jpg")]
     sizes = [sum(path.stat().st_size for path in paths) for paths in outputs]
     scores = [np.mean([similarity(path, path.with_suffix(".png")) for path in paths]) for paths in outputs]

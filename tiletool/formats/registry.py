@@ -129,7 +129,7 @@ WEBP = Format(
     metadata=_EVERYWHERE | {"timing"},
     picture_types=("uint8",),
     max_side=16_383,
-    usual_quality=96,
+    usual_quality=95,
     encoder_bytes=(3, 13),
     options=("lossless", "effort"),
 )
