@@ -71,12 +71,11 @@ def test_a_heic_is_turned_once(tmp_path, orientation):
 def test_a_heic_is_known_by_its_content_and_refused_if_it_is_cut(tmp_path):
     data = save_heic(tmp_path / "a.heic", waves(64, 96)).read_bytes()
     assert resample("-", "-", "", input=data[:8] + b"mif1" + data[12:]).stdout.startswith(b"\xff\xd8")
-    for length in (40, len(data) - 200):
-        (tmp_path / "cut.heic").write_bytes(data[:length])
-        assert (
-            "cut.heic: the HEIC is damaged"
-            in resample(tmp_path / "cut.heic", tmp_path / "out.jpg", "", status=1).stderr
-        )
+    for length, cause in ((40, "the HEIC is damaged"), (len(data) - 200, "the file ends after")):
+        (cut := tmp_path / "cut.heic").write_bytes(data[:length])
+        assert f"cut.heic: {cause}" in resample(cut, tmp_path / "out.jpg", "", status=1).stderr
+    cut.write_bytes(data.replace(b"hvcC", b"none"))
+    assert "cut.heic: the HEIC is damaged" in resample(cut, tmp_path / "out.jpg", "", status=1).stderr
     assert not (tmp_path / "out.jpg").exists()
 
 

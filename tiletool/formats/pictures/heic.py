@@ -1,6 +1,7 @@
 """HEIC's primary picture, through libheif, which also turns it upright."""
 
 import io
+import struct
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,9 +24,11 @@ def read(file: BinaryIO) -> Tensor:
     try:
         pictures = pi_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False, hdr_to_16bit=False)
         picture = pictures[pictures.primary_index]
-    except _COMPLAINTS as error:
+        Boxes(data).check_hevc_items()
+    except InputError:
+        raise
+    except (*_COMPLAINTS, IndexError, struct.error) as error:
         raise _refusal(error) from None
-    Boxes(data).check_hevc_items()
     _warn_of_others(picture.info, len(pictures))
     bits, is_gray = picture.info["bit_depth"], not picture.mode.startswith("RGB")
     metadata = _metadata(picture.info, is_gray)
