@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,13 @@ def test_a_shipped_preset_changes_the_plan_and_the_code(name):
     (plan, code), (default_plan, default_code) = described(name, target), described(None, target)
     assert plan != default_plan
     assert code != default_code
+
+
+@pytest.mark.parametrize("name", ["scalar", "narrow-vectors"])
+def test_a_preset_that_limits_vectors_does_so_when_halving(name):
+    grid = [Sampling.spanning(*pair) for pair in ((64, 32), (512, 256))]
+    code = emit_grid((64, 512), np.dtype("u2"), grid, Method("area"), choose_execution("cpu", preset=name), "llvm")
+    assert max(map(int, re.findall(r"fadd[a-z ]*<(\d+) x float>", code)), default=1) == (1 if name == "scalar" else 8)
 
 
 def test_the_printed_default_loads_and_every_table_of_it_plans(saved):

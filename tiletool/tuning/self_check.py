@@ -55,6 +55,7 @@ def _random_bytes(shape: tuple[int, ...]) -> Any:
 
 FAMILIES: dict[str, Callable[[Execution], Comparison]] = {
     "resample.plane": partial(_resampling, (37, 41, 3), (3, 5, 1), "area"),
+    "resample.halves": partial(_resampling, (37, 41, 3), (2, 2, 1), "area"),
     "resample.outer": partial(_resampling, (37, 205), (3, 1), "area"),
     "resample.wide": partial(_resampling, (9, 41, 3), (1, 25, 1), "area"),
     "resample.inner": partial(_resampling, (25,), (41,), "area"),
