@@ -132,3 +132,22 @@ def test_flattening_equals_resampling_the_flattened_picture(filter, shape):
 def test_premultiplied_colour_comes_out_straight():
     pixels = np.uint8([[[100, 50, 0, 128], [0, 0, 0, 0]]])
     assert with_method(pixels, (1, 1, 4), filter="area", alpha="premultiplied").tolist() == [[[199, 100, 0, 64]]]
+
+
+@pytest.mark.parametrize("linear", [False, True])
+def test_alpha_beside_nodata_is_rounded_only_to_the_results_type(linear):
+    source = np.uint8([[[1, 9, 9, 200], [2, 7, 9, 201]], [[2, 9, 9, 201], [2, 9, 9, 201]]])
+    result = tiletool.resample(source, (1, 1, 4), "area", alpha=True, nodata=7, dtype="f4", linear=linear)
+    np.testing.assert_allclose(result, [[[1.75, 9, 9, 200.75]]], rtol=1e-4)
+
+
+@pytest.mark.parametrize("alpha", ["none", "straight"])
+@pytest.mark.parametrize("width", [4, 2])
+def test_missing_samples_keep_their_mark_when_the_range_is_scaled(alpha, width):
+    method = {"filter": "area", "alpha": alpha, "nodata": 255, "scales_range": True}
+    source = np.uint8([[[255, 255], [1, 254]]]).repeat(2, axis=1)
+    wider = with_method(source, (1, width, 2), dtype=np.dtype("u2"), **method)
+    assert wider[0, [0, -1]].tolist() == [[255, 255], [257, 254 * 257]]
+    source = np.uint16([[[255, 255], [257, 65535]]]).repeat(2, axis=1)
+    narrower = with_method(source, (1, width, 2), dtype=np.dtype("u1"), **method)
+    assert narrower[0, [0, -1]].tolist() == [[255, 255], [1, 254]]

@@ -43,7 +43,7 @@ class Pixels(NamedTuple):
             work = _FLOAT64  # Near black the curve magnifies a sum's error 13 times, which only 8 bits have room for.
         normalized = len(method.normalization.means) if method.normalization else 0
         channels = 1 if alpha == "none" and normalized < 2 else channels
-        has_nodata = is_filtered and method.nodata is not None
+        has_nodata = method.nodata is not None and (is_filtered or (method.scales_range and alpha == "none"))
         alpha_channel = method.alpha_band % channels
         return cls(
             source,

@@ -33,6 +33,8 @@ def plan_passes(job: Resize) -> list[Pass]:
     if method.nodata is not None and method.alpha != "none":
         # Alpha is a band like the others, and is marked only where it has to be spared the curve of linear light.
         alpha: Alpha = "straight" if method.is_linear else "none"
+        if method.alpha == "straight" and method.background is None:  # so there is no need to round twice
+            return _filter_passes(job._replace(method=method._replace(alpha=alpha)))
         bands = job._replace(method=method._replace(alpha=alpha, background=None, dtype=None, scales_range=False))
         return [*_filter_passes(bands), *plan_passes(afterwards)]
     return _filter_passes(job)
