@@ -66,7 +66,12 @@ def resample(
     ] = None,
     normalize: Annotated[
         str | None,
-        option(_SAMPLES, "Scale to 0..1, less the means, over the deviations.", metavar="unit|imagenet|M,M,M/S,S,S"),
+        option(
+            _SAMPLES,
+            "Scale to 0..1, less the means, over the deviations.",
+            metavar="unit|imagenet|M,M,M/S,S,S",
+            autocompletion=lambda: ["unit", "imagenet"],
+        ),
     ] = None,
     viewing: Viewing = Viewing(),
     exact: Annotated[bool, option(INPUT, "Read JPEGs and slides at full size.", "--exact")] = False,

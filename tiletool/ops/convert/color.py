@@ -40,7 +40,7 @@ def without_extra_bands(source: Tensor) -> Tensor:
 def in_srgb(source: Tensor) -> Tensor:
     """The same look without a profile. Grey stays grey unless it has one; alpha and further bands come along."""
     stored, icc = source.description, source.description.metadata.icc
-    check_has_profile(stored, "converted to sRGB", "Leave --color out")
+    check_has_profile(stored, "converted to sRGB", "Leave --color out, with --format png for a picture")
     convert = _conversion(stored)
     extras = tuple(extra for extra in stored.metadata.extras if not icc or extra.key not in _COLOR_EXTRAS)
     untagged = stored._replace(metadata=stored.metadata._replace(icc=b"", extras=extras)) if icc else stored
