@@ -26,6 +26,8 @@ class Stopped(BaseException):
 class Caveat(RuntimeWarning):
     """The result may not be what the user expects."""
 
+    member: str | None = None  # the input that it is about, if that is one of a stack
+
 
 class MetadataLoss(Caveat):
     """An output would lack some metadata, which matters only where there is an output."""
@@ -65,6 +67,18 @@ def blaming(subject: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{subject}: {error}") from None
+
+
+@contextlib.contextmanager
+def about_member(path: str) -> Iterator[None]:
+    """Errors and warnings inside are about this input of a stack."""
+
+    def pass_on(caveat: Caveat) -> None:
+        caveat.member = path
+        _listener.get()(caveat)
+
+    with blaming(path), listening(pass_on):
+        yield
 
 
 @contextlib.contextmanager

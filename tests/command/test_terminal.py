@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.command.running import TILETOOL, resample, run, save, waves
+from tests.command.running import TILETOOL, noise, resample, run, save, waves
 
 
 @pytest.mark.parametrize("name", ["resize", "resampel"])
@@ -21,6 +21,7 @@ def test_another_name_for_a_command_suggests_it(name):
         ("tiletool res", ["resample"]),
         ("tiletool resample a --gra", ["--gravity"]),
         ("tiletool resample --fit co", ["cover"]),
+        ("tiletool resample --normalize i", ["imagenet"]),
     ],
 )
 def test_a_shell_completes_commands_options_and_choices(typed, offered):
@@ -52,3 +53,13 @@ def test_a_warning_that_many_files_share_is_said_once(tmp_path):
     assert process.stderr.splitlines()[:-1] == ["warning: in/0.jpg and 4 other files: not kept in PNG: the comment."]
     entries = map(json.loads, (tmp_path / "report").read_text().splitlines())
     assert [entry["warnings"] for entry in entries] == [["not kept in PNG: the comment."]] * 10
+
+
+def test_warnings_that_differ_only_in_their_numbers_are_said_once(tmp_path):
+    for number in range(1, 6):
+        save(tmp_path / f"in/{number}.png", noise(8 + number, 8))
+    process = run("resample", "in", "-o", "out", "--bin=8", "--jobs=1", cwd=tmp_path)
+    assert process.stderr.splitlines()[:-1] == [
+        "warning: in/1.png and 4 other files, with their own numbers: "
+        "the last samples fill no whole bin and are dropped: 1 on y."
+    ]

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 import tiletool
 from tests import reference
-from tests.command.running import distance, files_in, noise, pixels, resample, save, waves
+from tests.command.running import distance, files_in, lines, messages, noise, pixels, resample, run, save, waves
 from tests.command.test_distributions import write_map
 
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -228,3 +228,70 @@ def test_a_plain_stacks_levels_keep_their_axes(tmp_path, caplog):
         ]
     assert not caplog.records
     np.testing.assert_array_equal(tiletool.open(tmp_path / "out.tif"), noise(2, 40, 60, 3).transpose(3, 0, 1, 2))
+
+
+@pytest.fixture
+def depths(tmp_path):
+    """One mid-grey, in 8 bits and in 16."""
+    (folder := tmp_path / "depths").mkdir()
+    save(folder / "a.png", np.full((4, 4), 128, np.uint8))
+    save(folder / "b.png", np.full((4, 4), 128 * 257, np.uint16))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--dtype uint8", [128, 128]),
+        ("--dtype uint16", [32896, 32896]),
+        ("--normalize unit --size 4x8 --fit pad --background #808080", [128 / 255, 128 / 255]),
+        ("--dtype int32 --filter nearest", [128, 32896]),
+    ],
+)
+def test_pictures_of_two_depths_are_stacked_on_one_range_unless_they_are_labels(depths, tmp_path, options, expected):
+    resample(depths, out := tmp_path / "out.npy", f"--stack n {options}")
+    np.testing.assert_allclose(np.load(out).T, np.broadcast_to(expected, np.load(out).T.shape), rtol=1e-6)
+
+
+def test_results_on_two_ranges_are_not_stacked(depths, tmp_path):
+    for options in ("--dtype float32", "--normalize unit --size 4x8 --fit pad --background 114"):
+        error = resample(depths, tmp_path / "out.npy", f"--stack n {options}", status=1).stderr
+        assert "b.png: it differs" in error and "0 to 65535, not 0 to 255" in error
+    with pytest.raises(ValueError, match=r"b\.png: it differs .* range: 0 to 65535, not 0 to 255"):
+        tiletool.resample_batch(sorted(depths.iterdir()), dtype="float32")
+    tifffile.imwrite(depths / "c.tif", np.full((4, 4), 128, np.uint8))  # whose grey levels are not scaled
+    assert "c.tif: it differs" in resample(depths, tmp_path / "out.npy", "--stack n --dtype uint16", status=1).stderr
+    assert not (tmp_path / "out.npy").exists()
+
+
+def test_the_advice_for_masks_with_and_without_a_palette_keeps_their_labels(tmp_path):
+    (masks := tmp_path / "masks").mkdir()
+    picture = Image.fromarray(labels := np.array([[0, 1], [2, 255]], np.uint8))
+    picture.save(masks / "a.png")
+    picture.putpalette(noise(768).tobytes())
+    picture.save(masks / "b.png")
+    options, out = "--stack n --size 2 --filter mode", tmp_path / "out.npy"
+    assert "For labels, use `resample --dtype int32`" in resample(masks, out, options, status=1).stderr
+    resample(masks, out, f"{options} --dtype int32")
+    np.testing.assert_array_equal(np.load(out), [labels, labels])
+
+
+@pytest.mark.parametrize("memory", ["1G", "1M"])
+def test_a_stacks_warnings_name_the_file_that_they_are_about(tmp_path, memory):
+    (folder := tmp_path / "in").mkdir()
+    for name, side, value in (("a", 600, 1), ("b", 601, 1), ("c", 600, 200)):
+        save(folder / f"{name}.npy", np.full((side, 600), value, np.uint8))
+    options = f"--stack n --bin y=2,x=1 --dtype int8 --report - --memory {memory}"
+    process = resample(folder, tmp_path / "out.npy", options)
+    a, b, c = (line["warnings"] for line in lines(process))
+    assert a == [] and len(b) == len(c) == 1 and "no whole bin" in b[0] and "saturated" in c[0]
+    assert messages(process, "warning") == {"b.npy": b[0], "c.npy": c[0]}
+
+
+def test_an_animation_among_pictures_is_named(tmp_path):
+    save(still := tmp_path / "a.png", noise(4, 4, 3))
+    Image.fromarray(noise(4, 4, 3)).save(
+        moving := tmp_path / "b.png", append_images=[Image.new("RGB", (4, 4))], save_all=True
+    )
+    error = run("resample", still, moving, "-o", tmp_path / "out.npy", "--stack=n", status=1).stderr
+    assert "b.png: it differs from the inputs before it in its axes: tyxc, not yxc" in error

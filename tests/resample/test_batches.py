@@ -55,6 +55,7 @@ def test_out_may_hold_the_pictures():
     ("items", "keywords", "message"),
     [
         ([], {}, "there are no items"),
+        (np.ones((8, 8, 3)), {}, "items is one picture"),
         ([np.ones((4, 4)), np.ones((4, 8))], {}, r"item 1 would give float64 \(1, 2\), and item 0 float64 \(2, 2\)"),
         ([np.ones((4, 4)), np.ones((4, 4), "u1")], {}, "item 1 would give uint8"),
         ([np.ones((4, 4)), np.ones(4)], {}, r"item 1: it has the shape \(4,\)"),

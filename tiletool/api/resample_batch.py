@@ -32,6 +32,7 @@ from tiletool.runtime.execution import Execution
 from tiletool.runtime.temporary import blaming_temporary_folder, discard, named, temporary_file
 from tiletool.tensor.axes import parse_order
 from tiletool.tensor.description import Description, Metadata, color_of
+from tiletool.tensor.meaning import Meaning
 from tiletool.tensor.readers import ArrayReader, read_all
 from tiletool.tensor.sample_types import named_type
 from tiletool.tensor.sampling import Edge, Filter
@@ -40,6 +41,7 @@ from tiletool.tuning.choice import choose_execution
 
 Conversion = Literal["rgb", "rgba", "gray"]
 _ENCODED = (bytes, bytearray, memoryview)
+_MOST_CHANNELS = 4  # An array of grey pictures that are this narrow is taken for one picture.
 _NOT_COLORS = ("P", "PA", "LA", "RGBA", "CMYK", "YCbCr", "LAB", "HSV")  # Pillow's modes, which an array would not tell
 
 
@@ -72,7 +74,8 @@ def resample_batch(
     Each is a path, a file's bytes, or an array of `[y, x]` or `[y, x, c]`, and all must give one shape and type. The
     keywords are the options of `tiletool resample`. A wrong one, or a bad file, raises ValueError.
     """
-    if isinstance(items, (str, os.PathLike, *_ENCODED)):
+    shape: tuple[int, ...] = getattr(items, "shape", ())
+    if isinstance(items, (str, os.PathLike, *_ENCODED)) or (len(shape) == 3 and shape[-1] <= _MOST_CHANNELS):
         raise UsageError("items is one picture. Give a list of them.")
     for what, name, choices in (
         ("fit", fit, Fit),
@@ -120,7 +123,8 @@ def _resampled(options: ResampleOptions, transpose: str | None, execution: Execu
     check_out(out, resident is not None)
     if out is not None:
         items = [each.copy() if hasattr(each, "strides") and may_overlap(each, out) else each for each in items]
-    first, result = _prepared(0, items[0], options, execution)
+    prepared = partial(_prepared, options, execution, Meaning())
+    first, result = prepared(0, items[0])
     axes, shape = "n" + result.axes, (len(items), *result.shape)
     order = order_of(parse_order(transpose) if transpose else None, axes) or tuple(range(len(axes)))
     wanted = tuple(1 if axis is None else shape[axis] for axis in order)
@@ -132,7 +136,7 @@ def _resampled(options: ResampleOptions, transpose: str | None, execution: Execu
         raise UsageError(f"out must be {result.dtype} {wanted}, not {out.dtype} {out.shape}.")
 
     def picture(place: int) -> Picture:
-        own, described = _prepared(place, items[place], options, execution) if place else (first, result)
+        own, described = prepared(place, items[place]) if place else (first, result)
         if (described.dtype, described.shape) != (result.dtype, result.shape):
             given = f"item {place} would give {described.dtype} {described.shape}"
             raise UsageError(f"{given}, and item 0 {result.dtype} {result.shape}. All must give one type and shape.")
@@ -146,7 +150,9 @@ def _resampled(options: ResampleOptions, transpose: str | None, execution: Execu
     return out
 
 
-def _prepared(place: int, item: Any, options: ResampleOptions, execution: Execution) -> tuple[Picture, Description]:
+def _prepared(
+    options: ResampleOptions, execution: Execution, meaning: Meaning, place: int, item: Any
+) -> tuple[Picture, Description]:
     """Its samples are decoded."""
     is_path = isinstance(item, str | os.PathLike)
     with blaming(os.fspath(item) if is_path else f"item {place}"), _opened(item) as (source, origin, array):
@@ -158,6 +164,7 @@ def _prepared(place: int, item: Any, options: ResampleOptions, execution: Execut
             metadata=Metadata(known.icc, nodata=known.nodata, spacing=known.spacing, geo=known.geo, extras=known.extras)
         )
         plan = plan_resampling(bare, origin, "npy", options, execution)
+        meaning.agree(plan.ranges)
         work = plan.resampling
         if plan.has_mask or plan.result.metadata.nodata is not None:
             raise InputError("it has missing samples, which a batch cannot mark.")

@@ -36,7 +36,7 @@ class Outcome:
     job: Job
     is_skipped: bool = False
     errors: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: dict[str, set[str]] = field(default_factory=dict)  # each with the inputs of a stack that it is about
     lines: list[str] = field(default_factory=list)  # for standard output, and not printed yet
     facts: list[Facts] = field(default_factory=list)
     stacked: Sequence[str] = ()  # the inputs of a stack that are in the result, in order
@@ -51,8 +51,11 @@ class Outcome:
         return 1000 + sum(map(len, self.lines)) + (self.contribution.nbytes if self.contribution else 0)
 
     def hear(self, caveat: Caveat) -> None:
-        if str(caveat) not in self.warnings:
-            self.warnings.append(str(caveat))
+        self.warnings.setdefault(str(caveat), set()).update(filter(None, [caveat.member]))
+
+    def warnings_of(self, path: str) -> list[str]:
+        """Those about one input, and about the whole stack that it may be in."""
+        return [text for text, members in self.warnings.items() if not members or path in members]
 
 
 @contextlib.contextmanager

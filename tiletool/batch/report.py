@@ -19,7 +19,10 @@ class Report(NamedTuple):
 
     def add(self, outcome: Outcome) -> None:
         entry = _entry(outcome) | ({"exists": outcome.job.has_output} if self.is_preview else {})
-        members = [entry | {"input": path, "index": index} for index, path in enumerate(outcome.stacked)]
+        members = [
+            entry | {"input": path, "index": index, "warnings": outcome.warnings_of(path)}
+            for index, path in enumerate(outcome.stacked)
+        ]
         self.write("\n".join(json.dumps(each, allow_nan=False) for each in members or [entry]))
 
 
@@ -45,7 +48,7 @@ def _entry(outcome: Outcome) -> dict[str, Any]:
         "output": job.output or None,
         "status": "failed" if outcome.errors else "skipped" if outcome.is_skipped else "ok",
         "error": "\n".join(outcome.errors) or None,
-        "warnings": outcome.warnings,
+        "warnings": list(outcome.warnings),
         "device": outcome.device,
         **{name: fact(name) for name in ("input_shape", "output_shape")},
         **{name: fact(name) for name in ("scale", "offset", "orientation") if facts and facts[0].scale is not None},

@@ -37,7 +37,8 @@ class Task(NamedTuple):
         inputs = _StampedInputs(self.command.inputs_of(place(family[0])))
         with concerning(opening), inputs, self.command.opened(place(family[0]), share.execution) as file:
             for outcome in outcomes:
-                outcome.warnings, outcome.stacked = list(opening.warnings), file.stacked
+                outcome.warnings = {text: set(members) for text, members in opening.warnings.items()}
+                outcome.stacked = file.stacked
                 with concerning(outcome), inputs:
                     self._deliver(file, place(outcome.job), share, outcome, inputs.check)
         for outcome in outcomes:

@@ -13,14 +13,9 @@ from tiletool.tensor.description import STATED_OFFSET, Description
 _SAME_SPACING = 1e-6  # files store one in six or seven digits
 _SAME_PLACE = 1e-3  # of a pixel
 _SAME_VOXEL, _SAME_DIRECTION = 0.02, 1e-4  # NIfTI has float32s, and its two forms round differently
-_COLORS = {
-    "gray": "grey or RGB",
-    "rgb": "grey or RGB",
-    "cmyk": "CMYK",
-    "lab": "Lab",
-    "palette": "indices into a palette",
-}
+_COLORS = {"gray": "grey or RGB", "rgb": "grey or RGB", "cmyk": "CMYK", "lab": "Lab"}
 _BY_COLOR, _BY_HAND = "Give --color", "Convert them to one scale, as `reduce --unscale` does"
+_BY_INDEX = "Give --color to see the colours. For labels, use `resample --dtype int32` or `reduce --color index`"
 _ON_ONE_GRID = "Put them on one grid"
 
 
@@ -64,20 +59,24 @@ def aspects_of(description: Description, kept_axes: str) -> dict[str, Aspect]:
 
 def aspects_of_layout(description: Description) -> dict[str, Aspect]:
     """What only the members of a stack have to share."""
+    color = "gray" if description.color == "palette" else description.color
     return {
+        "axes": Aspect(description.axes, "Stack files of one kind", description.axes.replace("c", "")),
         "shape": Aspect(f"{description.axes} {description.shape}", "Resample them to one size and --color"),
         "type": Aspect(description.dtype.name, "Resample them to one --dtype"),
-        "channels": Aspect(description.color + " with alpha" * (description.alpha != "none"), _BY_COLOR),
+        "channels": Aspect(color + " with alpha" * (description.alpha != "none"), _BY_COLOR),
         "nodata": Aspect(str(description.metadata.nodata).lower(), "Give --nodata"),
     }
 
 
 def _of_values(description: Description, kept_axes: str) -> Iterator[tuple[str, Aspect]]:
     metadata = description.metadata
-    yield "samples", Aspect(_COLORS[description.color], _BY_COLOR)
+    yield "samples", Aspect("indices into a palette" if description.color == "palette" else "values", _BY_INDEX)
+    if description.color != "palette":
+        yield "colours", Aspect(_COLORS[description.color], _BY_COLOR)
     if description.palette is not None:  # Writers pad a palette with black to any length.
         entries = (description.palette[:, :3] >> 8).tobytes().rstrip(b"\0")
-        yield "palette", Aspect("this one", _BY_COLOR, zlib.crc32(entries))
+        yield "palette", Aspect("this one", _BY_INDEX, zlib.crc32(entries))
     if not description.holds_measurements:
         white = "0" if description.is_inverted else str(description.white or "the largest value")
         yield "value of white", Aspect(white, _BY_COLOR)

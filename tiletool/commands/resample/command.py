@@ -25,6 +25,7 @@ from tiletool.formats.registry import BY_EXTENSION, Format, extension_of
 from tiletool.ops.convert import masking
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.description import Description, Storage
+from tiletool.tensor.meaning import Meaning
 from tiletool.tensor.orientation import ORIENTATIONS, Orientation
 from tiletool.tensor.sample_types import BOOL
 from tiletool.tensor.tensor import Tensor
@@ -126,12 +127,14 @@ def _stacked(stack: Stack, job: Job, options: ResampleOptions, execution: Execut
             raise InputError(
                 "a stack has no place for the mask of missing samples. Use --dtype float32, in which they are NaN."
             )
+        meaning.agree(plan.ranges)
         if plan.gain_map is not None:
             warn("not kept: the HDR gain map.", MetadataLoss)
         if not first:
             first.append((source.description.shape, plan.encoding))
         return plan.resampling.results([plan.result])[0]
 
+    meaning = Meaning()
     target, first = job.target_for(stack.format), list[tuple[tuple[int, ...], Encoding]]()
     extension, members = job.extension_for(stack.format) or target.extensions[0], stack.members(resampled)
     own = replace(execution, jobs=max(1, execution.jobs // len(members)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiletool.errors import blaming
+from tiletool.errors import about_member
 from tiletool.ops.stack.view import Member, stack
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor, Piece, pieces_of, result_of
@@ -62,7 +62,16 @@ class Stacking(Computation):
         return list(self._pieces_of(number))
 
     def _pieces_of(self, number: int) -> Iterator[Piece]:
-        with blaming(self.members[number].name), self.members[number].opened() as tensor:
+        pieces = self._computed(number)
+        while True:
+            with about_member(self.members[number].name):  # not around the `yield`, where the sink's warnings are
+                piece = next(pieces, None)
+            if piece is None:
+                return
+            yield piece
+
+    def _computed(self, number: int) -> Iterator[Piece]:
+        with self.members[number].opened() as tensor:
             runs = ([run] for run in Executor().runs(tensor, self.execution))
             for box, [samples] in pieces_of(runs, tensor.description.shape):
                 whole = (*box[: self.place], slice(number, number + 1), *box[self.place :])

@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from tiletool.errors import InputError, MetadataLoss, blaming, warn
+from tiletool.errors import InputError, MetadataLoss, about_member, warn
 from tiletool.ops.convert.masking import is_unmasked
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import copied_to
@@ -36,7 +36,7 @@ def stack(members: Sequence[Member], axis: str, visit: Callable[[Tensor], None] 
     meaning, profiles, are_placed, bands, codec_bytes = Meaning(), set(), set(), [], 0
     first = mask = None
     for member in members:
-        with blaming(member.name), member.opened() as tensor:
+        with about_member(member.name), member.opened() as tensor:
             own = tensor.description
             if axis in own.axes:
                 raise InputError(
@@ -102,7 +102,7 @@ class _Stacked:
         within, numbers = box[: self._place] + box[self._place + 1 :], box[self._place]
         with self._lock:
             for place, number in enumerate(range(numbers.start, numbers.stop)):
-                with blaming(self._members[number].name):
+                with about_member(self._members[number].name):
                     np.moveaxis(out, self._place, 0)[place] = read_box(self._reader(number), within)
 
     def _reader(self, number: int) -> Reader:
