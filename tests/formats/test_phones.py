@@ -91,6 +91,8 @@ def test_a_tiled_heic_that_lacks_tiles_is_refused(shared, tmp_path, is_open_ende
         "short.heic": data[:-10],
         "blank.heic": half.ljust(len(data), b"\0"),
     }
+    if not is_open_ended:
+        files["whole.heic"] += b"\0\1\0\0mdat a video that is cut short"
     errors = messages(resample(folder_of(tmp_path, files), tmp_path / "out", "--size 8", status=1), "error")
     assert "the file ends after" in errors["half.heic"] and "the file ends after" in errors["short.heic"]
     assert "blank or cut short" in errors["blank.heic"]

@@ -24,7 +24,7 @@ def read(file: BinaryIO) -> Tensor:
     try:
         pictures = pi_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False, hdr_to_16bit=False)
         picture = pictures[pictures.primary_index]
-        Boxes(data).check_hevc_items()
+        Boxes(data, may_overrun=True).check_hevc_items()
     except InputError:
         raise
     except (*_COMPLAINTS, IndexError, struct.error) as error:

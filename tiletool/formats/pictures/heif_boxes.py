@@ -19,8 +19,9 @@ _IS_DEEP, _HAS_12_BITS, _IS_GRAY = 0x40, 0x20, 0x10
 class Boxes:
     """A file's boxes. One that is too short for its kind raises `struct.error`."""
 
-    def __init__(self, data: bytes) -> None:
-        self.data = data
+    def __init__(self, data: bytes, may_overrun: bool = False) -> None:
+        """With `may_overrun`, the last box may be cut short, as a video that follows the picture sometimes is."""
+        self.data, self._may_overrun = data, may_overrun
         self._starts: dict[bytes, list[int]] = {}
         self._properties: list[tuple[bytes, int]] = []
         for parent, kind, start in self._within(0, len(data)):
@@ -36,7 +37,7 @@ class Boxes:
             if size == 1:
                 size, start = int.from_bytes(self.data[start : start + 8]), start + 8
             position = position + max(size, 8) if size else end
-            if position > len(self.data) and (kind == b"mdat" or kind in CONTAINERS):
+            if position > len(self.data) and not self._may_overrun and (kind == b"mdat" or kind in CONTAINERS):
                 raise truncated(len(self.data))
             yield parents[-1], kind, start
             if kind in CONTAINERS and len(parents) <= len(CONTAINERS):
@@ -162,10 +163,10 @@ class Boxes:
         """libheif paints a tile green if it cannot decode it, and says nothing."""
         coded = {number for _, number, kind in self._items() if kind == b"hvc1"}
         for item, parts in self._extents():
+            if max(part.stop for part in parts) > len(self.data):
+                raise truncated(len(self.data))
             if item in coded:
-                if max(part.stop for part in parts) > len(self.data):
-                    raise truncated(len(self.data))
-                # A length of 0 stands for the rest of the file.
+                # An empty extent stands for the rest of the file. Each unit of HEVC follows its length, in four bytes.
                 units = b"".join(self.data[part.start : part.stop if part else None] for part in parts)
                 position = 0
                 while length := int.from_bytes(units[position : position + 4]):
