@@ -151,3 +151,11 @@ def test_missing_samples_keep_their_mark_when_the_range_is_scaled(alpha, width):
     source = np.uint16([[[255, 255], [257, 65535]]]).repeat(2, axis=1)
     narrower = with_method(source, (1, width, 2), dtype=np.dtype("u1"), **method)
     assert narrower[0, [0, -1]].tolist() == [[255, 255], [1, 254]]
+
+
+@pytest.mark.parametrize(("alpha", "background"), [("straight", (255.0,)), ("premultiplied", None)])
+@pytest.mark.parametrize("width", [4, 2])
+def test_missing_samples_keep_their_mark_when_a_blend_is_scaled(alpha, background, width):
+    source = np.uint8([[[7, 255], [1, 255]]]).repeat(2, axis=1)
+    method = {"alpha": alpha, "background": background, "nodata": 7, "dtype": np.dtype("u2"), "scales_range": True}
+    assert with_method(source, (1, width, 2), filter="area", **method)[0, [0, -1], 0].tolist() == [7, 257]

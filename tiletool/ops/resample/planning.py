@@ -24,8 +24,13 @@ def plan_passes(job: Resize) -> list[Pass]:
     """There are none if nothing changes."""
     method = job.method
     if not job.changed:
-        converts = method.alpha == "premultiplied" or method.background is not None or method.dtype is not None
-        return _separable_passes(job, [POINTWISE]) if converts or method.normalization else []
+        blends = method.alpha == "premultiplied" or method.background is not None
+        if blends and method.scales_range and method.nodata is not None:  # A blend cannot tell which samples to spare.
+            blending = job._replace(method=method._replace(dtype=None, scales_range=False))
+            shape = (*job.shape[:-1], job.shape[-1] - (method.background is not None))
+            scaling = job._replace(shape=shape, method=method._replace(alpha="none", background=None))
+            return [*plan_passes(blending), *plan_passes(scaling)]
+        return _separable_passes(job, [POINTWISE]) if blends or method.dtype is not None or method.normalization else []
     afterwards = job._replace(shape=job.out_shape, rulers=(None,) * len(job.shape))
     if method.keeps_labels:
         groups = label_groups(job)
