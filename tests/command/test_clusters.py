@@ -134,6 +134,15 @@ def test_any_huge_input_that_is_read_in_boxes_is_divided(cluster, tmp_path, argu
     same_here_and_there(cluster, tmp_path, f"{arguments} --memory 1M")
 
 
+def test_a_stacks_report_and_warnings_have_the_paths_as_they_were_given(cluster, tmp_path):
+    for name, value in (("a", 1), ("b", 200)):
+        save(tmp_path / f"in/{name}.npy", np.full((4, 4), value, np.uint8))
+    options = ["--stack=n", "--dtype=int8", "--report=-", *cluster.option]
+    process = run("resample", "in", "-o", "out.npy", *options, cwd=tmp_path)
+    assert [(line["input"], len(line["warnings"])) for line in lines(process)] == [("in/a.npy", 0), ("in/b.npy", 1)]
+    assert "warning: in/b.npy: " in process.stderr
+
+
 def test_across_merges_whole_files_and_the_parts_of_a_huge_one(cluster, tmp_path):
     arrays = [FLOATS[:1, : 9 + index] + index for index in range(8)]
     arrays.insert(3, FLOATS)

@@ -55,11 +55,9 @@ def test_a_warning_that_many_files_share_is_said_once(tmp_path):
     assert [entry["warnings"] for entry in entries] == [["not kept in PNG: the comment."]] * 10
 
 
-def test_warnings_that_differ_only_in_their_numbers_are_said_once(tmp_path):
+def test_files_of_many_sizes_share_the_warning_of_a_partial_bin(tmp_path):
     for number in range(1, 6):
         save(tmp_path / f"in/{number}.png", noise(8 + number, 8))
-    process = run("resample", "in", "-o", "out", "--bin=8", "--jobs=1", cwd=tmp_path)
-    assert process.stderr.splitlines()[:-1] == [
-        "warning: in/1.png and 4 other files, with their own numbers: "
-        "the last samples fill no whole bin and are dropped: 1 on y."
+    assert run("resample", "in", "-o", "out", "--bin=8", "--jobs=1", cwd=tmp_path).stderr.splitlines()[:-1] == [
+        "warning: in/1.png and 4 other files: the last samples on y fill no whole bin and are dropped."
     ]

@@ -2,6 +2,8 @@
 
 import json
 import multiprocessing
+import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from PIL import Image, ImageOps
 
 import tiletool
 from tests import reference
+from tests.command.other_readers import zarr
 from tests.command.running import distance, files_in, lines, messages, noise, pixels, resample, run, save, waves
 from tests.command.test_distributions import write_map
 
@@ -245,6 +248,7 @@ def depths(tmp_path):
         ("--dtype uint8", [128, 128]),
         ("--dtype uint16", [32896, 32896]),
         ("--normalize unit --size 4x8 --fit pad --background #808080", [128 / 255, 128 / 255]),
+        ("--normalize unit --background 114", [128 / 255, 128 / 255]),
         ("--dtype int32 --filter nearest", [128, 32896]),
     ],
 )
@@ -259,6 +263,8 @@ def test_results_on_two_ranges_are_not_stacked(depths, tmp_path):
         assert "b.png: it differs" in error and "0 to 65535, not 0 to 255" in error
     with pytest.raises(ValueError, match=r"b\.png: it differs .* range: 0 to 65535, not 0 to 255"):
         tiletool.resample_batch(sorted(depths.iterdir()), dtype="float32")
+    with pytest.raises(ValueError, match=r"item 1: it differs .* range: 0 to 255, not 0 to 65535"):
+        tiletool.resample_batch([depths / "a.png", pixels(depths / "a.png")], dtype="uint16")
     tifffile.imwrite(depths / "c.tif", np.full((4, 4), 128, np.uint8))  # whose grey levels are not scaled
     assert "c.tif: it differs" in resample(depths, tmp_path / "out.npy", "--stack n --dtype uint16", status=1).stderr
     assert not (tmp_path / "out.npy").exists()
@@ -270,9 +276,8 @@ def test_the_advice_for_masks_with_and_without_a_palette_keeps_their_labels(tmp_
     picture.save(masks / "a.png")
     picture.putpalette(noise(768).tobytes())
     picture.save(masks / "b.png")
-    options, out = "--stack n --size 2 --filter mode", tmp_path / "out.npy"
-    assert "For labels, use `resample --dtype int32`" in resample(masks, out, options, status=1).stderr
-    resample(masks, out, f"{options} --dtype int32")
+    advice = re.search(r"`resample (.*?)`", resample(masks, out := tmp_path / "out.npy", "--stack n", status=1).stderr)
+    resample(masks, out, f"--stack n {advice[1]}")
     np.testing.assert_array_equal(np.load(out), [labels, labels])
 
 
@@ -286,6 +291,13 @@ def test_a_stacks_warnings_name_the_file_that_they_are_about(tmp_path, memory):
     a, b, c = (line["warnings"] for line in lines(process))
     assert a == [] and len(b) == len(c) == 1 and "no whole bin" in b[0] and "saturated" in c[0]
     assert messages(process, "warning") == {"b.npy": b[0], "c.npy": c[0]}
+
+
+def test_a_file_that_is_left_out_of_a_stack_is_not_warned_of(tmp_path):
+    save_store = partial(zarr.create_array, data=noise(4, 4))
+    save_store(tmp_path / "in/a.zarr", attributes={"lost": 1}), save_store(tmp_path / "in/b.zarr")
+    assert "a.zarr: not kept" in resample(tmp_path / "in", tmp_path / "all.npy", "--stack n").stderr
+    assert "warning" not in resample(tmp_path / "in", tmp_path / "some.npy", "--stack n --select n=1:").stderr
 
 
 def test_an_animation_among_pictures_is_named(tmp_path):

@@ -20,6 +20,7 @@ from tiletool.commands.background import parse_background
 from tiletool.commands.inputs import InputOptions, seen
 from tiletool.commands.resample.normalizing import parse_normalization
 from tiletool.commands.resample.plan import ResampleOptions, plan_resampling
+from tiletool.commands.resample.ranges import aspects_of_range
 from tiletool.commands.resample.sizing import SAME_SIZE, Fit, Framing, Gravity, Within, sides_of
 from tiletool.commands.resample.transposing import order_of
 from tiletool.errors import InputError, UsageError, blaming
@@ -164,7 +165,7 @@ def _prepared(
             metadata=Metadata(known.icc, nodata=known.nodata, spacing=known.spacing, geo=known.geo, extras=known.extras)
         )
         plan = plan_resampling(bare, origin, "npy", options, execution)
-        meaning.agree(plan.ranges)
+        meaning.agree(aspects_of_range(plan, options))
         work = plan.resampling
         if plan.has_mask or plan.result.metadata.nodata is not None:
             raise InputError("it has missing samples, which a batch cannot mark.")

@@ -1,6 +1,5 @@
 """Where a batch's outcomes go: to the total, the resume records, the report and the person watching."""
 
-import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from tiletool.batch.report import Report
 
 _FEW_FILES, _MOST_HELD = 3, 1000
-_NUMBER = re.compile(r"\b[0-9]+(?:[,.][0-9]+)*\b")
 
 
 class Console(Protocol):
@@ -36,26 +34,20 @@ class Console(Protocol):
 
 @dataclass
 class _Warned:
-    """The inputs that have one warning, whatever the numbers in it."""
+    """The inputs that have one warning."""
 
-    first: dict[tuple[str, str], None] = field(default_factory=dict)  # the first few inputs, each with its text
+    first: list[str] = field(default_factory=list)
     latest: str | None = None
     count: int = 0
-    has_other_numbers: bool = False
 
-    def add(self, path: str, text: str) -> None:
-        self.latest, self.count = path, self.count + (path != self.latest)  # An input's outputs follow each other.
-        if self.count <= _FEW_FILES:
-            self.first[path, text] = None
-        self.has_other_numbers |= text != next(iter(self.first))[1]
+    def add(self, path: str) -> None:
+        if path != self.latest:  # An input's several outputs follow each other.
+            self.first += [path] * (self.count < _FEW_FILES)
+            self.latest, self.count = path, self.count + 1
 
-    def messages(self) -> list[str]:
-        if self.count <= _FEW_FILES:
-            return [f"{path}: {text}" for path, text in self.first]
-        path, text = next(iter(self.first))
-        return [
-            f"{path} and {self.count - 1:,} other files{', with their own numbers' * self.has_other_numbers}: {text}"
-        ]
+    @property
+    def subjects(self) -> list[str]:
+        return self.first if self.count <= _FEW_FILES else [f"{self.first[0]} and {self.count - 1:,} other files"]
 
 
 class Ledger:
@@ -86,10 +78,9 @@ class Ledger:
     def tell(self, outcome: Outcome) -> None:
         if outcome.lines:
             self.console.print_line("\n".join(outcome.lines))
-        for text, members in outcome.warnings.items():
-            warned = self._warnings.setdefault(_NUMBER.sub("", text), _Warned())
+        for warning, members in outcome.warnings.items():
             for path in sorted(members) or [outcome.job.input]:
-                warned.add(path, text)
+                self._warnings.setdefault(warning, _Warned()).add(path)
         if len(self._warnings) > _MOST_HELD:
             self.close()
         for error in outcome.errors:
@@ -99,9 +90,9 @@ class Ledger:
     def close(self) -> None:
         """Tell the warnings. They wait, so that one which many files share is said once."""
         warnings, self._warnings = self._warnings.copy(), {}
-        for warned in warnings.values():
-            for message in warned.messages():
-                self.console.warn(message)
+        for text, warned in warnings.items():
+            for subject in warned.subjects:
+                self.console.warn(f"{subject}: {text}")
 
     def _keep(self, outcome: Outcome) -> None:
         """The outputs are worth finishing even when their bookkeeping cannot be written."""

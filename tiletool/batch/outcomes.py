@@ -1,7 +1,7 @@
 """What is known of a job once it has ended, and how a bad one fails alone."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -53,9 +53,15 @@ class Outcome:
     def hear(self, caveat: Caveat) -> None:
         self.warnings.setdefault(str(caveat), set()).update(filter(None, [caveat.member]))
 
-    def warnings_of(self, path: str) -> list[str]:
-        """Those about one input, and about the whole stack that it may be in."""
-        return [text for text, members in self.warnings.items() if not members or path in members]
+    def warnings_by_member(self) -> Iterator[list[str]]:
+        """For each input of a stack, its own and those that are about none of them."""
+        stacked = set(self.stacked)
+        about = {text: members & stacked or stacked for text, members in self.warnings.items()}
+        return ([text for text, members in about.items() if path in members] for path in self.stacked)
+
+    def name_members(self, names: Mapping[str, str]) -> None:
+        self.stacked = [names.get(path, path) for path in self.stacked]
+        self.warnings = {text: {names.get(path, path) for path in paths} for text, paths in self.warnings.items()}
 
 
 @contextlib.contextmanager

@@ -20,8 +20,8 @@ class Report(NamedTuple):
     def add(self, outcome: Outcome) -> None:
         entry = _entry(outcome) | ({"exists": outcome.job.has_output} if self.is_preview else {})
         members = [
-            entry | {"input": path, "index": index, "warnings": outcome.warnings_of(path)}
-            for index, path in enumerate(outcome.stacked)
+            entry | {"input": path, "index": index, "warnings": warnings}
+            for index, (path, warnings) in enumerate(zip(outcome.stacked, outcome.warnings_by_member(), strict=True))
         ]
         self.write("\n".join(json.dumps(each, allow_nan=False) for each in members or [entry]))
 

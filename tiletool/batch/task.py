@@ -43,6 +43,8 @@ class Task(NamedTuple):
                     self._deliver(file, place(outcome.job), share, outcome, inputs.check)
         for outcome in outcomes:
             outcome.errors += opening.errors
+            if members := outcome.job.stacked:
+                outcome.name_members({place(member).input: member.input for member in members})
             if self.wants_stamps and not outcome.errors:
                 made = stamp_of(place(outcome.job).output, self.destination.key_of(outcome.job))
                 outcome.stamps = (made, list(filter(None, inputs.stamps))) if made and all(inputs.stamps) else None

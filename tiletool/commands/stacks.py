@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tiletool.batch.jobs import Job
 from tiletool.batch.outcomes import cause_of
 from tiletool.commands.inputs import InputOptions, opened_file
-from tiletool.errors import InputError, about_member
+from tiletool.errors import InputError, about_member, blaming, ignoring
 from tiletool.formats.metadata import descriptive
 from tiletool.formats.opening import Opened
 from tiletool.formats.registry import Format
@@ -59,7 +59,7 @@ def _opened_stack(job: Job, options: InputOptions) -> Iterator[Opened]:
 
     with contextlib.ExitStack() as held:
         files, chosen = _Files(options._replace(selection=()), held), job.stacked
-        with about_member(chosen[0].input), files.opened(chosen[0]) as (first, origin):
+        with blaming(chosen[0].input), ignoring(), files.opened(chosen[0]) as (first, origin):
             axes = first.description.axes + axis if axis == "c" else axis + first.description.axes
         if axes.count(axis) > 1 and options.selection:
             raise InputError(f"its files have an axis {axis} already, so --select could mean either. Stack on another.")

@@ -15,7 +15,9 @@ _SAME_PLACE = 1e-3  # of a pixel
 _SAME_VOXEL, _SAME_DIRECTION = 0.02, 1e-4  # NIfTI has float32s, and its two forms round differently
 _COLORS = {"gray": "grey or RGB", "rgb": "grey or RGB", "cmyk": "CMYK", "lab": "Lab"}
 _BY_COLOR, _BY_HAND = "Give --color", "Convert them to one scale, as `reduce --unscale` does"
-_BY_INDEX = "Give --color to see the colours. For labels, use `resample --dtype int32` or `reduce --color index`"
+_BY_INDEX = (
+    "Give --color for colours. For labels, use `resample --filter nearest --dtype int32` or `reduce --color index`"
+)
 _ON_ONE_GRID = "Put them on one grid"
 
 

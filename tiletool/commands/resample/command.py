@@ -14,6 +14,7 @@ from tiletool.batch.outputs import Item, Output
 from tiletool.batch.writing import FileSink, check_holds
 from tiletool.commands.inputs import for_each_tensor
 from tiletool.commands.resample.plan import ResampleOptions, ResamplePlan, plan_resampling
+from tiletool.commands.resample.ranges import aspects_of_range
 from tiletool.commands.resample.sizing import leaves_alone
 from tiletool.commands.resample.transposing import check_order_is_kept, in_order, order_of, transposed
 from tiletool.commands.stacks import Stack, opened_input
@@ -122,19 +123,21 @@ def _stacked(stack: Stack, job: Job, options: ResampleOptions, execution: Execut
     """Each member is resampled on its own, so only the results need agree."""
     from tiletool.ops.stack.operation import stack_results
 
+    meaning = Meaning()
+
     def resampled(source: Tensor, origin: Format) -> Tensor:
         if (plan := plan_resampling(source, origin, extension, options._replace(order=None), own)).has_mask:
             raise InputError(
                 "a stack has no place for the mask of missing samples. Use --dtype float32, in which they are NaN."
             )
-        meaning.agree(plan.ranges)
+        if not origin.holds_bare_arrays:
+            meaning.agree(aspects_of_range(plan, options))
         if plan.gain_map is not None:
             warn("not kept: the HDR gain map.", MetadataLoss)
         if not first:
             first.append((source.description.shape, plan.encoding))
         return plan.resampling.results([plan.result])[0]
 
-    meaning = Meaning()
     target, first = job.target_for(stack.format), list[tuple[tuple[int, ...], Encoding]]()
     extension, members = job.extension_for(stack.format) or target.extensions[0], stack.members(resampled)
     own = replace(execution, jobs=max(1, execution.jobs // len(members)))

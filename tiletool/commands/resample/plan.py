@@ -30,7 +30,6 @@ from tiletool.tensor import calibration
 from tiletool.tensor.axes import Axis, axis_name
 from tiletool.tensor.boxes import Samples
 from tiletool.tensor.description import Description, Metadata
-from tiletool.tensor.meaning import Aspect
 from tiletool.tensor.orientation import Orientation
 from tiletool.tensor.sample_types import DType, as_sample, can_hold, full_scale, is_float, named_type
 from tiletool.tensor.sampling import Edge, Filter, Method, Normalization, Sampling
@@ -101,7 +100,6 @@ class ResamplePlan(NamedTuple):
     loses_location: bool
     order: AxisOrder | None  # of the resampling's axes in the result
     gain_map: Tensor | None
-    ranges: Mapping[str, Aspect]  # what results must share to be stacked, though their type no longer shows it
 
 
 def plan_resampling(
@@ -207,21 +205,7 @@ def plan_resampling(
     pixel = _stored_pixel(padding, source.description.dtype, method) if padding else None
     resampling = Resampling(source, geometry.grid, method, execution, geometry.shrink, frame, pixel)
     is_told = loses_location and options.metadata == "public"
-    is_light = not (origin.holds_bare_arrays or decoded.holds_measurements or method.keeps_labels)
-    ranges = _ranges(decoded, scaled_to, is_light, options)
-    return ResamplePlan(resampling, geometry, result, encoding, has_mask, is_told, order, gain_map, ranges)
-
-
-def _ranges(
-    decoded: Description, scaled_to: DType | None, is_light: bool, options: ResampleOptions
-) -> dict[str, Aspect]:
-    if options.dtype is None or decoded.dtype.name not in _PICTURE_TYPES:
-        return {}
-    shown = f"0 to {full_scale(scaled_to) if scaled_to else decoded.white or full_scale(decoded.dtype)}"
-    if not options.normalization:
-        return {"range": Aspect(shown, "Give --normalize unit, or for labels --filter nearest")} if is_light else {}
-    is_numbered = isinstance(options.background, float) and options.background
-    return {"range for --background": Aspect(shown, "Give that a colour, such as '#727272'")} if is_numbered else {}
+    return ResamplePlan(resampling, geometry, result, encoding, has_mask, is_told, order, gain_map)
 
 
 def _stored_pixel(values: tuple[float, ...], dtype: DType, method: Method) -> Samples:
@@ -367,8 +351,8 @@ def _geometry(
     if not options.antialias and any(sampling.step > 2 * length for sampling, length in pairs):
         raise InputError("one new sample is over twice as wide as the data. Use a finer --spacing.")
     if any(geometry.dropped):
-        ends = [f"{count} on {axis_name(axis, axes)}" for axis, count in enumerate(geometry.dropped) if count]
-        warn(f"the last samples fill no whole bin and are dropped: {', '.join(ends)}.")
+        ends = ", ".join(axis_name(axis, axes) for axis, count in enumerate(geometry.dropped) if count)
+        warn(f"the last samples on {ends} fill no whole bin and are dropped.")
     return geometry
 
 
