@@ -43,7 +43,10 @@ class Pixels(NamedTuple):
             work = _FLOAT64  # Near black the curve magnifies a sum's error 13 times, which only 8 bits have room for.
         normalized = len(method.normalization.means) if method.normalization else 0
         channels = 1 if alpha == "none" and normalized < 2 else channels
-        has_nodata = method.nodata is not None and (is_filtered or (method.scales_range and alpha == "none"))
+        # A wider float keeps the rounding of the narrower one's mark, and so would no longer equal it.
+        is_widened = is_float(source) and is_float(out) and out.itemsize > source.itemsize
+        moves_mark = alpha == "none" and (method.scales_range or (is_widened and method.nodata == method.nodata))
+        has_nodata = method.nodata is not None and (is_filtered or moves_mark)
         alpha_channel = method.alpha_band % channels
         return cls(
             source,
