@@ -75,7 +75,12 @@ def _described(first: Description, axis: str, place: int, count: int) -> Descrip
     stacked = first._replace(shape=shape, axes=axes)
     if axis != "c":
         return stacked
-    return stacked.with_metadata(icc=b"")._replace(color="rgb" if count == 3 else "gray", palette=None)
+    if first.palette is not None:
+        warn("not kept: the palette, which is for a single band.", MetadataLoss)
+        stacked = stacked._replace(palette=None, storage=first.storage._replace(has_labels=True))
+    return stacked.with_metadata(icc=b"")._replace(
+        color="rgb" if count == 3 and not stacked.storage.has_labels else "gray"
+    )
 
 
 @contextlib.contextmanager
