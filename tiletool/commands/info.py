@@ -116,7 +116,7 @@ def _on_the_ground(geo: Georeference, stored: Description) -> Info:
 def _by_band(stored: Description, role: str, usual: float) -> list[float] | None:
     texts = calibration.by_band(stored.metadata, role)
     stated = {band: float(text) for band, text in texts.items() if re.fullmatch(DECIMAL, text.strip())}
-    values = [stated.get(band, usual) for band in range(stored.channels)]
+    values = [stated.get(band, usual) for band in range(stored.length("c"))]
     return values if set(values) != {usual} and all(map(math.isfinite, values)) else None
 
 

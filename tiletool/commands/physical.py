@@ -12,12 +12,17 @@ from tiletool.tensor.description import Description
 from tiletool.tensor.pointwise import converted
 from tiletool.tensor.sample_types import DType, as_sample
 from tiletool.tensor.tensor import Tensor
+from tiletool.tensor.views import with_axis_moved
 
 
 def in_physical_values(source: Tensor, nodata: float | None, dtype: DType) -> Tensor:
     """Floats, in which missing samples are NaN."""
     stored = source.description
     curve, terms = _curve_of(stored)
+    if "c" in stored.axes[:-1] and any(own != terms[0] for own in terms):  # A conversion tells only a last axis apart.
+        place, last = stored.axes.index("c"), len(stored.axes) - 1
+        return with_axis_moved(in_physical_values(with_axis_moved(source, place, last), nodata, dtype), last, place)
+    terms = terms[: stored.channels]
     settings = stored.metadata.imagej if "cf" in stored.metadata.imagej else {}
     start, least = (
         settings.get(calibration.OFFSET_KEY, 0),
@@ -48,7 +53,7 @@ def with_nan(floats: Tensor, has_nan: bool) -> Tensor:
 
 
 def _curve_of(stored: Description) -> tuple[Calibration, list[list[float]]]:
-    settings, bands = stored.metadata.imagej, range(stored.channels)
+    settings, bands = stored.metadata.imagej, range(stored.length("c"))
     try:
         if "cf" not in settings:
             scales, offsets = (calibration.by_band(stored.metadata, role) for role in ("scale", "offset"))

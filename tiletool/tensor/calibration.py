@@ -53,7 +53,7 @@ def value_terms(description: Description) -> list[str]:
     """The numbers that turn a sample into a measurement, as text. Empty if it is one already."""
     metadata = description.metadata
     terms = [
-        f"{role} {value:.9g}" + (f" in band {band + 1}" if description.channels > 1 else "")
+        f"{role} {value:.9g}" + (f" in band {band + 1}" if description.length("c") > 1 else "")
         for role, usual in (("scale", 1), ("offset", 0))
         for band, text in by_band(metadata, role).items()
         if re.fullmatch(r"[-+]?[0-9]+\.?[0-9]*([eE][-+]?[0-9]+)?", text) and (value := float(text)) != usual
@@ -152,7 +152,7 @@ def _shared_roles(metadata: Metadata, bands: int) -> tuple[str, ...]:
 
 def warn_of_mixed_scales(stored: Description) -> None:
     """For an operation that takes the bands together."""
-    if value_terms(stored) and not _shared_roles(stored.metadata, stored.channels):
+    if value_terms(stored) and not _shared_roles(stored.metadata, stored.length("c")):
         warn("the bands differ in scale, offset or unit, and their raw samples are mixed. Convert them to one scale.")
 
 

@@ -1,4 +1,4 @@
-"""Views that turn a tensor upright, and that let several results share one reading of it."""
+"""Views that turn a tensor or move its axes, and that let several results share one reading of it."""
 
 import functools
 from dataclasses import replace
@@ -29,6 +29,19 @@ def orient(tensor: Tensor, orientation: Orientation) -> Tensor:
     upright = replace(tensor, open=open, order=order, orientation=orientation)
     return replace(
         upright.redescribed(shape=shape, metadata=metadata), mask=mask and (lambda: orient(mask(), orientation))
+    )
+
+
+def with_axis_moved(tensor: Tensor, source: int, destination: int) -> Tensor:
+    """As `np.moveaxis`, to a place that counts from the front."""
+    stored, mask = tensor.description, tensor.mask
+    order = list(range(len(stored.shape)))
+    order.insert(destination, order.pop(source))
+    shape, axes = tuple(stored.shape[axis] for axis in order), "".join(stored.axes[axis] for axis in order)
+    return replace(
+        tensor.redescribed(shape=shape, axes=axes),
+        order=tuple(tensor.order[axis] for axis in order),
+        mask=mask and (lambda: with_axis_moved(mask(), source, destination)),
     )
 
 

@@ -147,8 +147,8 @@ class Statistics:
             metadata = metadata._replace(gdal=tuple(item for item in metadata.gdal if 'role="unittype"' not in item))
         spans = {stored.axes[axis]: Sampling.spanning(stored.shape[axis], 1) for axis in self.reduction.axes}
         if self.keeps_axes:
-            return calibration.regridded(metadata, spans, stored.channels)
-        return calibration.regridded(calibration.recentred(metadata, spans), dict.fromkeys(spans), stored.channels)
+            return calibration.regridded(metadata, spans, stored.length("c"))
+        return calibration.regridded(calibration.recentred(metadata, spans), dict.fromkeys(spans), stored.length("c"))
 
 
 def _is_on_the_inputs_scale(op: str) -> bool:

@@ -147,7 +147,7 @@ def plan_resampling(
     if calibration.is_calibrated(decoded.metadata):
         if "c" in (changes := geometry.changes(decoded.shape, result.axes, orientation.reversed_axes)):
             calibration.warn_of_mixed_scales(decoded)
-        result = result._replace(metadata=calibration.regridded(result.metadata, changes, decoded.channels))
+        result = result._replace(metadata=calibration.regridded(result.metadata, changes, decoded.length("c")))
     if options.dtype is not None:
         result = _retyped(result, options.dtype)
     if has_mask := source.mask is not None and not is_float(result.dtype):

@@ -55,7 +55,9 @@ def described(header: Any, is_gzipped: bool) -> tuple[Description, DType]:
     metadata = Metadata(
         spacing={axis: each for axis, each in _spacing(header).items() if axis in axes},
         gdal=tuple(
-            f'<Item name="{key.upper()}" sample="0" role="{key}">{each!r}</Item>' for key, each in terms.items()
+            f'<Item name="{key.upper()}" sample="{band}" role="{key}">{each!r}</Item>'
+            for band in range(dict(zip(axes, shape, strict=True)).get("c", 1))
+            for key, each in terms.items()
         ),
         extras=tuple(
             Extra(NIFTI.name, key.encode(), note if isinstance(note, bytes) else repr(note).encode(), _NOTES[key])
@@ -183,9 +185,10 @@ def _place_upright(header: Any, metadata: Metadata) -> None:
 
 
 def _set_scaling(header: Any, result: Description) -> None:
-    terms = [set(calibration.by_band(result.metadata, role).values()) for role in ("scale", "offset")]
+    stated = ((calibration.by_band(result.metadata, role), usual) for role, usual in (("scale", 1), ("offset", 0)))
+    terms = [{float(texts.get(band, usual)) for band in range(result.length("c"))} for texts, usual in stated]
     is_shared = max(map(len, terms)) <= 1
     if not is_shared or not all('role="scale"' in item or 'role="offset"' in item for item in result.metadata.gdal):
         warn("not kept in NIfTI: GDAL's metadata.", MetadataLoss)
     slope, offset = terms if is_shared else ((), ())
-    header["scl_slope"], header["scl_inter"] = float(min(slope, default=1)), float(min(offset, default=0))
+    header["scl_slope"], header["scl_inter"] = min(slope, default=1), min(offset, default=0)
