@@ -6,10 +6,12 @@ import h5py
 import nibabel
 import numpy as np
 import pytest
+import rasterio
 
 import tiletool
 from tests.command.other_readers import zarr
 from tests.command.running import lines, noise, reduce, resample, run
+from tests.command.test_distributions import write_map
 from tests.command.test_zarr import save_image, save_store
 
 PICTURE = noise(2, 6, 20, 30, dtype=np.uint16)
@@ -128,3 +130,76 @@ def test_hdf5s_links_to_other_files_are_warned_of(tmp_path):
     with h5py.File(source := tmp_path / "a.h5", "w") as file:
         file["a"], file["b"] = CELLS, h5py.ExternalLink("other.h5", "b")
     assert "links to other files are not followed" in reduce(source, "--op max").stderr
+
+
+def test_labels_without_channels_take_the_images_axes_or_are_refused(tmp_path):
+    source, out = save_labelled(tmp_path / "a.zarr"), tmp_path / "b.zarr"
+    for refused in (
+        resample(source, out, "--scale 1=2", status=1),
+        reduce(source, f"--op max --axis 1 -o {out}", status=1),
+    ):
+        assert "tensor labels/cells: it would no longer match its image" in refused.stderr
+    resample(source, out, "--select 1=1:3")
+    np.testing.assert_array_equal(tiletool.open(out, "image"), PICTURE[:, 1:3])
+    np.testing.assert_array_equal(tiletool.open(out, "labels/cells"), CELLS[1:3])
+
+
+def test_coarser_labels_are_not_cut_by_the_images_indices(tmp_path):
+    source, out = save_image(tmp_path / "a.zarr", PICTURE[0], "zyx"), tmp_path / "b.zarr"
+    zarr.create_group(source / "labels", attributes={"ome": {"version": "0.5", "labels": ["cells"]}})
+    save_image(source / "labels/cells", coarse := CELLS[:, ::2, ::2], "zyx", scale={"z": 1, "y": 2, "x": 2})
+    for options in ("--select y=2:6", "--crop 4"):
+        assert "would take other ground" in resample(source, out, options, status=1).stderr
+    resample(source, out, "--select z=2:4")
+    np.testing.assert_array_equal(tiletool.open(out, "labels/cells"), coarse[2:4])
+    resample(source, alike := tmp_path / "c.zarr", "--shape y=20,x=30")
+    resample(alike, tmp_path / "d.zarr", "--crop 4")
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.ome.zarr", ""), ("a.zarr", "--transpose cyx")])
+def test_each_band_keeps_its_scale_when_the_channels_come_first(tmp_path, name, options):
+    bands = noise(3, 8, 9).astype(np.int16)
+    with rasterio.open(write_map(tmp_path / "a.tif", bands), "r+") as file:
+        file.scales, file.offsets = (1, 2, 3), (0, -1, -1)
+    expected = bands * np.reshape([1, 2, 3], (3, 1, 1)) - np.reshape([0, 1, 1], (3, 1, 1))
+    resample(tmp_path / "a.tif", store := tmp_path / name, options)
+    resample(store, tmp_path / "back.tif", "")
+    for source in (store, tmp_path / "back.tif"):
+        assert tiletool.info(source)[0]["scale"] == [1, 2, 3]
+        run("decode", source, "-o", tmp_path / "out.npy", "--select=c=2+1", "--overwrite")
+        np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), expected[[2, 1]])
+        assert lines(reduce(source, "--unscale --op max --axis y,x"))[0]["max"] == expected.max((1, 2)).tolist()
+    assert "raw samples are mixed" in reduce(store, f"--op max --axis c -o {tmp_path}/max.tif").stderr
+
+
+def test_a_scans_slope_is_for_all_its_channels(tmp_path):
+    image = nibabel.Nifti1Image(samples := noise(4, 5, 6, 1, 3), np.eye(4))
+    image.header.set_slope_inter(2, 1)
+    image.to_filename(tmp_path / "a.nii")
+    resample(tmp_path / "a.nii", tmp_path / "b.nii", "--select c=2+1")
+    np.testing.assert_array_equal(nibabel.load(tmp_path / "b.nii").get_fdata(), samples[..., [2, 1]] * 2.0 + 1)
+    run("decode", tmp_path / "a.nii", "-o", tmp_path / "c.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "c.npy").squeeze(), samples.T.squeeze() * 2.0 + 1)
+
+
+@pytest.mark.parametrize("nodata", [-9999.9, 1e20])
+def test_a_wider_floats_levels_leave_out_nodata_that_the_narrower_had_rounded(tmp_path, nodata):
+    (band := np.full((1, 40, 40), 100, np.float32))[:, 5:18, 5:18] = nodata
+    resample(
+        write_map(tmp_path / "a.tif", band, nodata=nodata), out := tmp_path / "b.tif", "--pyramid 1 --dtype float64"
+    )
+    for level in ({}, {"overview_level": 0}):
+        with rasterio.open(out, **level) as file:
+            assert set(np.unique(file.read())) == {100, file.nodata}
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_classes_that_are_stacked_as_bands_are_not_mixed_in_the_levels(tmp_path, count):
+    classes = noise(count, 40, 40) % 3 * 40 + 10
+    for number, band in enumerate(classes):
+        with rasterio.open(write_map(tmp_path / f"in/{number}.tif", band[None]), "r+") as file:
+            file.write_colormap(1, {index: (index, 0, 0, 255) for index in (10, 50, 90)})
+    process = resample(tmp_path / "in", out := tmp_path / "b.tif", "--stack c --pyramid 1")
+    assert "the palette" in process.stderr
+    with rasterio.open(out, overview_level=0) as file:
+        assert set(np.unique(file.read())) == {10, 50, 90}

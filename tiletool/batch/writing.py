@@ -93,7 +93,7 @@ def check_holds(origin: Format, target: Format, tensors: int) -> None:
     if tensors > 1 and not target.has_names and not (origin.has_series and target.has_series):
         raise InputError(
             f"{target.name} holds one tensor, and there are {tensors:,}. "
-            "Choose one with --tensor, or use --format npz (or tif, for a TIFF's series)."
+            f"Choose one with --tensor, or use --format npz, or {'tif' if origin.has_series else 'zarr'}."
         )
 
 

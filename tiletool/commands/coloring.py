@@ -23,7 +23,7 @@ _STEEPEST_LOOK_UP = 0xFFFF // 16  # from one entry to the next; tables for label
 
 
 def expanded(source: Tensor, origin: Format, target: Format, keeps_samples: bool, nodata: float | None) -> Tensor:
-    way_out = "Use --filter mode or nearest and a format that keeps the samples"
+    way_out = "Use --filter mode or nearest, no --color, and a format that keeps the samples"
     return _unless_hiding(nodata, source, conversion.expanded_for(source, origin, target, keeps_samples), way_out)
 
 

@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Literal, NamedTuple, TypeVar
 
 from tiletool.batch.jobs import Job
@@ -40,12 +39,18 @@ def opened_file(job: Job, options: InputOptions, memory: int = 0) -> Iterator[Op
     """The jobs of a family share what is read, and hold it if it fits in `memory`."""
 
     def viewed(name: str | None, read: Callable[[], Tensor]) -> Callable[[], Tensor]:
-        own = options
-        if name in file.labels:  # which serve all the image's channels
-            own = options._replace(selection=tuple(each for each in options.selection if each[0] != "c"))
-        if job.family:
-            return _once(lambda: read_once(seen(read, file.format, own), memory))
-        return partial(seen, read, file.format, own)
+        def view() -> Tensor:
+            if name not in file.labels or not options.selection:
+                return seen(read, file.format, options)
+            from tiletool.commands.labels import selection_of_labels
+
+            readers = read, file.tensors.get(file.labels[name], read)
+            labels, image = (seen(each, file.format, options._replace(selection=())).description for each in readers)
+            return seen(
+                read, file.format, options._replace(selection=selection_of_labels(options.selection, labels, image))
+            )
+
+        return _once(lambda: read_once(view(), memory)) if job.family else view
 
     with opened(job.copy or job.input, options.tensors if job.tensor is None else [job.tensor], job.sidecars) as file:
         yield replace(file, tensors={name: viewed(name, read) for name, read in file.tensors.items()})

@@ -5,7 +5,7 @@ import fnmatch
 import heapq
 import io
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -37,7 +37,7 @@ class Opened:
     format: Format
     tensors: dict[str | None, Callable[[], Tensor]]  # each one's reader, by its name if the format has names
     stacked: Sequence[str] = field(default=(), kw_only=True)  # the inputs that it is made of, in order
-    labels: frozenset[str | None] = field(default=frozenset(), kw_only=True)  # the tensors that label another of these
+    labels: Mapping[str | None, str] = field(default_factory=dict, kw_only=True)  # each label image's own image
 
     def only(self, name: str | None) -> "Opened":
         return replace(self, tensors={name: self.tensors[name]})
@@ -70,8 +70,12 @@ def opened(path: str, patterns: Sequence[str], sidecars: Sequence[str] = ()) -> 
     if path != STANDARD_STREAM and os.path.isdir(path):  # noqa: PTH112 (a Path costs more)
         origin, tensors = _tensors_in_folder(Path(path))
         chosen = _chosen(origin, tensors, patterns)
-        labels = frozenset(name for name in chosen if origin is ZARR and "labels" in str(name).split("/")[-2:-1])
-        yield Opened(origin, chosen, labels=labels if len(labels) < len(chosen) else frozenset())
+        labels: dict[str | None, str] = {}
+        if origin is ZARR:
+            from tiletool.formats.zarr.reader import image_labelled_by
+
+            labels = {name: image for name in chosen if name and (image := image_labelled_by(name))}
+        yield Opened(origin, chosen, labels=labels if len(labels) < len(chosen) else {})
         return
     with contextlib.ExitStack() as stack:
         raw = stack.enter_context(named(io.FileIO(0, closefd=False)) if path == STANDARD_STREAM else io.FileIO(path))

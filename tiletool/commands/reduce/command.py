@@ -85,6 +85,12 @@ class Reduce(Command):
                 results = plan.results(None if options.is_across else target)
             named = {self._key(name, key, len(plans)) if target else key: each for key, each in results.items()}
             items.append(Item(name, plan.statistics.source.shape, named))
+        if target and file.labels:
+            from tiletool.commands.labels import check_labels_follow
+
+            check_labels_follow(
+                file, {item.name: (plans[item.name].statistics.source, item.description) for item in items}
+            )
         return Output(items, self._sink(list(plans.values()), job, file.format))
 
     def _sink(self, plans: list[Reductions], job: Job, origin: Format) -> Sink:

@@ -79,6 +79,12 @@ class Resample(Command):
         if job.output:  # before any tensor is found not to fit, since choosing one may be all that is needed
             check_holds(file.format, job.target_for(file.format), len(file.tensors))
         items, plans = zip(*for_each_tensor(file, planned), strict=True)
+        if file.labels:
+            from tiletool.commands.labels import check_labels_follow
+
+            pairs = ((plan.resampling.source.description, plan.result) for plan in plans)
+            cropped = "".join(axis for axis, side in zip("xy", options.framing.crop, strict=True) if side)
+            check_labels_follow(file, dict(zip(file.tensors, pairs, strict=True)), cropped)
         if len(plans) > 1 and any(plan.has_mask for plan in plans):
             raise InputError("a mask is kept only with a file's one picture. Choose that with --tensor.")
         return Output(items, FileSink(job, file.format, plans[0].encoding), any(plan.loses_location for plan in plans))

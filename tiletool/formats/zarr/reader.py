@@ -63,6 +63,12 @@ def read_store(folder: Path) -> dict[str | None, Callable[[], Tensor]]:
     return {name or top: partial(_read, node) for name, node in found.items() if name not in others}
 
 
+def image_labelled_by(name: str) -> str | None:
+    """The image's name, if this is that of a label image."""
+    *image, group = name.split("/")[:-1] or [""]
+    return ("/".join(image) or IMAGE) if group == LABELS else None
+
+
 def _nodes_under(node: ZarrNode, name: str) -> Iterator[tuple[str, ZarrNode]]:
     is_image = not node.is_array and "multiscales" in node.ome
     if node.is_array or is_image:
