@@ -39,7 +39,7 @@ def test_bins_are_means_of_whole_blocks_and_a_remainder_is_warned_of(tmp_path):
     source = save(tmp_path / "in.npy", volume)
     process = resample(source, tmp_path / "out.npy", "--bin z=1,y=2,x=4")
     assert distance(pixels(tmp_path / "out.npy"), volume[:, :8, :12].reshape(3, 4, 2, 3, 4).mean((2, 4))) < 255e-5
-    assert "dropped: 1 on y, 2 on x" in messages(process, "warning")["in.npy"]
+    assert "on y, x fill no whole bin and are dropped" in messages(process, "warning")["in.npy"]
     assert np.array_equal(resampled(tmp_path, volume, "--bin 3 --filter nearest"), volume[:, 1::3, 1:12:3])
     assert "less than one bin" in resample(source, tmp_path / "out.npy", "--bin z=4", status=1).stderr
 
