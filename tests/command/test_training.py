@@ -300,6 +300,13 @@ def test_a_file_that_is_left_out_of_a_stack_is_not_warned_of(tmp_path):
     assert "warning" not in resample(tmp_path / "in", tmp_path / "some.npy", "--stack n --select n=1:").stderr
 
 
+def test_a_pipe_that_starts_a_stack_keeps_its_warnings(tmp_path):
+    first, second = (Image.fromarray(noise(8, 8, 3)) for _ in range(2))
+    first.save(both := tmp_path / "a.mpo", save_all=True, append_images=[second])
+    process = resample("-", tmp_path / "out.npy", "--stack n", input=both.read_bytes())
+    assert "the further pictures" in process.stderr
+
+
 def test_an_animation_among_pictures_is_named(tmp_path):
     save(still := tmp_path / "a.png", noise(4, 4, 3))
     Image.fromarray(noise(4, 4, 3)).save(

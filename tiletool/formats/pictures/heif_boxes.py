@@ -151,6 +151,7 @@ class Boxes:
 
             for _ in range(*fields(item_size)):
                 item, method, _, base, count = fields(item_size, 2 if version else 0, 2, base_size, 2)
+                count = count if offset_size or length_size else min(count, 1)  # or they would take no bytes to list
                 listed = [fields(index_size, offset_size, length_size) for _ in range(count)]
                 if listed and not method:
                     yield item, [range(base + offset, base + offset + length) for _, offset, length in listed]
