@@ -1,9 +1,13 @@
 """Expected failures, and warnings. Each message names the cause and the way out."""
 
 import contextlib
+import itertools
 import warnings
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar, copy_context
+from typing import TypeVar
+
+T = TypeVar("T")
 
 CLOSED_PIPE_STATUS = 141  # as if by SIGPIPE, which is what a shell expects
 
@@ -79,6 +83,16 @@ def about_member(path: str) -> Iterator[None]:
 
     with blaming(path), listening(pass_on):
         yield
+
+
+def made_within(context: Callable[[], contextlib.AbstractContextManager[None]], items: Iterator[T]) -> Iterator[T]:
+    """Only the making of each item is inside, so that its user's own errors and warnings are not caught."""
+    while True:
+        with context():
+            latest = list(itertools.islice(items, 1))
+        if not latest:
+            return
+        yield latest.pop()  # popped, to be freed once it has been used
 
 
 @contextlib.contextmanager

@@ -67,6 +67,6 @@ def _store(path: Path, content: bytes) -> None:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-        for left in partial.parent.glob(f"{'?' * len(path.name)}.*"):
+        for left in partial.parent.glob(f"{'[0-9a-f]' * len(path.name)}.*"):
             if left.stat().st_mtime < time.time() - _ABANDONED_AFTER:
                 left.unlink()

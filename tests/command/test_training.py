@@ -3,7 +3,6 @@
 import json
 import multiprocessing
 import re
-from functools import partial
 
 import numpy as np
 import pytest
@@ -13,9 +12,9 @@ from PIL import Image, ImageOps
 
 import tiletool
 from tests import reference
-from tests.command.other_readers import zarr
 from tests.command.running import distance, files_in, lines, messages, noise, pixels, resample, run, save, waves
 from tests.command.test_distributions import write_map
+from tests.command.test_zarr import save_store
 
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 RECIPE = {"size": 256, "fit": "outside", "crop": 224, "filter": "bilinear", "color": "rgb", "normalize": "imagenet"}
@@ -294,8 +293,8 @@ def test_a_stacks_warnings_name_the_file_that_they_are_about(tmp_path, memory):
 
 
 def test_a_file_that_is_left_out_of_a_stack_is_not_warned_of(tmp_path):
-    save_store = partial(zarr.create_array, data=noise(4, 4))
-    save_store(tmp_path / "in/a.zarr", attributes={"lost": 1}), save_store(tmp_path / "in/b.zarr")
+    save_store(tmp_path / "in/a.zarr", attributes={"lost": 1})
+    save_store(tmp_path / "in/b.zarr")
     assert "a.zarr: not kept" in resample(tmp_path / "in", tmp_path / "all.npy", "--stack n").stderr
     assert "warning" not in resample(tmp_path / "in", tmp_path / "some.npy", "--stack n --select n=1:").stderr
 

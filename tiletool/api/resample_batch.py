@@ -32,7 +32,7 @@ from tiletool.runtime.device import device_named, on_host
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.temporary import blaming_temporary_folder, discard, named, temporary_file
 from tiletool.tensor.axes import parse_order
-from tiletool.tensor.description import Description, Metadata, color_of
+from tiletool.tensor.description import Description, Metadata, color_of, default_axes
 from tiletool.tensor.meaning import Meaning
 from tiletool.tensor.readers import ArrayReader, read_all
 from tiletool.tensor.sample_types import named_type
@@ -42,7 +42,6 @@ from tiletool.tuning.choice import choose_execution
 
 Conversion = Literal["rgb", "rgba", "gray"]
 _ENCODED = (bytes, bytearray, memoryview)
-_MOST_CHANNELS = 4  # An array of grey pictures that are this narrow is taken for one picture.
 _NOT_COLORS = ("P", "PA", "LA", "RGBA", "CMYK", "YCbCr", "LAB", "HSV")  # Pillow's modes, which an array would not tell
 
 
@@ -75,8 +74,7 @@ def resample_batch(
     Each is a path, a file's bytes, or an array of `[y, x]` or `[y, x, c]`, and all must give one shape and type. The
     keywords are the options of `tiletool resample`. A wrong one, or a bad file, raises ValueError.
     """
-    shape: tuple[int, ...] = getattr(items, "shape", ())
-    if isinstance(items, (str, os.PathLike, *_ENCODED)) or (len(shape) == 3 and shape[-1] <= _MOST_CHANNELS):
+    if isinstance(items, (str, os.PathLike, *_ENCODED)) or default_axes(getattr(items, "shape", ())) == "yxc":
         raise UsageError("items is one picture. Give a list of them.")
     for what, name, choices in (
         ("fit", fit, Fit),

@@ -5,11 +5,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from tiletool.batch.outcomes import Facts, Outcome
 from tiletool.batch.workers import Share
-from tiletool.errors import listening, warn
+from tiletool.errors import listening, made_within, warn
 from tiletool.formats.opening import blaming_tensor
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor, result_of
@@ -83,13 +84,8 @@ class Delivery:
     def runs(self, item: Item, key: Any) -> Iterator[Samples]:
         """One result's samples in C order."""
         runs = self.executor(item).runs(item.results[key], self.share.execution)
-        while True:
-            # Not around the `yield`, where the sink's own warnings would be caught.
-            with contextlib.nullcontext() if item.name is None else naming(item):
-                latest = [next(runs, None)]
-            if latest[0] is None:
-                return self.advance(item, 1)
-            yield latest.pop()  # type: ignore[misc]  # popped, to be freed once it is written
+        yield from runs if item.name is None else made_within(partial(naming, item), runs)
+        self.advance(item, 1)
 
     def print_values(self, values: dict[str, Any]) -> None:
         """A line of JSON on standard output, which starts with the input's name."""

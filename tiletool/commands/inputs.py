@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypeVar
@@ -54,6 +55,11 @@ def opened_file(job: Job, options: InputOptions, memory: int = 0) -> Iterator[Op
 
     with opened(job.copy or job.input, options.tensors if job.tensor is None else [job.tensor], job.sidecars) as file:
         yield replace(file, tensors={name: viewed(name, read) for name, read in file.tensors.items()})
+
+
+def can_be_read_again(path: str) -> bool:
+    """As a file or a store can, and a pipe cannot."""
+    return os.path.isfile(path) or os.path.isdir(path)
 
 
 def for_each_tensor(file: Opened, plan: Callable[[str | None, Tensor], T], way_out: str = "") -> list[T]:

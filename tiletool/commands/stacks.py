@@ -1,7 +1,6 @@
 """`--stack`: a job's inputs as the members of one tensor."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tiletool.batch.jobs import Job
 from tiletool.batch.outcomes import cause_of
-from tiletool.commands.inputs import InputOptions, opened_file
+from tiletool.commands.inputs import InputOptions, can_be_read_again, opened_file
 from tiletool.errors import InputError, about_member, ignoring
 from tiletool.formats.metadata import descriptive
 from tiletool.formats.opening import Opened
@@ -60,7 +59,7 @@ def _opened_stack(job: Job, options: InputOptions) -> Iterator[Opened]:
     with contextlib.ExitStack() as held:
         files, chosen = _Files(options._replace(selection=()), held), job.stacked
         # A file gives its warnings again if it is selected. A pipe's header is read only once.
-        hearing = contextlib.nullcontext() if _is_pipe(chosen[0].input) else ignoring()
+        hearing = ignoring() if can_be_read_again(chosen[0].input) else contextlib.nullcontext()
         with about_member(chosen[0].input), hearing, files.opened(chosen[0]) as (first, origin):
             axes = first.description.axes + axis if axis == "c" else axis + first.description.axes
         if axes.count(axis) > 1 and options.selection:
@@ -86,10 +85,6 @@ def _opened_stack(job: Job, options: InputOptions) -> Iterator[Opened]:
             )
 
 
-def _is_pipe(path: str) -> bool:
-    return not (os.path.isfile(path) or os.path.isdir(path))
-
-
 class _Files:
     """A file is opened each time that it is needed. A pipe cannot be, so it stays open."""
 
@@ -101,7 +96,7 @@ class _Files:
         path, options = member.input, self._options
         with contextlib.ExitStack() as own:
             try:
-                if _is_pipe(path) and path not in self._pipes:
+                if not can_be_read_again(path) and path not in self._pipes:
                     self._pipes[path] = self._held.enter_context(opened_file(member._replace(family=path), options))
                 file = self._pipes.get(path) or own.enter_context(opened_file(member, options))
             except OSError as error:

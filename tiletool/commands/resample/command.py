@@ -12,9 +12,8 @@ from tiletool.batch.jobs import Destination, Job, is_writable
 from tiletool.batch.naming import Template
 from tiletool.batch.outputs import Item, Output
 from tiletool.batch.writing import FileSink, check_holds
-from tiletool.commands.inputs import for_each_tensor
+from tiletool.commands.inputs import can_be_read_again, for_each_tensor
 from tiletool.commands.resample.plan import ResampleOptions, ResamplePlan, plan_resampling
-from tiletool.commands.resample.ranges import aspects_of_range
 from tiletool.commands.resample.sizing import leaves_alone
 from tiletool.commands.resample.transposing import check_order_is_kept, in_order, order_of, transposed
 from tiletool.commands.stacks import Stack, opened_input
@@ -26,7 +25,6 @@ from tiletool.formats.registry import BY_EXTENSION, Format, extension_of
 from tiletool.ops.convert import masking
 from tiletool.runtime.execution import Execution
 from tiletool.tensor.description import Description, Storage
-from tiletool.tensor.meaning import Meaning
 from tiletool.tensor.orientation import ORIENTATIONS, Orientation
 from tiletool.tensor.sample_types import BOOL
 from tiletool.tensor.tensor import Tensor
@@ -97,7 +95,7 @@ class Resample(Command):
         values: dict[str, object] = {"stem": stem, "ext": job.extension or ext, "size": job.variant}
         size: object = job.variant
         if template.fields & {"width", "height"}:
-            if os.path.exists(job.input) and not (os.path.isfile(job.input) or os.path.isdir(job.input)):
+            if os.path.exists(job.input) and not can_be_read_again(job.input):
                 raise InputError("--name needs its size first, and a pipe is read only once. Use {size}.")
             with ignoring(), self.opened(job, execution := Execution()) as file:
                 result = self.output(file, job, execution).items[0].description
@@ -127,7 +125,9 @@ def _results(name: str | None, source: Tensor, plan: ResamplePlan) -> dict[str |
 
 def _stacked(stack: Stack, job: Job, options: ResampleOptions, execution: Execution) -> Output:
     """Each member is resampled on its own, so only the results need agree."""
+    from tiletool.commands.resample.ranges import aspects_of_range
     from tiletool.ops.stack.operation import stack_results
+    from tiletool.tensor.meaning import Meaning
 
     meaning = Meaning()
 

@@ -16,6 +16,10 @@ _IDENTITY_MATRIX = 0
 _IS_DEEP, _HAS_12_BITS, _IS_GRAY = 0x40, 0x20, 0x10
 
 
+def _fields(stream: io.BytesIO, *sizes: int) -> list[int]:
+    return [int.from_bytes(stream.read(size)) for size in sizes]
+
+
 class Boxes:
     """A file's boxes. One that is too short for its kind raises `struct.error`."""
 
@@ -145,14 +149,10 @@ class Boxes:
             stream.seek(start + 4)
             offset_size, length_size, base_size, index_size = (int(digit, 16) for digit in stream.read(2).hex())
             item_size, index_size = 2 if version < 2 else 4, index_size if version else 0
-
-            def fields(*sizes: int) -> list[int]:
-                return [int.from_bytes(stream.read(size)) for size in sizes]  # noqa: B023
-
-            for _ in range(*fields(item_size)):
-                item, method, _, base, count = fields(item_size, 2 if version else 0, 2, base_size, 2)
+            for _ in range(int.from_bytes(stream.read(item_size))):
+                item, method, _, base, count = _fields(stream, item_size, 2 if version else 0, 2, base_size, 2)
                 count = count if offset_size or length_size else min(count, 1)  # or they would take no bytes to list
-                listed = [fields(index_size, offset_size, length_size) for _ in range(count)]
+                listed = [_fields(stream, index_size, offset_size, length_size) for _ in range(count)]
                 if listed and not method:
                     yield item, [range(base + offset, base + offset + length) for _, offset, length in listed]
 

@@ -73,13 +73,12 @@ class Pass:
     def _filter_launch(self, spec: Separable) -> Launch:
         job, table, method = self.job, self._table(spec), self.job.method
         before, after = (self.group.viewed(shape, spec.channels) for shape in (job.shape, job.out_shape))
-        arguments = dict(zip(("batch", "y", "x"), after, strict=True)) | spec.pixels.arguments(
-            method, spec.is_first, spec.is_last
-        )
+        arguments = spec.pixels.arguments(method, spec.is_first, spec.is_last)
+        arguments |= zip(("batch", "y", "x"), after, strict=True)
         arguments["source"] = Placeholder((*before[:2], before[2] * spec.source[1]), spec.source[0])
         precision = np.dtype(np.float32 if spec.avoids_float64 and spec.pixels.are_bytes else np.float64)
         weights = {}
-        for name, (_, taps) in zip(self.group.as_y_and_x(), self.taps, strict=False):
+        for name, (_, taps) in zip(self.group.as_y_and_x(), self.taps, strict=not spec.halved):
             arguments |= taps.numbers(name) | {f"{name}.inputs": taps.ruler.inputs}
             if spec.untabled:
                 arguments |= filter_numbers(name, taps, method.filter)

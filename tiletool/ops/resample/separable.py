@@ -28,9 +28,7 @@ class Separable(NamedTuple):
     untabled: tuple[Filter, Edge] | None = None  # Too few rows share x's weights for a table to pay.
     avoids_float64: bool = False
     is_compensated: bool = False  # Its sum over x is long, and is shared among threads in place of being chunked.
-    halved: int = (
-        0  # With no windows, it takes the means of pairs along so many of `batch`, `y` and `x`, from the last.
-    )
+    halved: int = 0  # The last so many of `batch`, `y` and `x` have means of pairs in place of windows.
 
     @property
     def source(self) -> tuple[DType, int]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from tiletool.errors import about_member
+from tiletool.errors import about_member, made_within
 from tiletool.ops.stack.view import Member, stack
 from tiletool.runtime.execution import Execution
 from tiletool.runtime.executor import Computation, Executor, Piece, pieces_of, result_of
@@ -62,13 +63,7 @@ class Stacking(Computation):
         return list(self._pieces_of(number))
 
     def _pieces_of(self, number: int) -> Iterator[Piece]:
-        pieces = self._computed(number)
-        while True:
-            with about_member(self.members[number].name):  # not around the `yield`, where the sink's warnings are
-                piece = next(pieces, None)
-            if piece is None:
-                return
-            yield piece
+        return made_within(partial(about_member, self.members[number].name), self._computed(number))
 
     def _computed(self, number: int) -> Iterator[Piece]:
         with self.members[number].opened() as tensor:
